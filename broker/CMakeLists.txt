@@ -1,0 +1,2 @@
+add_subdirectory(client)
+add_subdirectory(server)

@@ -1,0 +1,141 @@
+#include "broker/client/address.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <cstring>
+#include <vector>
+
+#include "broker/client/key.h"
+#include "schemas/error.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+struct SocketAddress {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof(storage);
+
+  sockaddr* Raw() { return reinterpret_cast<sockaddr*>(&storage); }
+  UniqueFd Open() const {
+    return UniqueFd(socket(storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  }
+};
+
+// Empty if the host does not resolve.
+std::vector<SocketAddress> Resolve(const std::string& host, uint16_t port, int flags = 0) {
+  const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* list = nullptr;
+  if (getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &list) != 0) return {};
+  std::vector<SocketAddress> found;
+  for (const addrinfo* item = list; item != nullptr; item = item->ai_next) {
+    SocketAddress& address = found.emplace_back();
+    std::memcpy(&address.storage, item->ai_addr, item->ai_addrlen);
+    address.size = item->ai_addrlen;
+  }
+  freeaddrinfo(list);
+  return found;
+}
+
+void SetOption(const UniqueFd& socket, int level, int name, const auto& value) {
+  setsockopt(socket.Get(), level, name, &value, sizeof(value));
+}
+
+SocketAddress ListeningAddress(const Address& address) {
+  const auto literal = Resolve(address.host, address.port, AI_NUMERICHOST);
+  if (!literal.empty()) return literal.front();
+  const bool has_ipv6 = static_cast<bool>(UniqueFd(socket(AF_INET6, SOCK_STREAM, 0)));
+  return Resolve(has_ipv6 ? "::" : "0.0.0.0", address.port, AI_NUMERICHOST).at(0);
+}
+
+}  // namespace
+
+Address Address::Parse(std::string_view text) {
+  text = Trim(text);
+  const size_t colon = text.rfind(':');
+  std::string_view host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  const auto port = colon == text.npos ? std::nullopt : ParseInteger(text.substr(colon + 1));
+  if (host.empty() || !port || *port < 0 || *port > UINT16_MAX || Printable(host) != host ||
+      host.find_first_of(bracketed ? " /;" : " /;:") != host.npos) {
+    throw Error("'{}' is not an address: write HOST:PORT, such as node1:26500 or [::1]:26500",
+                Printable(text));
+  }
+  if (host == "localhost") host = "127.0.0.1";
+  if (host == "*") host = "0.0.0.0";
+  return {std::string(host), static_cast<uint16_t>(*port)};
+}
+
+std::string Address::ToString() const {
+  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
+                                             : fmt::format("[{}]:{}", host, port);
+}
+
+bool IsLocal(const Address& address) {
+  auto candidates = Resolve(address.host, 0);
+  if (candidates.empty()) {
+    throw Error("cannot resolve the host name '{}': check it, or use an IP address", address.host);
+  }
+  for (SocketAddress& candidate : candidates) {
+    if (bind(candidate.Open().Get(), candidate.Raw(), candidate.size) == 0) return true;
+  }
+  return false;
+}
+
+UniqueFd Listen(const Address& address) {
+  // With the usual backlog of 100, 8,192 agents take 33 s to connect instead of 5.
+  constexpr int kBacklog = 65535;
+  if (!IsLocal(address)) {
+    throw Error("cannot listen on {}: it is not an address of this host; choose one that is",
+                address.ToString());
+  }
+  SocketAddress local = ListeningAddress(address);
+  UniqueFd socket = local.Open();
+  SetOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  SetOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (bind(socket.Get(), local.Raw(), local.size) == 0 && listen(socket.Get(), kBacklog) == 0) {
+    return socket;
+  }
+  if (errno == EADDRINUSE) return {};
+  throw Error("cannot listen on {}: {}; choose another port", address.ToString(), ErrnoText());
+}
+
+uint16_t BoundPort(const UniqueFd& socket) {
+  SocketAddress local;
+  getsockname(socket.Get(), local.Raw(), &local.size);
+  // The port has the same place in both families.
+  return ntohs(reinterpret_cast<sockaddr_in*>(local.Raw())->sin_port);
+}
+
+Listener Knock(const Address& address) {
+  constexpr timeval kPatience{.tv_sec = 1};
+  for (SocketAddress& remote : Resolve(address.host, address.port)) {
+    const UniqueFd socket = remote.Open();
+    SetOption(socket, SOL_SOCKET, SO_SNDTIMEO, kPatience);
+    SetOption(socket, SOL_SOCKET, SO_RCVTIMEO, kPatience);
+    if (connect(socket.Get(), remote.Raw(), remote.size) != 0) continue;
+    // ZMTP peers open with a ten-byte signature, unasked.
+    unsigned char greeting[10] = {};
+    recv(socket.Get(), greeting, sizeof(greeting), MSG_WAITALL);
+    return greeting[0] == 0xff && greeting[9] == 0x7f ? Listener::kZeroMq : Listener::kForeign;
+  }
+  return Listener::kNone;
+}
+
+std::string ExplainRejection(const Address& broker, Listener listener) {
+  if (listener == Listener::kZeroMq) {
+    return fmt::format(
+        "the broker at {} does not accept the key in {}: copy the key from the broker's host, or "
+        "point HANGSCOPE_KEY_FILE at it",
+        broker.ToString(), KeyPath().string());
+  }
+  return fmt::format(
+      "{} is in use by a program that does not answer as a broker: choose another port with "
+      "--broker HOST:PORT",
+      broker.ToString());
+}
+
+}  // namespace hangscope

@@ -1,0 +1,40 @@
+// Where a broker is, and the plain TCP operations on that address. Nothing here needs ZeroMQ.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "schemas/unique_fd.h"
+
+namespace hangscope {
+
+struct Address {
+  std::string host;
+  uint16_t port = 0;
+
+  // Reads HOST:PORT or [IPV6]:PORT. "localhost" becomes 127.0.0.1, so that both ends agree on a
+  // family. Throws Error.
+  static Address Parse(std::string_view text);
+  std::string ToString() const;
+  bool operator==(const Address&) const = default;
+};
+
+// Whether the host resolves to an address of this machine. Throws Error if it does not resolve.
+bool IsLocal(const Address& address);
+
+// A listening socket, or an empty one if the port is in use; other failures throw Error. Port 0
+// takes any free port. A host name listens on every interface, since a host often resolves its own
+// name to loopback while the other hosts do not.
+UniqueFd Listen(const Address& address);
+uint16_t BoundPort(const UniqueFd& socket);
+
+enum class Listener { kNone, kZeroMq, kForeign };
+
+// Who listens there, going by its greeting. Takes up to two seconds.
+Listener Knock(const Address& address);
+
+// What to tell a user whose handshake failed.
+std::string ExplainRejection(const Address& broker, Listener listener);
+
+}  // namespace hangscope

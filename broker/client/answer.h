@@ -1,0 +1,64 @@
+// An agent's answer to one request. Handlers fill it from any thread, and the session's thread
+// takes it out in chunks, as far as the broker's credit reaches.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "broker/client/broker_clock.h"
+#include "broker/client/wakeup.h"
+#include "schemas/messages.h"
+
+namespace hangscope {
+
+class Answer {
+ public:
+  Answer(Request request, BrokerClock clock, std::shared_ptr<const Wakeup> wakeup);
+
+  const std::string& Command() const { return request_.command; }
+  const std::string& Arguments() const { return request_.arguments.value; }
+  const RankSet& Ranks() const { return *request_.ranks; }
+  Instant Deadline() const { return deadline_; }
+  const BrokerClock& Time() const { return clock_; }
+
+  // Adds one part, which speaks for `ranks`.
+  void Send(const RankSet& ranks, std::string_view payload);
+  void Decline(const RankSet& ranks, const std::string& reason);
+  // Later parts are dropped.
+  void Finish();
+  // Returns false, at once, when nobody wants the answer any more.
+  bool SleepUntil(Instant time);
+
+  // For the session.
+  std::optional<Reply> NextReply();
+  void AddCredit(int64_t bytes);
+  void Abandon();
+
+ private:
+  struct Part {
+    RankSet ranks;
+    std::string frame;
+    size_t sent = 0;
+  };
+
+  const Request request_;
+  const Instant deadline_;
+  const BrokerClock clock_;
+  const std::shared_ptr<const Wakeup> wakeup_;
+
+  std::mutex mutex_;
+  std::condition_variable on_abandoned_;
+  std::deque<Part> parts_;
+  std::vector<Unanswered> declined_;
+  int64_t credit_;
+  bool said_starved_ = false;
+  bool finished_ = false;
+  bool abandoned_ = false;
+};
+
+}  // namespace hangscope

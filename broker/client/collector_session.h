@@ -1,0 +1,52 @@
+// The collector's side of the protocol, as blocking calls that each have a deadline. All of them
+// throw Error when the broker cannot be reached, is lost, or refuses.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "broker/client/broker_clock.h"
+#include "broker/client/connection.h"
+
+namespace hangscope {
+
+class CollectorSession {
+ public:
+  struct Question {
+    std::string_view command;
+    std::string arguments;
+    std::optional<RankSet> ranks;
+    Duration timeout;
+    // An Error from here makes those ranks unanswered; other exceptions end the request.
+    std::function<void(const RankSet& ranks, std::string_view payload)> on_part;
+    // Called about ten times a second while waiting.
+    std::function<void()> on_tick;
+  };
+
+  // `patience` bounds each wait for the broker itself.
+  CollectorSession(const Address& broker, Duration patience);
+
+  // All pages, joined.
+  RosterPage Roster(const std::optional<RankSet>& ranks);
+  // Returns who did not answer, and why.
+  std::vector<Unanswered> Ask(const Question& question);
+
+  const Address& Broker() const { return broker_; }
+  const BrokerClock& Time() const { return clock_; }
+
+ private:
+  void Connect();
+  void Send(const Message& message);
+  // Empty if `wake` comes first. It is an Error to hear nothing by `deadline`.
+  Message Receive(Instant deadline, Instant wake = Instant::max());
+
+  const Address broker_;
+  const Duration patience_;
+  Connection connection_;
+  BrokerClock clock_;
+  uint64_t last_id_ = 0;
+};
+
+}  // namespace hangscope

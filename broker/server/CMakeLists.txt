@@ -1,0 +1,5 @@
+add_library(bus_server STATIC broker.cc fanout.cc roster.cc router.cc)
+target_link_libraries(bus_server PUBLIC bus_client spdlog::spdlog)
+
+add_executable(broker main.cc)
+target_link_libraries(broker PRIVATE bus_server CLI11::CLI11)

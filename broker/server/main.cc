@@ -1,0 +1,108 @@
+// `broker`: started by hand with --bind, or by a launcher that has already bound the socket.
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/signalfd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "broker/client/job_directory.h"
+#include "broker/server/broker.h"
+#include "broker/server/router.h"
+#include "schemas/command_line.h"
+#include "schemas/error.h"
+#include "schemas/system.h"
+
+namespace hangscope {
+namespace {
+
+using namespace std::chrono_literals;
+
+void ServeUntilReadable(Router& router, Broker& broker, int fd) {
+  while (!router.Poll(broker, broker.OnTime(Clock::now()), fd)) {
+  }
+}
+
+void RunAlone(Address address, const std::string& job) {
+  UniqueFd listener = Listen(address);
+  if (!listener) {
+    throw Error("{} is already in use: stop the program that holds it, or choose another port",
+                address.ToString());
+  }
+  address.port = BoundPort(listener);
+  sigset_t endings;
+  sigemptyset(&endings);
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&endings, signal);
+  sigprocmask(SIG_BLOCK, &endings, nullptr);
+  const UniqueFd ending(signalfd(-1, &endings, SFD_CLOEXEC));
+
+  if (CreateKeyIfMissing()) spdlog::info("created the key {}", KeyPath().string());
+  Router router(std::move(listener), LoadKey());
+  Broker broker(router, job);
+  std::optional<JobListing> listing;
+  try {
+    listing.emplace(ListedJob{address, "broker --bind " + address.ToString()});
+  } catch (const Error& error) {
+    spdlog::warn("{}", error.what());
+  }
+  spdlog::info("listening on {}", address.ToString());
+  ServeUntilReadable(router, broker, ending.Get());
+}
+
+// The launcher holds the other end of our standard input for as long as it lives.
+void RunUnderLauncher(UniqueFd listener, const std::string& job) {
+  constexpr auto kLinger = 5s;
+  spdlog::set_level(spdlog::level::warn);
+  spdlog::set_pattern("hangscope: broker: %v");
+  CreateKeyIfMissing();
+  Router router(std::move(listener), LoadKey());
+  Broker broker(router, job);
+  ServeUntilReadable(router, broker, STDIN_FILENO);
+
+  // Whoever reads the job's stderr must not wait for us while we hear the other nodes out.
+  dup2(STDOUT_FILENO, STDERR_FILENO);
+  const Instant end = Clock::now() + kLinger;
+  while (broker.ConnectedAgents() > 0 && Clock::now() < end) {
+    router.Poll(broker, std::min(end, broker.OnTime(Clock::now())), -1);
+  }
+}
+
+int Main(int argc, char** argv) {
+  std::string bind;
+  std::string job;
+  int listener = -1;
+  CLI::App app(
+      "Carries requests from collectors to the agents of one job, and their answers back.\n"
+      "`hangscope -- COMMAND` starts one by itself; run this to keep it elsewhere.",
+      "broker");
+  app.add_option("--bind", bind, "Where to listen; port 0 takes a free one")
+      ->type_name("HOST:PORT");
+  app.add_option("--job", job, "Serve this job id (default: the first that says hello)")
+      ->type_name("ID");
+  app.add_option("--listener-fd", listener)->group("");
+  if (const auto status = ParseCommandLine(app, argc, argv)) return *status;
+
+  spdlog::set_default_logger(spdlog::stderr_logger_st("broker"));
+  spdlog::set_pattern("%T broker: %v");
+  RaiseDescriptorLimit();
+  try {
+    if (listener >= 0) {
+      RunUnderLauncher(UniqueFd(listener), job);
+    } else if (bind.empty()) {
+      throw Error("say where to listen, such as --bind 0.0.0.0:26500");
+    } else {
+      RunAlone(Address::Parse(bind), job);
+    }
+  } catch (const std::exception& error) {
+    spdlog::error("{}", error.what());
+    return kExitCannotRun;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace hangscope
+
+int main(int argc, char** argv) {
+  return hangscope::Main(argc, argv);
+}

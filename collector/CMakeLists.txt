@@ -1,0 +1,5 @@
+add_subdirectory(analysis)
+add_subdirectory(gather)
+add_subdirectory(report)
+add_subdirectory(trace)
+add_subdirectory(cli)

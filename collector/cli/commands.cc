@@ -1,0 +1,119 @@
+#include "collector/cli/commands.h"
+
+#include <ctime>
+
+#include "collector/cli/find_broker.h"
+#include "collector/cli/output.h"
+#include "collector/cli/progress_bar.h"
+#include "collector/report/collectives_report.h"
+#include "collector/report/ping_report.h"
+#include "collector/report/profile_report.h"
+#include "collector/report/stacks_report.h"
+#include "collector/report/status_report.h"
+#include "collector/trace/chrome_trace.h"
+#include "schemas/command_line.h"
+#include "schemas/error.h"
+
+namespace hangscope {
+namespace {
+
+LiveJob Connect(const Options& options) {
+  std::optional<RankSet> ranks;
+  if (options.ranks) ranks = RankSet::Parse(*options.ranks);
+  return {FindBroker(options.broker), ranks, FromSeconds(options.timeout_seconds)};
+}
+
+int Deliver(Output& output, const std::string& report, const std::vector<Unanswered>& unanswered) {
+  output.Write(report);
+  output.Commit();
+  return unanswered.empty() ? kExitNothingWrong : kExitSomeUnanswered;
+}
+
+// Hosts and pids are shown only for small groups, so a large job's roster is not fetched whole.
+RankDirectory DirectoryOfSmallGroups(LiveJob& job, const std::vector<StackGroup>& groups) {
+  constexpr size_t kSmallGroup = 64;
+  RankSet ranks;
+  for (const StackGroup& group : groups) {
+    if (group.ranks.size() <= kSmallGroup) ranks |= group.ranks;
+  }
+  try {
+    return DirectoryOf(job.RosterOf(ranks));
+  } catch (const Error&) {
+    return {};  // The job has just ended, which makes its last stacks the more precious.
+  }
+}
+
+std::string TimestampedTraceName() {
+  const time_t now = time(nullptr);
+  char name[64];
+  return {name, strftime(name, sizeof(name), "trace-%Y%m%d-%H%M%S.json.gz", localtime(&now))};
+}
+
+}  // namespace
+
+int ShowStatus(const Options& options) {
+  Output output(options.output);
+  LiveJob job = Connect(options);
+  const RosterPage roster = job.Roster();
+  const auto render = options.json ? StatusJson : StatusText;
+  return Deliver(output, render(roster, job.Broker().ToString()), roster.unreachable);
+}
+
+int RequestStacks(const Options& options) {
+  Output output(options.output);
+  LiveJob job = Connect(options);
+  const auto [groups, unanswered] = job.Stacks();
+  return Deliver(output,
+                 options.json ? StacksJson(groups, unanswered)
+                              : StacksText(groups, DirectoryOfSmallGroups(job, groups), unanswered),
+                 unanswered);
+}
+
+int RequestCollectives(const Options& options) {
+  constexpr size_t kRecentRows = 3;
+  Output output(options.output);
+  const auto [ranks, unanswered] = Connect(options).Collectives({options.only_active});
+  std::vector<GroupTable> tables = BuildCollectiveTable(ranks);
+  if (options.only_active) {
+    KeepRecentRows(tables, 0);
+  } else if (!options.all && !options.json) {
+    KeepRecentRows(tables, kRecentRows);
+  }
+  return Deliver(output,
+                 options.json ? CollectivesJson(tables, unanswered)
+                              : CollectivesText(tables, unanswered, options.all),
+                 unanswered);
+}
+
+int RequestProfile(const Options& options) {
+  ProfileSummary summary{.path = options.output.empty() ? TimestampedTraceName() : options.output};
+  Output file(summary.path);
+  LiveJob job = Connect(options);
+  summary.window = job.PlanProfile(FromSeconds(options.duration_seconds), options.rate_hz);
+  ChromeTrace trace([&](std::string_view text) { file.Write(text); }, summary.window.start_ns);
+  {
+    const ProgressBar bar;
+    const auto on_rank = [&](const RankProfile& profile) {
+      trace.Add(profile);
+      summary.Add(profile);
+    };
+    summary.unanswered = job.Profile(summary.window, on_rank, [&](double fraction) {
+      bar.Draw(fraction,
+               fraction < 1 ? "sampling" : Count(summary.ranks.size(), "rank") + " received");
+    });
+  }
+  trace.Finish();
+  if (!summary.ranks.empty()) file.Commit();
+  const bool trace_on_stdout = summary.path == "-" || summary.path == "/dev/stdout";
+  fmt::print(trace_on_stdout ? stderr : stdout, "{}",
+             (options.json ? ProfileJson : ProfileText)(summary));
+  return summary.unanswered.empty() ? kExitNothingWrong : kExitSomeUnanswered;
+}
+
+int RequestPing(const Options& options) {
+  Output output(options.output);
+  const auto pings = Connect(options).Ping();
+  return Deliver(output, (options.json ? PingJson : PingText)(pings), pings.unanswered);
+}
+
+}  // namespace hangscope

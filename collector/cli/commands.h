@@ -1,0 +1,28 @@
+// The collector's commands. Each returns the exit status, and throws Error if it cannot be done.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace hangscope {
+
+struct Options {
+  std::string broker;
+  std::optional<std::string> ranks;
+  double timeout_seconds = 10;
+  bool json = false;
+  std::string output;
+
+  bool only_active = false;
+  bool all = false;
+  double duration_seconds = 5;
+  int rate_hz = 100;
+};
+
+int ShowStatus(const Options& options);
+int RequestStacks(const Options& options);
+int RequestCollectives(const Options& options);
+int RequestProfile(const Options& options);
+int RequestPing(const Options& options);
+
+}  // namespace hangscope

@@ -1,0 +1,107 @@
+// `collector`: the command line.
+#include <CLI/CLI.hpp>
+
+#include "collector/cli/commands.h"
+#include "schemas/command_line.h"
+#include "schemas/profile.h"
+
+namespace hangscope {
+namespace {
+
+using Command = int (*)(const Options&);
+
+constexpr int kMaxTimeoutSeconds = 1800;
+
+// Unlike CLI::Range, this turns away NaN, and says what is wanted in the user's terms.
+CLI::Validator Between(double least, double most) {
+  const auto check = [=](const std::string& text) {
+    double value = 0;
+    const bool fits = CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
+    return fits ? "" : fmt::format("'{}' is not a number from {:g} to {:g}", text, least, most);
+  };
+  return {check, ""};
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.footer(
+        "Exit status: 0 nothing wrong, 1 a problem was found in the job, 2 the command could "
+        "not be\ncarried out, 3 some ranks did not answer.");
+    AddLive(app_, "status", "List the ranks, and when each was last heard", ShowStatus);
+    CLI::App& request =
+        *app_.add_subcommand("request", "Ask the ranks for stacks, nccl-trace, profile or ping");
+    AddLive(request, "stacks", "Each rank's Python stack, equal ones merged, the odd one out first",
+            RequestStacks);
+    AddLive(request, "ping", "The round-trip time to each agent", RequestPing);
+
+    CLI::App& trace =
+        AddLive(request, "nccl-trace",
+                "NCCL and gloo collectives: who has entered and finished each", RequestCollectives);
+    trace.add_flag("--only-active", options_.only_active,
+                   "Only those that some member has not finished");
+    trace.add_flag("--all", options_.all,
+                   "Every recorded one, not just the latest (as --json does)");
+
+    CLI::App& profile =
+        AddLive(request, "profile", "Sample all ranks over one window, into a Chrome trace",
+                RequestProfile);
+    profile.add_option("--duration", options_.duration_seconds, "How long to sample")
+        ->type_name("SECONDS")
+        ->check(Between(0.01, kMaxProfileSeconds))
+        ->capture_default_str();
+    profile.add_option("--rate", options_.rate_hz, "Samples a second")
+        ->type_name("HZ")
+        ->check(Between(1, kMaxProfileRateHz))
+        ->capture_default_str();
+    profile.get_option("--output")
+        ->description("The trace; .gz compresses (default: trace-DATE-TIME.json.gz)");
+    for (CLI::App* level : {&app_, &request}) level->require_subcommand(0, 1);
+  }
+
+  int Run(int argc, char** argv) {
+    if (const auto status = ParseCommandLine(app_, argc, argv)) return *status;
+    if (command_ == nullptr)
+      return Fail("say what to do, such as `collector request stacks`; see `collector --help`");
+    try {
+      return command_(options_);
+    } catch (const std::exception& error) {
+      return Fail(error.what());
+    }
+  }
+
+ private:
+  static int Fail(std::string_view problem) {
+    fmt::print(stderr, "collector: {}\n", Printable(problem));
+    return kExitCannotRun;
+  }
+
+  CLI::App& AddLive(CLI::App& parent, const std::string& name, const std::string& help,
+                    Command command) {
+    CLI::App& app = *parent.add_subcommand(name, help);
+    app.callback([this, command] { command_ = command; });
+    app.add_option("--broker", options_.broker,
+                   "The job's broker (default: HANGSCOPE_BROKER, or your only job on this host)")
+        ->type_name("HOST:PORT");
+    app.add_option("--ranks", options_.ranks, "Only these ranks, such as 0-3,8")
+        ->type_name("RANKS");
+    app.add_option("--timeout", options_.timeout_seconds, "How long to wait for answers")
+        ->type_name("SECONDS")
+        ->check(Between(0.01, kMaxTimeoutSeconds))
+        ->capture_default_str();
+    app.add_flag("--json", options_.json, "Print JSON");
+    app.add_option("-o,--output", options_.output, "Write to this file")->type_name("FILE");
+    return app;
+  }
+
+  CLI::App app_{"Asks a job that runs under `hangscope` what its ranks are doing.", "collector"};
+  Options options_;
+  Command command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace hangscope
+
+int main(int argc, char** argv) {
+  return hangscope::CommandLine().Run(argc, argv);
+}

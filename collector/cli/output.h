@@ -1,0 +1,33 @@
+// Where a result goes: stdout, or a file that appears whole, so that a command which fails or is
+// interrupted leaves what was there before. A name ending in .gz is gzipped.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+struct gzFile_s;
+
+namespace hangscope {
+
+class Output {
+ public:
+  // An empty path or "-" is stdout. Throws Error, so make it before asking the job for anything.
+  explicit Output(const std::string& path);
+  Output(const Output&) = delete;
+  ~Output();
+
+  // A failure is kept for Commit to throw.
+  void Write(std::string_view bytes);
+  void Commit();
+
+ private:
+  [[noreturn]] void Fail(int cause) const;
+
+  const std::string path_;
+  std::string target_;
+  std::string draft_;  // empty when writing in place
+  gzFile_s* file_ = nullptr;
+  int failure_ = 0;
+};
+
+}  // namespace hangscope

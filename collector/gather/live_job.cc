@@ -1,0 +1,64 @@
+#include "collector/gather/live_job.h"
+
+#include "schemas/codec.h"
+
+namespace hangscope {
+
+using namespace std::chrono_literals;
+
+LiveJob::LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration timeout)
+    : session_(broker, std::clamp<Duration>(timeout, 1s, 30s)),
+      ranks_(std::move(ranks)),
+      timeout_(timeout) {}
+
+Gathered<std::vector<StackGroup>> LiveJob::Stacks() {
+  StackMerger merger;
+  const auto merge = [&](const RankSet& ranks, std::string_view payload) {
+    for (StackGroup& group : Decode<StacksAnswer>(payload).groups) {
+      merger.Add(group.ranks & ranks, std::move(group.frames));
+    }
+  };
+  auto unanswered = session_.Ask({kStacksCommand, "", ranks_, timeout_, merge});
+  return {merger.Groups(), std::move(unanswered)};
+}
+
+Gathered<std::vector<RankCollectives>> LiveJob::Collectives(const CollectivesQuery& query) {
+  Gathered<std::vector<RankCollectives>> gathered;
+  const auto keep = [&](const RankSet&, std::string_view payload) {
+    gathered.answers.push_back(Decode<RankCollectives>(payload));
+  };
+  gathered.unanswered = session_.Ask({kCollectivesCommand, Encode(query), ranks_, timeout_, keep});
+  return gathered;
+}
+
+Gathered<std::vector<RoundTrip>> LiveJob::Ping() {
+  Gathered<std::vector<RoundTrip>> gathered;
+  const Instant sent = Clock::now();
+  const auto time = [&](const RankSet& ranks, std::string_view payload) {
+    gathered.answers.push_back({ranks, Decode<PingAnswer>(payload).host, Clock::now() - sent});
+  };
+  gathered.unanswered = session_.Ask({kPingCommand, "", ranks_, timeout_, time});
+  return gathered;
+}
+
+ProfileQuery LiveJob::PlanProfile(Duration duration, int rate_hz) const {
+  constexpr auto kLead = 250ms;
+  return {session_.Time().ToBrokerNs(Clock::now() + kLead), Nanoseconds(duration), rate_hz};
+}
+
+std::vector<Unanswered> LiveJob::Profile(const ProfileQuery& query,
+                                         const std::function<void(const RankProfile&)>& on_rank,
+                                         const std::function<void(double)>& on_progress) {
+  const Instant start = session_.Time().FromBrokerNs(query.start_ns);
+  const std::chrono::nanoseconds duration(query.duration_ns);
+  // The timeout counts from the window's end.
+  const Duration timeout = start + duration + timeout_ - Clock::now();
+  return session_.Ask(
+      {kProfileCommand, Encode(query), ranks_, timeout,
+       [&](const RankSet&, std::string_view payload) { on_rank(Decode<RankProfile>(payload)); },
+       [&] {
+         on_progress(std::clamp(Seconds(Clock::now() - start) / Seconds(duration), 0.0, 1.0));
+       }});
+}
+
+}  // namespace hangscope

@@ -1,0 +1,53 @@
+// Asks a running job, and merges what arrives. Every call throws Error if the broker fails it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "broker/client/collector_session.h"
+#include "schemas/collectives.h"
+#include "schemas/profile.h"
+#include "schemas/stacks.h"
+
+namespace hangscope {
+
+template <typename T>
+struct Gathered {
+  T answers;
+  std::vector<Unanswered> unanswered;
+};
+
+struct RoundTrip {
+  RankSet ranks;
+  std::string host;
+  Duration time;
+};
+
+class LiveJob {
+ public:
+  // Every request goes to `ranks`, or to all, and waits for at most `timeout`.
+  LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration timeout);
+
+  const Address& Broker() const { return session_.Broker(); }
+  RosterPage Roster() { return session_.Roster(ranks_); }
+  RosterPage RosterOf(const RankSet& ranks) { return session_.Roster(ranks); }
+  Gathered<std::vector<StackGroup>> Stacks();
+  Gathered<std::vector<RankCollectives>> Collectives(const CollectivesQuery& query);
+  Gathered<std::vector<RoundTrip>> Ping();
+
+  // A window that starts as soon as every agent can have heard of it.
+  ProfileQuery PlanProfile(Duration duration, int rate_hz) const;
+  // Hands each rank's profile on as it arrives. `on_progress` gets how much of the window is over.
+  std::vector<Unanswered> Profile(const ProfileQuery& query,
+                                  const std::function<void(const RankProfile&)>& on_rank,
+                                  const std::function<void(double)>& on_progress);
+
+ private:
+  CollectorSession session_;
+  const std::optional<RankSet> ranks_;
+  const Duration timeout_;
+};
+
+}  // namespace hangscope

@@ -1,0 +1,9 @@
+add_library(report STATIC
+  collectives_report.cc
+  phrases.cc
+  ping_report.cc
+  profile_report.cc
+  stacks_report.cc
+  status_report.cc
+  text_table.cc)
+target_link_libraries(report PUBLIC analysis gather PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,136 @@
+#include "collector/report/collectives_report.h"
+
+#include <fmt/core.h>
+
+#include "collector/report/json.h"
+#include "collector/report/phrases.h"
+#include "collector/report/text_table.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+constexpr size_t kMostItems = 12;
+
+std::string Cell(const RankSet& ranks) {
+  return ranks.empty() ? "-" : ranks.Brief();
+}
+
+// Calls `show` for the first `limit` items, and returns a line about the rest, if any.
+template <typename Item>
+std::string ShowSome(const std::vector<Item>& items, size_t limit, std::string_view noun,
+                     auto show) {
+  for (size_t i = 0; i < items.size() && i < limit; ++i) show(items[i]);
+  if (items.size() <= limit) return "";
+  return fmt::format("  ... and {} (--all shows them)\n",
+                     Count(items.size() - limit, fmt::format("more {}", noun)));
+}
+
+void AddRow(const CollectiveRow& row, size_t limit, TextTable& table) {
+  const bool agreed = row.calls.size() == 1;
+  for (size_t i = 0; i < row.calls.size() && i < limit; ++i) {
+    const Call& call = row.calls[i].call;
+    const RankSet& entered = agreed ? row.entered : row.calls[i].ranks;
+    table.Add({i == 0 ? std::to_string(row.sequence) : "", call.operation, Describe(call.inputs),
+               Describe(call.outputs), Cell(entered), Cell(entered & row.finished),
+               i == 0 ? Cell(row.missing) : ""});
+  }
+  if (row.calls.size() > limit)
+    table.Add({"", "... and " + Count(row.calls.size() - limit, "more variant")});
+}
+
+void AddTransfer(const Transfer& transfer, TextTable& table) {
+  const Call& call = transfer.call;
+  const std::string peer =
+      call.peer == kNoPeer
+          ? ""
+          : fmt::format(" {} {}", call.operation == "recv" ? "from" : "to", call.peer);
+  table.Add({fmt::format("p2p {}", transfer.sequence), call.operation + peer, Describe(call.inputs),
+             Describe(call.outputs), std::to_string(transfer.rank), "-"});
+}
+
+std::string GroupText(const GroupTable& group, size_t limit) {
+  const auto& [name, backend, description, members] = group.group;
+  std::string text =
+      fmt::format("group {} ({}{}), {} {}\n", Printable(name),
+                  description.empty() ? "" : Printable(description) + ", ", Printable(backend),
+                  group.members_known ? "members" : "seen on", members.Brief());
+  TextTable table;
+  table.Add({"SEQ", "OPERATION", "INPUT", "OUTPUT", "ENTERED", "FINISHED", "MISSING"});
+  // The first unfinished collective is the one that matters; those behind it only queue.
+  const size_t settled =
+      std::ranges::find_if(group.rows, &CollectiveRow::Active) - group.rows.begin();
+  std::string rest = ShowSome(group.rows, settled + limit, "collective",
+                              [&](const CollectiveRow& row) { AddRow(row, limit, table); });
+  rest += ShowSome(group.unfinished_transfers, limit, "transfer",
+                   [&](const Transfer& transfer) { AddTransfer(transfer, table); });
+  text += table.Render("  ") + rest;
+  if (!group.rows.empty() && !group.rows.back().unknown.empty()) {
+    text += "  no records from " + group.rows.back().unknown.Label() + "\n";
+  }
+  return text;
+}
+
+Json CallJson(const Call& call) {
+  const auto sizes = [](const TensorShape& tensor) { return Json(tensor.sizes); };
+  const auto dtype = [](const TensorShape& tensor) { return tensor.dtype; };
+  return {{"operation", call.operation},
+          {"input_sizes", JsonArray(call.inputs, sizes)},
+          {"input_dtypes", JsonArray(call.inputs, dtype)},
+          {"output_sizes", JsonArray(call.outputs, sizes)},
+          {"output_dtypes", JsonArray(call.outputs, dtype)}};
+}
+
+Json RowJson(const CollectiveRow& row) {
+  Json json = {{"sequence", row.sequence},
+               {"operation", row.calls.empty() ? "" : row.calls.front().call.operation},
+               {"entered", ToJson(row.entered)},
+               {"finished", ToJson(row.finished)},
+               {"missing", ToJson(row.missing)},
+               {"unknown", ToJson(row.unknown)}};
+  json["calls"] = JsonArray(row.calls, [](const CallVariant& variant) {
+    Json call = CallJson(variant.call);
+    call["ranks"] = ToJson(variant.ranks);
+    return call;
+  });
+  return json;
+}
+
+Json TransferJson(const Transfer& transfer) {
+  Json json = CallJson(transfer.call);
+  json["rank"] = transfer.rank;
+  json["peer"] = transfer.call.peer == kNoPeer ? Json() : Json(transfer.call.peer);
+  json["sequence"] = transfer.sequence;
+  return json;
+}
+
+Json GroupJson(const GroupTable& table) {
+  return {{"name", table.group.name},
+          {"description", table.group.description},
+          {"backend", table.group.backend},
+          {"members", ToJson(table.group.members)},
+          {"members_known", table.members_known},
+          {"collectives", JsonArray(table.rows, RowJson)},
+          {"unfinished_transfers", JsonArray(table.unfinished_transfers, TransferJson)}};
+}
+
+}  // namespace
+
+std::string CollectivesText(const std::vector<GroupTable>& tables,
+                            const std::vector<Unanswered>& unanswered, bool everything) {
+  const size_t limit = everything ? SIZE_MAX / 2 : kMostItems;
+  const size_t active = std::ranges::count_if(tables, &GroupTable::Active);
+  std::string text = active == 0 ? "No unfinished collective in the records received.\n"
+                                 : "Unfinished collectives in " + Count(active, "group") + ".\n";
+  const std::string rest = ShowSome(tables, limit, "group", [&](const GroupTable& table) {
+    text += "\n" + GroupText(table, limit);
+  });
+  return text + rest + UnansweredText(unanswered);
+}
+
+std::string CollectivesJson(const std::vector<GroupTable>& tables,
+                            const std::vector<Unanswered>& unanswered) {
+  return Serialise({{"groups", JsonArray(tables, GroupJson)}, {"unanswered", ToJson(unanswered)}});
+}
+
+}  // namespace hangscope

@@ -1,0 +1,18 @@
+// The output of `request nccl-trace`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "collector/analysis/collective_table.h"
+#include "schemas/messages.h"
+
+namespace hangscope {
+
+// Unless `everything` is set, long lists are cut short with a count of the rest.
+std::string CollectivesText(const std::vector<GroupTable>& tables,
+                            const std::vector<Unanswered>& unanswered, bool everything);
+std::string CollectivesJson(const std::vector<GroupTable>& tables,
+                            const std::vector<Unanswered>& unanswered);
+
+}  // namespace hangscope

@@ -1,0 +1,42 @@
+// The JSON forms that several reports share. Heavy: include it from .cc files only.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "schemas/messages.h"
+#include "schemas/stacks.h"
+
+namespace hangscope {
+
+using Json = nlohmann::ordered_json;
+
+inline Json ToJson(const RankSet& ranks) {
+  return ranks.ToVector();
+}
+
+inline Json ToJson(const Frame& frame) {
+  return {{"function", frame.function}, {"file", frame.file}, {"line", frame.line}};
+}
+
+inline Json ToJson(const Unanswered& unanswered) {
+  return {{"ranks", ToJson(unanswered.ranks)}, {"reason", unanswered.reason}};
+}
+
+template <typename Items, typename Convert>
+Json JsonArray(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+template <typename Item>
+Json ToJson(const std::vector<Item>& items) {
+  return JsonArray(items, [](const Item& item) { return ToJson(item); });
+}
+
+// One line of ASCII, so that no name from a job can act on a terminal.
+inline std::string Serialise(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace hangscope

@@ -1,0 +1,26 @@
+// How reports name things for people. Every result is printable.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "schemas/collectives.h"
+#include "schemas/rank_directory.h"
+
+namespace hangscope {
+
+// "next_batch (train.py:34)", with libraries' files named from their package.
+std::string Describe(const Frame& frame);
+// "float32[8,4]"
+std::string Describe(const std::vector<TensorShape>& tensors);
+// "group tp [2-3]"
+std::string Describe(const ProcessGroup& group);
+// "rank 2 (node-a, pid 4121, stopped)" or "ranks 0,3 (node-a)", as far as `directory` tells.
+std::string Describe(const RankSet& ranks, const RankDirectory& directory);
+
+std::string_view StateName(RankState state);
+
+// A blank line and a list, or nothing.
+std::string UnansweredText(const std::vector<Unanswered>& unanswered);
+
+}  // namespace hangscope

@@ -1,0 +1,98 @@
+#include "collector/report/status_report.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "collector/report/json.h"
+#include "collector/report/phrases.h"
+#include "collector/report/text_table.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+constexpr size_t kMostRanksListed = 64;
+
+std::string Age(int64_t milliseconds) {
+  return fmt::format("{:.1f} s ago", milliseconds / 1e3);
+}
+
+std::string EachRank(const RankDirectory& directory) {
+  TextTable table;
+  table.Add(
+      {"RANK", "HOST", "PID", "STATE", "IN A GROUP", "RESTARTS", "LAST HEARD", "CLOCK OFFSET"});
+  for (const auto& [rank, placed] : directory) {
+    table.Add({std::to_string(rank), placed.host, std::to_string(placed.info.pid),
+               std::string(StateName(placed.info.state)), placed.info.joined ? "yes" : "no",
+               std::to_string(placed.info.incarnation), Age(placed.heard_ms_ago),
+               fmt::format("{:+.2f} ms", placed.clock.offset_ns / 1e6)});
+  }
+  return table.Render();
+}
+
+std::string EachKindOfRank(const RankDirectory& directory) {
+  struct Kind {
+    RankSet ranks;
+    int64_t heard_ms_ago = 0;
+  };
+  std::map<std::tuple<RankState, bool, int32_t>, Kind> kinds;
+  for (const auto& [rank, placed] : directory) {
+    Kind& kind = kinds[{placed.info.state, placed.info.joined, placed.info.incarnation}];
+    kind.ranks.Add(rank);
+    kind.heard_ms_ago = std::max(kind.heard_ms_ago, placed.heard_ms_ago);
+  }
+  TextTable table;
+  table.Add({"RANKS", "STATE", "IN A GROUP", "RESTARTS", "ALL HEARD SINCE"});
+  for (const auto& [key, kind] : kinds) {
+    const auto [state, joined, incarnation] = key;
+    table.Add({Describe(kind.ranks, directory), std::string(StateName(state)),
+               joined ? "yes" : "no", std::to_string(incarnation), Age(kind.heard_ms_ago)});
+  }
+  return table.Render() +
+         fmt::format("Choose up to {} with --ranks to list each.\n", kMostRanksListed);
+}
+
+}  // namespace
+
+std::string StatusText(const RosterPage& roster, const std::string& broker) {
+  if (roster.job.empty())
+    return fmt::format("The broker at {} has heard from no agent yet.\n", broker);
+  const RankDirectory directory = DirectoryOf(roster);
+  std::set<std::string_view> hosts;
+  for (const AgentStatus& agent : roster.agents) hosts.insert(agent.host);
+  std::string text =
+      fmt::format("Job {}, broker {}: {} of {} on {}\n", Printable(roster.job), broker,
+                  directory.size(), Count(roster.world_size, "rank"), Count(hosts.size(), "host"));
+  if (!directory.empty()) {
+    text += "\n" + (directory.size() > kMostRanksListed ? EachKindOfRank : EachRank)(directory);
+  }
+  if (roster.malformed_messages > 0) {
+    text += fmt::format("\nThe broker has dropped {}.\n",
+                        Count(roster.malformed_messages, "malformed message"));
+  }
+  return text + UnansweredText(roster.unreachable);
+}
+
+std::string StatusJson(const RosterPage& roster, const std::string& broker) {
+  const auto rank_json = [](const RankDirectory::value_type& entry) {
+    const auto& [info, host, heard_ms_ago, clock] = entry.second;
+    return Json{{"rank", info.rank},
+                {"host", host},
+                {"pid", info.pid},
+                {"state", StateName(info.state)},
+                {"joined", info.joined},
+                {"incarnation", info.incarnation},
+                {"last_heard_seconds", heard_ms_ago / 1e3},
+                {"clock_offset_seconds", clock.offset_ns / 1e9},
+                {"clock_error_seconds", clock.error_ns / 1e9}};
+  };
+  return Serialise({{"job", roster.job},
+                    {"broker", broker},
+                    {"world_size", roster.world_size},
+                    {"ranks", JsonArray(DirectoryOf(roster), rank_json)},
+                    {"malformed_messages", roster.malformed_messages},
+                    {"unanswered", ToJson(roster.unreachable)}});
+}
+
+}  // namespace hangscope

@@ -1,0 +1,5 @@
+add_subdirectory(inspect)
+add_subdirectory(probe)
+add_subdirectory(python)
+add_subdirectory(agent)
+add_subdirectory(launcher)

@@ -1,0 +1,12 @@
+add_library(agent STATIC
+  collectives_handler.cc
+  handlers.cc
+  probe_link.cc
+  profile_builder.cc
+  profile_handler.cc
+  rank_tracker.cc
+  stacks_handler.cc)
+target_link_libraries(agent PUBLIC bus_client dumps inspect PRIVATE nlohmann_json::nlohmann_json)
+
+add_executable(hangscope-agent main.cc)
+target_link_libraries(hangscope-agent PRIVATE agent)

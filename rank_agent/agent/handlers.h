@@ -1,0 +1,31 @@
+// One handler for each command. It runs on a thread of its own, is given the living ranks that were
+// asked for, and returns by the answer's deadline.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "broker/client/answer.h"
+#include "rank_agent/agent/rank_tracker.h"
+
+namespace hangscope {
+
+struct Work {
+  std::shared_ptr<Answer> answer;
+  std::vector<LocalRank> ranks;
+};
+
+void HandleStacks(const Work& work);
+void HandleCollectives(const Work& work);
+void HandleProfile(const Work& work);
+
+// Finds the handler, runs it and finishes the answer. Never throws.
+void Dispatch(const std::shared_ptr<Answer>& answer, RankTracker& tracker);
+
+// Runs `task` for all ranks at once, so that one that blocks costs only its own answer. A rank
+// whose task throws or misses the deadline is declined. A late task is left running, so it must own
+// what it uses.
+void ForEachRank(const Work& work, const std::function<void(const LocalRank&)>& task);
+
+}  // namespace hangscope

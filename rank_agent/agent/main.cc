@@ -1,0 +1,58 @@
+// `hangscope-agent BROKER JOB AGENT_ID`, which only the launcher starts. Descriptor 3 is the socket
+// on which probes connect, and standard input ends when the launcher does.
+#include <thread>
+
+#include "broker/client/agent_session.h"
+#include "rank_agent/agent/handlers.h"
+#include "schemas/command_line.h"
+#include "schemas/system.h"
+
+namespace hangscope {
+namespace {
+
+constexpr int kProbeSocketFd = 3;
+
+[[noreturn]] void Run(const Address& broker, const std::string& job, const std::string& id) {
+  RaiseDescriptorLimit();
+  std::optional<RankTracker> tracker;
+  AgentSession session({
+      .broker = broker,
+      .job = job,
+      .agent = id,
+      .host = HostName(),
+      .on_request =
+          [&](const std::shared_ptr<Answer>& answer) {
+            std::thread([&tracker, answer] { Dispatch(answer, *tracker); }).detach();
+          },
+      .on_trouble = [](const std::string& trouble) { Warn(trouble); },
+  });
+  tracker.emplace(getppid(), UniqueFd(kProbeSocketFd),
+                  [&](const std::vector<RankInfo>& ranks) { session.Publish(ranks); });
+  std::thread([&] { tracker->Run(); }).detach();
+  std::thread([&] {
+    char ignored = 0;
+    while (read(STDIN_FILENO, &ignored, 1) > 0) {
+    }
+    tracker->Current();  // So that the broker hears of the last exits.
+    session.Stop();
+    // In case ZeroMQ is stuck resolving a name.
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    _exit(0);
+  }).detach();
+
+  tracker->Current();  // So that the hello lists the ranks.
+  session.Run();
+  FlushBus();
+  _exit(0);  // Handlers may be blocked for good, so nothing is destroyed under them.
+}
+
+}  // namespace
+}  // namespace hangscope
+
+int main(int argc, char** argv) {
+  if (argc != 4) {
+    hangscope::Warn("the agent is started by `hangscope -- COMMAND`, not by hand");
+    return hangscope::kExitCannotRun;
+  }
+  hangscope::Run(hangscope::Address::Parse(argv[1]), argv[2], argv[3]);
+}

@@ -1,0 +1,115 @@
+#include "rank_agent/agent/rank_tracker.h"
+
+#include <poll.h>
+
+#include "rank_agent/inspect/rank_finder.h"
+
+namespace hangscope {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool StillRuns(const RankInfo& info, const Descendants& processes) {
+  const auto found = processes.find(info.pid);
+  return found != processes.end() && found->second.stat.start_ticks == info.start_ticks;
+}
+
+}  // namespace
+
+RankTracker::RankTracker(pid_t launcher, UniqueFd probe_socket, Listener on_scan)
+    : probe_socket_(std::move(probe_socket)), on_scan_(std::move(on_scan)), tree_(launcher) {}
+
+void RankTracker::Run() {
+  const Instant start = Clock::now();
+  while (true) {
+    AcceptProbes();
+    Scan();
+    // Ranks mostly appear in a job's first moments, or bring a probe, which wakes us.
+    const Duration pause =
+        std::clamp<Duration>((Clock::now() - start) / 10, 50ms, kHeartbeatInterval);
+    pollfd events[] = {{wakeup_.Fd(), POLLIN, 0}, {probe_socket_.Get(), POLLIN, 0}};
+    poll(events, std::size(events), static_cast<int>(Milliseconds(pause)));
+    wakeup_.Clear();
+  }
+}
+
+std::vector<LocalRank> RankTracker::Current() {
+  constexpr auto kPatience = 250ms;
+  std::unique_lock lock(mutex_);
+  const uint64_t wanted = scans_begun_ + 1;
+  wakeup_.Raise();
+  on_scanned_.wait_for(lock, kPatience, [&] { return scans_done_ >= wanted; });
+  std::vector<LocalRank> ranks;
+  ranks.reserve(ranks_.size());
+  for (const auto& [rank, local] : ranks_) ranks.push_back(local);
+  return ranks;
+}
+
+void RankTracker::AcceptProbes() {
+  constexpr int kMostAtOnce = 1024;
+  constexpr int kGreetingMs = 20;
+  for (int i = 0; i < kMostAtOnce; ++i) {
+    UniqueFd socket(accept4(probe_socket_.Get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!socket) return;
+    const uid_t user = probe::PeerOf(socket.Get()).uid;
+    if (user != geteuid() && geteuid() != 0) continue;
+    pollfd greeting{socket.Get(), POLLIN, 0};
+    poll(&greeting, 1, kGreetingMs);  // If it is late, a later scan reads it.
+    auto link = std::make_shared<ProbeLink>(std::move(socket));
+    probes_[link->Pid()] = link;
+  }
+}
+
+void RankTracker::Scan() {
+  std::unique_lock lock(mutex_);
+  const uint64_t scan = ++scans_begun_;
+  lock.unlock();
+
+  Descendants& processes = tree_.Scan();
+  // This also turns away any process that is not the job's.
+  std::erase_if(probes_, [&](const auto& probe) { return !processes.contains(probe.first); });
+  for (const auto& [pid, probe] : probes_) processes.at(pid).stated = probe->Claim();
+
+  std::map<Rank, LocalRank> ranks;
+  for (const auto& [rank, pid] : FindRanks(processes)) {
+    ranks[rank] = Describe(rank, pid, processes);
+  }
+  for (auto [rank, local] : ranks_) {
+    // A process that lives on, but is this rank no more, was taken for it by mistake.
+    if (ranks.contains(rank) || StillRuns(local.info, processes)) continue;
+    local.info.state = RankState::kExited;
+    ranks[rank] = local;
+  }
+
+  std::vector<RankInfo> infos;
+  infos.reserve(ranks.size());
+  for (const auto& [rank, local] : ranks) infos.push_back(local.info);
+  on_scan_(infos);
+  lock.lock();
+  ranks_ = std::move(ranks);
+  scans_done_ = scan;
+  on_scanned_.notify_all();
+}
+
+LocalRank RankTracker::Describe(Rank rank, pid_t pid, const Descendants& processes) const {
+  const Descendant& process = processes.at(pid);
+  const RankClaim inherited = process.inherited.value_or(RankClaim{});
+  LocalRank local{{.rank = rank,
+                   .world_size = process.stated.value_or(inherited).world_size,
+                   .pid = pid,
+                   .start_ticks = process.stat.start_ticks,
+                   .incarnation = inherited.attempt,
+                   .state = process.stat.Stopped() ? RankState::kStopped : RankState::kAlive,
+                   .joined = process.stated.has_value()},
+                  process.stated ? probes_.at(pid) : nullptr,
+                  std::make_shared<std::atomic<int>>(0)};
+  if (const auto before = ranks_.find(rank); before != ranks_.end()) {
+    const RankInfo& old = before->second.info;
+    if (old.pid == pid) local.readers = before->second.readers;
+    const int restarts = StillRuns(old, processes) ? 0 : 1;
+    local.info.incarnation = std::max(local.info.incarnation, old.incarnation + restarts);
+  }
+  return local;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,57 @@
+// Keeps the list of this launcher's ranks up to date, on a thread of its own: reading a process
+// can block, and heartbeats must go on meanwhile.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "broker/client/wakeup.h"
+#include "rank_agent/agent/probe_link.h"
+#include "rank_agent/inspect/process_tree.h"
+#include "schemas/messages.h"
+
+namespace hangscope {
+
+struct LocalRank {
+  RankInfo info;
+  std::shared_ptr<ProbeLink> probe;  // null until it has joined a process group
+  // How many threads are reading this process. Shared by all copies.
+  std::shared_ptr<std::atomic<int>> readers;
+};
+
+class RankTracker {
+ public:
+  using Listener = std::function<void(const std::vector<RankInfo>&)>;
+
+  // `on_scan` runs on the tracker's thread.
+  RankTracker(pid_t launcher, UniqueFd probe_socket, Listener on_scan);
+
+  [[noreturn]] void Run();
+
+  // Any thread. Asks for a fresh scan, and settles for the last one if that takes long.
+  std::vector<LocalRank> Current();
+
+ private:
+  void AcceptProbes();
+  void Scan();
+  LocalRank Describe(Rank rank, pid_t pid, const Descendants& processes) const;
+
+  const UniqueFd probe_socket_;
+  const Listener on_scan_;
+  const Wakeup wakeup_;
+  ProcessTree tree_;
+  std::map<pid_t, std::shared_ptr<ProbeLink>> probes_;
+
+  std::mutex mutex_;
+  std::condition_variable on_scanned_;
+  std::map<Rank, LocalRank> ranks_;  // written by the tracker's thread only
+  uint64_t scans_begun_ = 0;
+  uint64_t scans_done_ = 0;
+};
+
+}  // namespace hangscope

@@ -1,0 +1,70 @@
+#include "rank_agent/inspect/process.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "schemas/system.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+std::vector<std::string> ReadStrings(pid_t pid, std::string_view entry) {
+  constexpr size_t kMaxBytes = 4 << 20;
+  const std::string content = ReadFile(ProcPath(pid, entry), kMaxBytes).value_or("");
+  std::vector<std::string> strings;
+  for (const std::string_view item : Split(content, '\0')) {
+    if (!item.empty()) strings.emplace_back(item);
+  }
+  return strings;
+}
+
+}  // namespace
+
+std::string ProcPath(pid_t pid, std::string_view entry) {
+  return fmt::format("/proc/{}/{}", pid, entry);
+}
+
+std::optional<ProcessStat> ReadStat(pid_t pid) {
+  constexpr int64_t kForkNoExecFlag = 0x40;
+  const std::string line = ReadFile(ProcPath(pid, "stat"), 4096).value_or("");
+  // The name may itself hold spaces and parentheses.
+  const size_t open = line.find('(');
+  const size_t close = line.rfind(") ");
+  if (open == std::string::npos || close == std::string::npos) return std::nullopt;
+  const auto fields = Split(Trim(std::string_view(line).substr(close + 2)), ' ');
+  // Numbered as in proc(5).
+  const auto field = [&](size_t number) {
+    return number - 3 < fields.size() ? ParseInteger(fields[number - 3]).value_or(0) : 0;
+  };
+  return ProcessStat{.name = line.substr(open + 1, close - open - 1),
+                     .state = line[close + 2],
+                     .parent = static_cast<pid_t>(field(4)),
+                     .start_ticks = static_cast<uint64_t>(field(22)),
+                     .threads = field(20),
+                     .forked_without_exec = (field(9) & kForkNoExecFlag) != 0,
+                     .environment_span = {field(50), field(51)}};
+}
+
+Environment ReadEnvironment(pid_t pid) {
+  Environment environment;
+  for (const std::string& entry : ReadStrings(pid, "environ")) {
+    const size_t equals = entry.find('=');
+    if (equals != std::string::npos) {
+      environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+    }
+  }
+  return environment;
+}
+
+std::vector<std::string> ReadCommandLine(pid_t pid) {
+  return ReadStrings(pid, "cmdline");
+}
+
+std::string ExecutablePath(pid_t pid) {
+  std::error_code gone;
+  return std::filesystem::read_symlink(ProcPath(pid, "exe"), gone);
+}
+
+}  // namespace hangscope

@@ -1,0 +1,40 @@
+// What /proc says about a process. Each call gives nothing if the process is gone.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace hangscope {
+
+struct ProcessStat {
+  std::string name;
+  char state = '?';
+  pid_t parent = 0;
+  uint64_t start_ticks = 0;
+  int64_t threads = 0;
+  bool forked_without_exec = false;
+  // Where its environment lies, which moves when it execs.
+  std::pair<uint64_t, uint64_t> environment_span;
+
+  bool Stopped() const { return state == 'T' || state == 't'; }
+  // A main thread that ends before the others is a zombie too.
+  bool Dead() const { return (state == 'Z' || state == 'X') && threads <= 1; }
+};
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+std::optional<ProcessStat> ReadStat(pid_t pid);
+
+// These two read the process's memory, and block for as long as it holds its own memory lock.
+Environment ReadEnvironment(pid_t pid);
+std::vector<std::string> ReadCommandLine(pid_t pid);
+
+std::string ExecutablePath(pid_t pid);
+std::string ProcPath(pid_t pid, std::string_view entry);
+
+}  // namespace hangscope

@@ -1,0 +1,64 @@
+// Reads Python stacks from outside a process, so it works whether the process runs, holds the GIL
+// for ever or is stopped. One thread at a time may use a reader.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "rank_agent/inspect/python_layout.h"
+#include "schemas/stacks.h"
+
+namespace hangscope {
+
+class PythonReader {
+ public:
+  static constexpr size_t kMaxFrames = 20000;
+  static constexpr size_t kMaxThreads = 4096;
+
+  struct Thread {
+    uint64_t id = 0;  // the kernel's, or on Python 3.10 pthread's
+    bool main = false;
+    uint64_t state = 0;  // the address of its PyThreadState
+  };
+  // Indices into Frames(), innermost first, so that sampling builds no strings.
+  using FrameIds = std::vector<uint32_t>;
+
+  // All of these throw Error.
+  explicit PythonReader(pid_t pid);
+  // The main thread comes first.
+  std::vector<Thread> Threads() const;
+  FrameIds ReadFrames(const Thread& thread);
+  Stack MainStack();
+
+  const std::vector<Frame>& Frames() const { return frames_; }
+
+ private:
+  struct Code {
+    // What tells it from another code object that later takes its address.
+    std::array<uint64_t, 4> identity{};
+    std::string function;
+    std::string file;
+    std::string line_table;
+    int first_line = 0;
+    std::unordered_map<int64_t, uint32_t> frame_by_instruction;
+  };
+
+  std::vector<Thread> TryThreads() const;
+  FrameIds TryFrames(const Thread& thread);
+  Code& CodeAt(uint64_t address, const MemoryBlock& header);
+  int64_t InstructionOf(const MemoryBlock& frame, uint64_t code, const MemoryBlock& header) const;
+  uint32_t Intern(Code& code, int64_t instruction);
+  std::string ReadText(uint64_t address) const;
+
+  const ProcessMemory memory_;
+  const PythonRuntime runtime_;
+  const PythonLayout layout_;
+  std::unordered_map<uint64_t, Code> codes_;
+  std::vector<Frame> frames_;
+  std::map<Frame, uint32_t> frame_ids_;
+};
+
+}  // namespace hangscope

@@ -1,0 +1,14 @@
+// Decides which of a launcher's descendants are ranks. Every one of them inherits the rank
+// variables, so the variables alone would count wrappers and DataLoader workers too.
+#pragma once
+
+#include <map>
+
+#include "rank_agent/inspect/process_tree.h"
+
+namespace hangscope {
+
+// Also marks the processes under a rank as its helpers.
+std::map<Rank, pid_t> FindRanks(Descendants& processes);
+
+}  // namespace hangscope

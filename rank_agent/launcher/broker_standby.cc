@@ -1,0 +1,49 @@
+#include "rank_agent/launcher/broker_standby.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include "schemas/error.h"
+#include "schemas/system.h"
+
+namespace hangscope {
+namespace {
+
+bool LauncherEndsWithin(int milliseconds) {
+  pollfd lifeline{STDIN_FILENO, POLLIN, 0};
+  return poll(&lifeline, 1, milliseconds) > 0;
+}
+
+// A cluster's DNS may learn a node's name only once that node is up. The agent reports a name that
+// never resolves.
+bool ResolvesToThisHost(const Address& address) {
+  do {
+    try {
+      return IsLocal(address);
+    } catch (const Error&) {
+    }
+  } while (!LauncherEndsWithin(2000));
+  return false;
+}
+
+}  // namespace
+
+UniqueFd WaitForBrokerPort(const Address& address) {
+  // Another launcher's broker has the port a moment before it answers there.
+  constexpr int kKnocks = 2;
+  prctl(PR_SET_NAME, "standby");
+  if (!ResolvesToThisHost(address)) return {};
+  int knocks_left = kKnocks;
+  do {
+    if (UniqueFd listener = Listen(address)) return listener;
+    if (knocks_left == 0) continue;
+    if (Knock(address) == Listener::kZeroMq) {
+      knocks_left = 0;
+    } else if (--knocks_left == 0) {
+      Warn(ExplainRejection(address, Listener::kForeign));
+    }
+  } while (!LauncherEndsWithin(500));
+  return {};
+}
+
+}  // namespace hangscope

@@ -1,0 +1,13 @@
+// Every launcher on the broker's host stands by to run it, and the port decides which one does.
+#pragma once
+
+#include "broker/client/address.h"
+
+namespace hangscope {
+
+// For a helper process, since resolving and waiting can take long. Returns the listening socket
+// once the port is free, or nothing if the address is another host's or the launcher has ended.
+// Throws Error if the port can never be ours.
+UniqueFd WaitForBrokerPort(const Address& address);
+
+}  // namespace hangscope

@@ -1,0 +1,15 @@
+// Runs the job with our helpers beside it, and ends as the job ends. It has one thread, and after
+// the job has started nothing in it can fail in a way that reaches the job.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace hangscope {
+
+// `own_words` are the words of argv before the command.
+[[noreturn]] void Launch(const std::string& chosen_broker, const std::vector<std::string>& command,
+                         std::span<char*> own_words);
+
+}  // namespace hangscope

@@ -1,0 +1,174 @@
+#include "rank_agent/launcher/rendezvous.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "rank_agent/inspect/rank_claim.h"
+#include "schemas/system.h"
+
+namespace hangscope {
+namespace {
+
+// Below the ephemeral ports, and clear of PyTorch's 29400 and 29500 and of NCCL's 28028.
+constexpr int kFirstPort = 26000;
+constexpr int kPortCount = 2000;
+constexpr uint16_t kTorchStaticPort = 29500;
+constexpr uint16_t kTorchElasticPort = 29400;
+constexpr char kLoopback[] = "127.0.0.1";
+
+std::string FirstSet(const Environment& environment,
+                     std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    const auto found = environment.find(name);
+    if (found != environment.end() && !found->second.empty()) return found->second;
+  }
+  return "";
+}
+
+// torchrun's options, which end where the training script's begin.
+class TorchrunOptions {
+ public:
+  TorchrunOptions(const std::vector<std::string>& command, const Environment& environment) {
+    auto word = std::ranges::find_if(command, IsTorchrun);
+    used_ = word != command.end();
+    if (!used_) return;
+    for (const auto& [name, value] : environment) {
+      if (name.starts_with("PET_")) values_[Normalise(name.substr(4))] = value;
+    }
+    while (++word != command.end() && word->starts_with('-')) {
+      const size_t equals = word->find('=');
+      const std::string name = Normalise(word->substr(0, equals));
+      if (equals != std::string::npos) {
+        values_[name] = word->substr(equals + 1);
+      } else if (std::ranges::count(kSwitches, name) > 0 || word + 1 == command.end() ||
+                 word[1].starts_with('-')) {
+        values_[name] = "1";
+      } else {
+        values_[name] = *++word;
+      }
+    }
+  }
+
+  bool Used() const { return used_; }
+  std::string Get(std::string_view name) const { return FirstSet(values_, {name}); }
+
+ private:
+  static constexpr std::string_view kSwitches[] = {
+      "standalone", "m", "module", "nopython", "runpath", "useenv", "virtuallocalrank"};
+
+  // --master-addr, --master_addr and MASTER_ADDR all become masteraddr.
+  static std::string Normalise(std::string name) {
+    std::erase_if(name, [](char letter) { return letter == '-' || letter == '_'; });
+    for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+    return name;
+  }
+
+  bool used_ = false;
+  Environment values_;
+};
+
+// `host` may be a bare IPv6 address, and `port` empty.
+Address Combine(const std::string& host, const std::string& port, uint16_t default_port) {
+  const bool bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
+  return Address::Parse(fmt::format("{}:{}", bare_ipv6 ? "[" + host + "]" : host,
+                                    port.empty() ? std::to_string(default_port) : port));
+}
+
+// Port 0 means that the job meets on a port of its own choosing, within one node.
+std::optional<Address> JobAddress(const TorchrunOptions& torchrun, const Environment& environment) {
+  const Address one_node{kLoopback, 0};
+  if (const std::string standalone = torchrun.Get("standalone");
+      !standalone.empty() && standalone != "0") {
+    return one_node;
+  }
+  if (const std::string endpoint = torchrun.Get("rdzvendpoint"); !endpoint.empty()) {
+    const bool has_port = endpoint.find(':') != std::string::npos && !endpoint.ends_with(']');
+    return has_port ? Address::Parse(endpoint) : Combine(endpoint, "", kTorchElasticPort);
+  }
+  const std::string host = torchrun.Get("masteraddr");
+  const std::string port = torchrun.Get("masterport");
+  if (!host.empty() || !port.empty()) {
+    return Combine(host.empty() ? kLoopback : host, port, kTorchStaticPort);
+  }
+  if (torchrun.Used()) {
+    const std::string nodes = torchrun.Get("nnodes");
+    return nodes.empty() || nodes == "1" || nodes == "1:1" ? one_node
+                                                           : Address{kLoopback, kTorchStaticPort};
+  }
+  const std::string master = FirstSet(environment, {"MASTER_ADDR"});
+  if (master.empty()) return std::nullopt;
+  return Combine(master, FirstSet(environment, {"MASTER_PORT"}), kTorchStaticPort);
+}
+
+// FNV-1a: unlike std::hash, the same in every build.
+uint32_t Hash(std::string_view text) {
+  uint32_t hash = 2166136261U;
+  for (const char byte : text) hash = (hash ^ static_cast<uint8_t>(byte)) * 16777619U;
+  return hash;
+}
+
+// The shift keeps us off the job's own port when that lies in our range.
+Address BrokerFor(const std::string& host, uint32_t seed) {
+  return {host, static_cast<uint16_t>(kFirstPort + (seed + kPortCount / 2) % kPortCount)};
+}
+
+// `job` is empty if nothing names it.
+Rendezvous Derive(const std::vector<std::string>& command, const Environment& environment,
+                  pid_t parent) {
+  const TorchrunOptions torchrun(command, environment);
+  const std::string slurm_job = FirstSet(environment, {"SLURM_JOB_ID"});
+  if (const auto address = JobAddress(torchrun, environment)) {
+    if (address->port == 0) return {std::nullopt, fmt::format("{}-{}", HostName(), getpid())};
+    std::string job = address->ToString();
+    if (!torchrun.Get("rdzvid").empty()) job += "/" + torchrun.Get("rdzvid");
+    if (!slurm_job.empty()) job += "/slurm-" + slurm_job;
+    return {BrokerFor(address->host, address->port), job};
+  }
+  const std::string nodes = FirstSet(environment, {"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST"});
+  const std::string mpi_job =
+      FirstSet(environment, {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_JOBID"});
+  if (!slurm_job.empty() && !nodes.empty()) {
+    // Under mpirun, the first node's ranks are outside the step that holds the others.
+    const bool own_step = !environment.contains("OMPI_COMM_WORLD_RANK");
+    const std::string step = own_step ? FirstSet(environment, {"SLURM_STEP_ID"}) : "";
+    const std::string job = "slurm-" + slurm_job + (step.empty() ? "" : "." + step);
+    const std::string all_nodes = FirstSet(environment, {"SLURM_JOB_NODELIST"});
+    return {BrokerFor(FirstSlurmNode(own_step || all_nodes.empty() ? nodes : all_nodes), Hash(job)),
+            job};
+  }
+  if (!mpi_job.empty()) return {BrokerFor(kLoopback, Hash(mpi_job)), "mpi-" + mpi_job};
+  // One launcher a rank, and all they share is the process that started them.
+  if (ClaimOf(environment)) return {BrokerFor(kLoopback, parent), ""};
+  return {};
+}
+
+}  // namespace
+
+Rendezvous FindRendezvous(const std::string& chosen_broker, const std::vector<std::string>& command,
+                          const Environment& environment, pid_t parent) {
+  Rendezvous rendezvous = Derive(command, environment, parent);
+  const std::string broker =
+      chosen_broker.empty() ? FirstSet(environment, {"HANGSCOPE_BROKER"}) : chosen_broker;
+  if (!broker.empty()) rendezvous.broker = Address::Parse(broker);
+  const std::string job = FirstSet(environment, {"HANGSCOPE_JOB"});
+  if (!job.empty()) rendezvous.job = job;
+  if (rendezvous.job.empty()) rendezvous.job = "unnamed";
+  return rendezvous;
+}
+
+std::string FirstSlurmNode(std::string_view node_list) {
+  std::string node;
+  while (!node_list.empty() && node_list.front() != ',') {
+    if (node_list.front() == '[') {
+      node += node_list.substr(1, node_list.find_first_of("-,]") - 1);
+      node_list.remove_prefix(std::min(node_list.find(']'), node_list.size() - 1));
+    } else {
+      node += node_list.front();
+    }
+    node_list.remove_prefix(1);
+  }
+  return node;
+}
+
+}  // namespace hangscope

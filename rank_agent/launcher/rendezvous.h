@@ -1,0 +1,28 @@
+// Works out where the job's broker is and what the job is called, from nothing but what every
+// launcher of the job sees alike.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "broker/client/address.h"
+#include "rank_agent/inspect/process.h"
+
+namespace hangscope {
+
+struct Rendezvous {
+  // Absent when this launcher has the whole job to itself, so any free loopback port will do.
+  std::optional<Address> broker;
+  std::string job;
+};
+
+// `chosen_broker` is the value of --broker, if any. `parent` is the pid that started the launcher.
+// Throws Error for an address that cannot be read.
+Rendezvous FindRendezvous(const std::string& chosen_broker, const std::vector<std::string>& command,
+                          const Environment& environment, pid_t parent);
+
+// "node[07-09,12],gpu1" gives "node07".
+std::string FirstSlurmNode(std::string_view node_list);
+
+}  // namespace hangscope

@@ -1,0 +1,39 @@
+#include "rank_agent/probe/torch_recorder.h"
+
+#include <dlfcn.h>
+
+namespace hangscope::probe {
+namespace {
+
+// The flags are includeCollectives, includeStackTraces and onlyActive.
+using Dump = std::string(bool, bool, bool);
+using DumpByBackend = std::string(bool, bool, bool, const std::string&);
+
+// Python loads torch privately, so only a handle finds its symbols. The mangled name spells the
+// signature and the string ABI, so a function that has changed is not found rather than miscalled.
+template <typename Function>
+Function* Find(const char* library, const char* symbol) {
+  void* handle = dlopen(library, RTLD_NOLOAD | RTLD_LAZY);
+  return handle == nullptr ? nullptr : reinterpret_cast<Function*>(dlsym(handle, symbol));
+}
+
+}  // namespace
+
+std::optional<std::string> DumpRecorder(const std::string& backend) {
+  if (backend == "nccl") {
+    auto* dump = Find<Dump>("libtorch_cuda.so", "_ZN4c10d15dump_nccl_traceB5cxx11Ebbb");
+    if (dump == nullptr) return std::nullopt;
+    return dump(true, false, false);
+  }
+  // In torch 2.16 every other backend, nccl2 among them, has a recorder under its own name.
+  if (auto* dump = Find<DumpByBackend>(
+          "libtorch_cpu.so",
+          "_ZN4c10d13dump_fr_traceEbbbRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE")) {
+    return dump(true, false, false, backend);
+  }
+  auto* dump = Find<Dump>("libtorch_cpu.so", "_ZN4c10d13dump_fr_traceB5cxx11Ebbb");
+  if (dump == nullptr || backend != "gloo") return std::nullopt;
+  return dump(true, false, false);
+}
+
+}  // namespace hangscope::probe

@@ -1,0 +1,14 @@
+// Calls PyTorch's flight recorder through its exported C++ functions, which need no GIL.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace hangscope::probe {
+
+// A pickle without call sites, or nothing if this PyTorch records nothing for that backend.
+// Call it only after a process group has been made: the first call fixes the recorder's size.
+// Lets PyTorch's exceptions through.
+std::optional<std::string> DumpRecorder(const std::string& backend);
+
+}  // namespace hangscope::probe

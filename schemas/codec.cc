@@ -1,0 +1,137 @@
+#include "schemas/codec.h"
+
+#include "schemas/collectives.h"
+#include "schemas/error.h"
+#include "schemas/msgpack_adaptors.h"
+#include "schemas/profile.h"
+#include "schemas/stacks.h"
+
+namespace hangscope {
+namespace {
+
+constexpr size_t kMaxDepth = 16;
+
+struct StringStream {
+  std::string bytes;
+  // NOLINTNEXTLINE(readability-identifier-naming): msgpack's name
+  void write(const char* data, size_t size) { bytes.append(data, size); }
+};
+
+// Parses `bytes` and gives the result to `read`. Strings point into `bytes` until converted.
+template <typename Read>
+auto Unpack(std::string_view bytes, Read read) {
+  // Every item takes at least a byte, so a longer declared length is refused before allocating.
+  const size_t most = bytes.size();
+  const msgpack::unpack_limit limit(most, most / 2, most, most, most, kMaxDepth);
+  const auto by_reference = [](msgpack::type::object_type, size_t, void*) { return true; };
+  try {
+    size_t used = 0;
+    const auto handle = msgpack::unpack(bytes.data(), most, used, by_reference, nullptr, limit);
+    if (used != most) throw Error("malformed message: bytes follow its end");
+    return read(handle.get());
+  } catch (const msgpack::unpack_error& error) {
+    throw Error("malformed message: not msgpack ({})", error.what());
+  } catch (const msgpack::type_error&) {
+    throw Error("malformed message: a value has the wrong type");
+  }
+}
+
+const msgpack::object& Require(const msgpack::object& map, std::string_view key) {
+  const msgpack::object* value = wire::Find(map, key);
+  if (value == nullptr) throw Error("malformed message: it has no '{}'", key);
+  return *value;
+}
+
+template <size_t Index = 1>
+Message ConvertBody(std::string_view type, const msgpack::object& body) {
+  if constexpr (Index == std::variant_size_v<Message>) {
+    return {};
+  } else {
+    using Body = std::variant_alternative_t<Index, Message>;
+    return type == Body::kType ? Message(body.as<Body>()) : ConvertBody<Index + 1>(type, body);
+  }
+}
+
+void RequireIndex(int64_t index, int64_t lowest, size_t size) {
+  if (index < lowest || index >= static_cast<int64_t>(size)) {
+    throw Error("malformed message: an index lies outside its table");
+  }
+}
+
+void Validate(const auto&) {}
+
+void Validate(const RankCollectives& payload) {
+  RequireIndex(payload.rank, 0, kRankLimit);
+  for (const CollectiveRecord& record : payload.records) {
+    RequireIndex(record.group, 0, payload.groups.size());
+    RequireIndex(record.call, 0, payload.calls.size());
+    RequireIndex(record.site, kNoSite, payload.sites.size());
+  }
+}
+
+void Validate(const RankProfile& payload) {
+  RequireIndex(payload.rank, 0, kRankLimit);
+  for (size_t i = 0; i < payload.nodes.size(); ++i) {
+    RequireIndex(payload.nodes[i].parent, kNoNode, i);
+    RequireIndex(payload.nodes[i].frame, 0, payload.frames.size());
+  }
+  for (const ThreadProfile& thread : payload.threads) {
+    for (const StackChange& change : thread.changes) {
+      RequireIndex(change.node, kNoNode, payload.nodes.size());
+    }
+  }
+}
+
+}  // namespace
+
+std::string EncodeMessage(const Message& message) {
+  StringStream stream;
+  std::visit(
+      [&]<typename Body>(const Body& body) {
+        if constexpr (wire::Struct<Body>) {
+          msgpack::packer out(stream);
+          out.pack_map(3).pack("v").pack(kProtocolVersion);
+          out.pack("type").pack(Body::kType).pack("body").pack(body);
+        }
+      },
+      message);
+  return std::move(stream.bytes);
+}
+
+Message DecodeMessage(std::string_view bytes) {
+  return Unpack(bytes, [](const msgpack::object& map) {
+    const int version = Require(map, "v").as<int>();
+    if (version != kProtocolVersion) {
+      throw Error("message in protocol version {}, where this program speaks {}", version,
+                  kProtocolVersion);
+    }
+    return ConvertBody(Require(map, "type").as<std::string_view>(), Require(map, "body"));
+  });
+}
+
+template <typename Payload>
+std::string Encode(const Payload& payload) {
+  StringStream stream;
+  msgpack::pack(stream, payload);
+  return std::move(stream.bytes);
+}
+
+template <typename Payload>
+Payload Decode(std::string_view bytes) {
+  auto payload = Unpack(bytes, [](const msgpack::object& map) { return map.as<Payload>(); });
+  Validate(payload);
+  return payload;
+}
+
+#define HANGSCOPE_PAYLOAD(Payload)             \
+  template std::string Encode(const Payload&); \
+  template Payload Decode(std::string_view)
+
+HANGSCOPE_PAYLOAD(StacksAnswer);
+HANGSCOPE_PAYLOAD(CollectivesQuery);
+HANGSCOPE_PAYLOAD(RankCollectives);
+HANGSCOPE_PAYLOAD(ProfileQuery);
+HANGSCOPE_PAYLOAD(RankProfile);
+HANGSCOPE_PAYLOAD(PingAnswer);
+
+}  // namespace hangscope

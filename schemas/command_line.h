@@ -1,0 +1,36 @@
+// What the programs' command lines share: exit statuses, --version and one-line usage errors.
+// It takes CLI11's App as a template parameter, so that it does not include that heavy header.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "schemas/text.h"
+
+namespace CLI {
+class ParseError;
+}
+
+namespace hangscope {
+
+inline constexpr int kExitNothingWrong = 0;
+inline constexpr int kExitProblemFound = 1;
+inline constexpr int kExitCannotRun = 2;
+inline constexpr int kExitSomeUnanswered = 3;
+
+// Returns the exit status if the program should end here.
+template <typename App, typename ParseError = CLI::ParseError>
+std::optional<int> ParseCommandLine(App& app, int argc, char** argv) {
+  app.set_version_flag("--version", fmt::format("{} {}", app.get_name(), Version()));
+  try {
+    app.parse(argc, argv);
+  } catch (const ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    fmt::print(stderr, "{0}: {1}; see `{0} --help`\n", app.get_name(), Printable(error.what()));
+    return kExitCannotRun;
+  }
+  return std::nullopt;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,60 @@
+#include "schemas/dumps/plain_data.h"
+
+#include <algorithm>
+
+#include "schemas/error.h"
+
+namespace hangscope {
+namespace {
+
+void RequireRoom(size_t count) {
+  if (count > PlainData::kMaxValues) {
+    throw Error("it holds more than {} values", PlainData::kMaxValues);
+  }
+}
+
+}  // namespace
+
+void PlainData::Clear() {
+  extents_.clear();
+  values_.clear();
+}
+
+Value PlainData::NewContainer(Value::Kind kind) {
+  RequireRoom(extents_.size() + 1);
+  extents_.emplace_back();
+  return {kind, 0, {std::ssize(extents_) - 1}};
+}
+
+void PlainData::Append(Value container, std::span<const Value> values) {
+  Extent& extent = extents_[container.as.number];
+  const size_t size = extent.size + values.size();
+  if (extent.capacity == 0) {  // Nearly every container is filled in one go.
+    RequireRoom(values_.size() + size);
+    extent = {static_cast<uint32_t>(values_.size()), static_cast<uint32_t>(size),
+              static_cast<uint32_t>(size)};
+    values_.insert(values_.end(), values.begin(), values.end());
+    return;
+  }
+  if (size > extent.capacity) {
+    const size_t begin = values_.size();
+    RequireRoom(begin + 2 * size);
+    values_.resize(begin + 2 * size);
+    std::copy_n(values_.data() + extent.begin, extent.size, values_.data() + begin);
+    extent.begin = begin;
+    extent.capacity = 2 * size;
+  }
+  std::ranges::copy(values, values_.data() + extent.begin + extent.size);
+  extent.size = size;
+}
+
+Value PlainData::Find(Value dict, std::string_view key) const {
+  if (dict.kind != Value::Kind::kDict) return {};
+  const auto items = Items(dict);
+  for (size_t i = 0; i + 1 < items.size(); i += 2) {
+    if (items[i].AsText() == key) return items[i + 1];
+  }
+  return {};
+}
+
+}  // namespace hangscope

@@ -1,0 +1,68 @@
+// A tree of plain values, as read from a pickle. It lives in two flat arrays that are reused from
+// one document to the next, since a folder of dumps holds tens of millions of values.
+// Strings point into the bytes that were read.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace hangscope {
+
+struct Value {
+  enum class Kind : uint8_t { kNone, kInteger, kText, kList, kDict };
+
+  static Value Integer(int64_t number) { return {Kind::kInteger, 0, {number}}; }
+  static Value Text(std::string_view text) {
+    return {Kind::kText, static_cast<uint32_t>(text.size()), {.text = text.data()}};
+  }
+
+  bool IsContainer() const { return kind == Kind::kList || kind == Kind::kDict; }
+  // A value of another kind reads as the fallback, or as empty.
+  int64_t AsInteger(int64_t fallback = 0) const {
+    return kind == Kind::kInteger ? as.number : fallback;
+  }
+  std::string_view AsText() const {
+    return kind == Kind::kText ? std::string_view(as.text, size) : std::string_view();
+  }
+
+  Kind kind = Kind::kNone;
+  uint32_t size = 0;
+  union {
+    int64_t number;  // also a container's index
+    const char* text;
+  } as{};
+};
+
+class PlainData {
+ public:
+  // Over 100 times a full default recorder with call sites, and 512 MiB of memory.
+  static constexpr size_t kMaxValues = 32 << 20;
+
+  void Clear();
+  // Both throw Error past kMaxValues.
+  Value NewContainer(Value::Kind kind);
+  void Append(Value container, std::span<const Value> values);
+
+  // A dict's keys and values alternate. Empty for what is not a container.
+  std::span<const Value> Items(Value container) const {
+    if (!container.IsContainer()) return {};
+    const Extent& extent = extents_[container.as.number];
+    return {values_.data() + extent.begin, extent.size};
+  }
+  Value Find(Value dict, std::string_view key) const;
+  size_t ContainerCount() const { return extents_.size(); }
+
+ private:
+  struct Extent {
+    uint32_t begin = 0;
+    uint32_t size = 0;
+    uint32_t capacity = 0;
+  };
+
+  std::vector<Extent> extents_;
+  std::vector<Value> values_;
+};
+
+}  // namespace hangscope

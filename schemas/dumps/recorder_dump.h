@@ -1,0 +1,27 @@
+// Turns a dump of PyTorch's flight recorder into our records.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "schemas/collectives.h"
+#include "schemas/dumps/plain_data.h"
+
+namespace hangscope {
+
+// What is known of a group from outside the dump, whose own list is wrong for gloo up to
+// torch 2.14.
+struct KnownGroup {
+  std::vector<Rank> members;  // global ranks, in the group's order
+  // Set when an earlier group had the same name: records from before this time are that one's.
+  int64_t remade_ns = 0;
+};
+
+using KnownGroups = std::map<std::string, KnownGroup, std::less<>>;
+
+// Adds to `into`, which may hold another backend's records already. Throws Error.
+void AddRecorderDump(const PlainData& data, Value dump, const KnownGroups& known,
+                     RankCollectives& into);
+
+}  // namespace hangscope

@@ -1,0 +1,162 @@
+#include "schemas/rank_set.h"
+
+#include <algorithm>
+#include <span>
+
+#include "schemas/error.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+using Range = RankSet::Range;
+
+constexpr size_t kBriefRanges = 8;
+
+// The first range that ends at or after `rank`.
+template <typename Ranges>
+auto FirstReaching(Ranges& ranges, Rank rank) {
+  return std::ranges::lower_bound(ranges, rank, {}, &Range::last);
+}
+
+std::string Format(std::span<const Range> ranges) {
+  std::string text;
+  for (const auto& [first, last] : ranges) {
+    if (!text.empty()) text += ',';
+    text += first == last ? std::to_string(first) : fmt::format("{}-{}", first, last);
+  }
+  return text;
+}
+
+}  // namespace
+
+RankSet::RankSet(std::initializer_list<Rank> ranks) {
+  for (Rank rank : ranks) Add(rank);
+}
+
+RankSet RankSet::Of(std::vector<Rank> ranks) {
+  std::ranges::sort(ranks);
+  RankSet set;
+  for (Rank rank : ranks) set.Add(rank);
+  return set;
+}
+
+RankSet RankSet::FirstN(Rank count) {
+  RankSet set;
+  if (count > 0) set.AddRange(0, count - 1);
+  return set;
+}
+
+RankSet RankSet::Parse(std::string_view text) {
+  RankSet set;
+  for (std::string_view item : Split(text, ',')) {
+    const size_t dash = item.find('-');
+    const auto first = ParseInteger(Trim(item.substr(0, dash)));
+    const auto last = dash == item.npos ? first : ParseInteger(Trim(item.substr(dash + 1)));
+    if (!first || !last || *first > *last || *last >= kRankLimit) {
+      throw Error("'{}' is not a rank or an ascending range of ranks below {}: write it like 0-3,8",
+                  Printable(item), kRankLimit);
+    }
+    set.AddRange(static_cast<Rank>(*first), static_cast<Rank>(*last));
+  }
+  return set;
+}
+
+void RankSet::AddRange(Rank first, Rank last) {
+  if (first < 0 || first > last || last >= kRankLimit) {
+    throw Error("ranks {} to {} are not a range within 0 to {}", first, last, kRankLimit - 1);
+  }
+  if (ranges_.empty() || first > ranges_.back().last + 1) return ranges_.push_back({first, last});
+  if (first >= ranges_.back().first) {
+    ranges_.back().last = std::max(ranges_.back().last, last);
+    return;
+  }
+  const auto begin = FirstReaching(ranges_, first - 1);
+  auto end = begin;
+  for (; end != ranges_.end() && end->first <= last + 1; ++end) {
+    first = std::min(first, end->first);
+    last = std::max(last, end->last);
+  }
+  if (begin == end) {
+    ranges_.insert(begin, {first, last});
+  } else {
+    *begin = {first, last};
+    ranges_.erase(begin + 1, end);
+  }
+}
+
+RankSet& RankSet::operator|=(const RankSet& other) {
+  constexpr size_t kFewRanges = 8;
+  if (other.ranges_.size() <= kFewRanges && this != &other) {
+    for (const auto& [first, last] : other.ranges_) AddRange(first, last);
+    return *this;
+  }
+  std::vector<Range> all(ranges_.size() + other.ranges_.size());
+  std::merge(ranges_.begin(), ranges_.end(), other.ranges_.begin(), other.ranges_.end(),
+             all.begin());
+  ranges_.clear();
+  for (const auto& [first, last] : all) AddRange(first, last);
+  return *this;
+}
+
+RankSet operator&(const RankSet& left, const RankSet& right) {
+  if (right.ranges_.size() < left.ranges_.size()) return right & left;
+  RankSet both;
+  for (const auto& [first, last] : left.ranges_) {
+    for (auto it = FirstReaching(right.ranges_, first);
+         it != right.ranges_.end() && it->first <= last; ++it) {
+      both.ranges_.push_back({std::max(first, it->first), std::min(last, it->last)});
+    }
+  }
+  return both;
+}
+
+RankSet operator-(const RankSet& left, const RankSet& right) {
+  RankSet rest;
+  for (auto [first, last] : left.ranges_) {
+    for (auto it = FirstReaching(right.ranges_, first);
+         it != right.ranges_.end() && it->first <= last; ++it) {
+      if (it->first > first) rest.ranges_.push_back({first, it->first - 1});
+      first = it->last + 1;
+    }
+    if (first <= last) rest.ranges_.push_back({first, last});
+  }
+  return rest;
+}
+
+bool RankSet::Contains(Rank rank) const {
+  const auto it = FirstReaching(ranges_, rank);
+  return it != ranges_.end() && it->first <= rank;
+}
+
+size_t RankSet::size() const {
+  size_t count = 0;
+  for (const auto& [first, last] : ranges_) count += last - first + 1;
+  return count;
+}
+
+std::vector<Rank> RankSet::ToVector() const {
+  std::vector<Rank> ranks;
+  ranks.reserve(size());
+  for (const auto& [first, last] : ranges_) {
+    for (Rank rank = first; rank <= last; ++rank) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::string RankSet::ToString() const {
+  return Format(ranges_);
+}
+
+std::string RankSet::Brief() const {
+  if (ranges_.size() <= kBriefRanges) return ToString();
+  return fmt::format("{},... ({} in all)", Format(std::span(ranges_).first(kBriefRanges / 2)),
+                     size());
+}
+
+std::string RankSet::Label() const {
+  if (empty()) return "no rank";
+  return (size() == 1 ? "rank " : "ranks ") + Brief();
+}
+
+}  // namespace hangscope

@@ -1,0 +1,64 @@
+// A set of global ranks, held as sorted ranges so that its size follows the job's shape.
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hangscope {
+
+using Rank = int32_t;
+
+// Ranks lie in [0, kRankLimit), which bounds what expanding any set can cost.
+inline constexpr Rank kRankLimit = 1 << 24;
+
+class RankSet {
+ public:
+  struct Range {
+    Rank first;
+    Rank last;  // inclusive
+    auto operator<=>(const Range&) const = default;
+  };
+
+  RankSet() = default;
+  RankSet(std::initializer_list<Rank> ranks);
+  static RankSet Of(std::vector<Rank> ranks);
+  // Ranks 0 to count - 1.
+  static RankSet FirstN(Rank count);
+  // Reads "0-3,8". Throws Error.
+  static RankSet Parse(std::string_view text);
+
+  // Both throw Error for a rank out of bounds. Adding in ascending order is constant time.
+  void Add(Rank rank) { AddRange(rank, rank); }
+  void AddRange(Rank first, Rank last);
+
+  RankSet& operator|=(const RankSet& other);
+  friend RankSet operator|(RankSet left, const RankSet& right) { return left |= right; }
+  friend RankSet operator&(const RankSet& left, const RankSet& right);
+  friend RankSet operator-(const RankSet& left, const RankSet& right);
+  auto operator<=>(const RankSet&) const = default;
+
+  bool Contains(Rank rank) const;
+  bool empty() const { return ranges_.empty(); }
+  size_t size() const;
+  // The set must not be empty.
+  Rank First() const { return ranges_.front().first; }
+  const std::vector<Range>& Ranges() const { return ranges_; }
+  std::vector<Rank> ToVector() const;
+
+  // "0-3,8", which Parse reads back.
+  std::string ToString() const;
+  // For people: ToString, cut short with a count when it would not fit a line.
+  std::string Brief() const;
+  // "rank 2" or "ranks 0,3".
+  std::string Label() const;
+
+ private:
+  std::vector<Range> ranges_;
+};
+
+}  // namespace hangscope

@@ -23,6 +23,8 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${HANGSCOPE_WERROR}>:-Werror>)
 # The launcher shares static libraries with the agent, and must not inherit their libzmq.
 add_link_options(LINKER:--as-needed)
+# `tools/gpu-check --pack` puts our libraries here. The old tag also covers what those need in turn.
+set(CMAKE_EXE_LINKER_FLAGS "${CMAKE_EXE_LINKER_FLAGS} -Wl,--disable-new-dtags,-rpath,'$ORIGIN/../lib/carried'")
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(Threads REQUIRED)

@@ -15,6 +15,20 @@ using Event = Connection::Event;
 constexpr auto kTick = 100ms;
 constexpr int64_t kCreditStep = 1 << 20;
 
+[[noreturn]] void NoBroker(const Address& broker) {
+  throw Error("no broker answers at {}: check the address, and that the job runs under `hangscope -- COMMAND`", broker.ToString());
+}
+
+Connection Open(const Address& broker) {
+  try {
+    return Connection(broker);
+  } catch (const Error&) {
+    // A broker makes the key, so its absence may well be why there is none.
+    if (Knock(broker) == Listener::kNone) NoBroker(broker);
+    throw;
+  }
+}
+
 // Puts each agent's chunks together and hands on the whole parts.
 class PartAssembler {
  public:
@@ -46,7 +60,7 @@ class PartAssembler {
 }  // namespace
 
 CollectorSession::CollectorSession(const Address& broker, Duration patience)
-    : broker_(broker), patience_(patience), connection_(broker) {
+    : broker_(broker), patience_(patience), connection_(Open(broker)) {
   Connect();
   Send(Hello{std::string(kCollectorRole), BrokerClock::Stamp()});
   const Instant deadline = Clock::now() + patience_;
@@ -71,11 +85,8 @@ void CollectorSession::Connect() {
     if (event == Event::kNobody && Clock::now() > start + kWaitForListener) break;
   }
   const Listener listener = Knock(broker_);
-  if (listener != Listener::kNone) throw Error("{}", ExplainRejection(broker_, listener));
-  throw Error(
-      "no broker answers at {}: check the address, and that the job runs under "
-      "`hangscope -- COMMAND`",
-      broker_.ToString());
+  if (listener == Listener::kNone) NoBroker(broker_);
+  throw Error("{}", ExplainRejection(broker_, listener));
 }
 
 void CollectorSession::Send(const Message& message) {

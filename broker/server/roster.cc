@@ -44,8 +44,14 @@ void Roster::OnHeartbeat(PeerId peer, const Heartbeat& heartbeat, Instant now) {
 void Roster::OnDisconnect(PeerId peer) {
   const auto entry = connected_.extract(peer);
   if (!entry) return;
-  entry.mapped()->peer = kNoConnection;
-  ForgetIfIdle(*entry.mapped());
+  Agent& agent = *entry.mapped();
+  RankSet contested;
+  for (const Rank rank : agent.ranks.ToVector()) {
+    if (claims_.at(rank).size() > 1) contested.Add(rank);
+  }
+  Withdraw(agent, contested);
+  agent.peer = kNoConnection;
+  ForgetIfIdle(agent);
 }
 
 void Roster::Update(Agent& agent, RankInfo info) {

@@ -17,8 +17,8 @@ struct Descendant {
   bool python = false;
   std::optional<RankClaim> inherited;  // from its environment
   std::optional<RankClaim> stated;     // by its probe, once it has joined a process group
-  // Set for good once it was seen under a rank, so that it cannot pass for one when orphaned.
-  bool helper = false;
+  // The rank that it was seen under. Remembered, so that it cannot pass for one when orphaned.
+  pid_t helper_of = 0;
 };
 
 using Descendants = std::map<pid_t, Descendant>;

@@ -36,10 +36,13 @@ std::set<pid_t> FindLaunchers(const Descendants& processes) {
 
 std::map<Rank, pid_t> FindRanks(Descendants& processes) {
   const std::set<pid_t> launchers = FindLaunchers(processes);
+  for (auto& [pid, process] : processes) {
+    if (launchers.contains(process.helper_of)) process.helper_of = 0;
+  }
   const auto could_be_rank = [&](pid_t pid) {
     const Descendant& process = processes.at(pid);
-    return process.stated ||
-           (process.inherited && !process.wrapper && !process.helper && !launchers.contains(pid));
+    return process.stated || (process.inherited && !process.wrapper && process.helper_of == 0 &&
+                              !launchers.contains(pid));
   };
   // Of the programs that one wrapper script starts, the trainer is the likeliest to be Python.
   const auto precedence = [&](pid_t pid) {
@@ -48,17 +51,17 @@ std::map<Rank, pid_t> FindRanks(Descendants& processes) {
   };
 
   std::map<Rank, pid_t> ranks;
-  std::vector<pid_t> helpers;
-  for (const auto& [pid, process] : processes) {
-    if (!process.stated && std::ranges::any_of(AncestorsOf(pid, processes), could_be_rank)) {
-      helpers.push_back(pid);
+  for (auto& [pid, process] : processes) {
+    const std::vector<pid_t> ancestors = AncestorsOf(pid, processes);
+    const auto owner = std::find_if(ancestors.rbegin(), ancestors.rend(), could_be_rank);
+    if (!process.stated && owner != ancestors.rend()) {
+      process.helper_of = *owner;
     } else if (could_be_rank(pid)) {
       const Rank rank = process.stated ? process.stated->rank : process.inherited->rank;
       const auto [holder, added] = ranks.emplace(rank, pid);
       if (precedence(pid) < precedence(holder->second)) holder->second = pid;
     }
   }
-  for (const pid_t pid : helpers) processes.at(pid).helper = true;
   return ranks;
 }
 

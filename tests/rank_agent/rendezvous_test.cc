@@ -1,0 +1,78 @@
+#include "rank_agent/launcher/rendezvous.h"
+
+#include "schemas/text.h"
+#include "tests/matchers.h"
+
+namespace hangscope {
+namespace {
+
+Rendezvous Find(std::string_view command, const Environment& environment = {},
+                const std::string& broker = "") {
+  const auto words = Split(command, ' ');
+  return FindRendezvous(broker, {words.begin(), words.end()}, environment, 77);
+}
+
+std::string BrokerOf(std::string_view command, const Environment& environment = {}) {
+  const auto broker = Find(command, environment).broker;
+  return broker ? broker->ToString() : "its own";
+}
+
+TEST(Rendezvous, FollowsTorchrunsFlagsInEverySpelling) {
+  EXPECT_EQ(BrokerOf("torchrun --nnodes 2 --master-addr n1 t.py"), "n1:26500");
+  EXPECT_EQ(BrokerOf("/v/bin/torchrun --master_addr=n1 --master_port=29501 t.py"), "n1:26501");
+  EXPECT_EQ(BrokerOf("python -m torch.distributed.run --rdzv-endpoint n2 t.py"), "n2:26400");
+  EXPECT_EQ(BrokerOf("torchrun --rdzv_endpoint [fd00::1]:1234 t.py"), "[fd00::1]:26234");
+  EXPECT_EQ(BrokerOf("torchrun t.py", {{"PET_RDZV_ENDPOINT", "n3:5"}}), "n3:27005");
+}
+
+TEST(Rendezvous, LeavesTheScriptsOwnFlagsAlone) {
+  EXPECT_EQ(BrokerOf("torchrun --no-python ./app --master-addr elsewhere"), "its own");
+  EXPECT_EQ(BrokerOf("torchrun -m train --master-addr elsewhere"), "its own");
+}
+
+TEST(Rendezvous, KeepsAOneNodeJobToItself) {
+  const Environment stale = {{"MASTER_ADDR", "n1"}, {"SLURM_JOB_ID", "4"}};
+  EXPECT_EQ(BrokerOf("torchrun --standalone --nproc-per-node 4 t.py", stale), "its own");
+  EXPECT_EQ(BrokerOf("torchrun --rdzv-endpoint localhost:0 t.py"), "its own");
+  EXPECT_EQ(BrokerOf("python t.py"), "its own");
+}
+
+TEST(Rendezvous, NeverTakesTheJobsOwnPort) {
+  for (int port = 25990; port < 28010; ++port) {
+    const Environment environment = {{"MASTER_ADDR", "n1"}, {"MASTER_PORT", std::to_string(port)}};
+    ASSERT_NE(Find("app", environment).broker.value().port, port);
+  }
+}
+
+TEST(Rendezvous, GivesAllLaunchersOfAJobOneAnswer) {
+  for (Environment environment :
+       {Environment{{"SLURM_JOB_ID", "9"}, {"SLURM_JOB_NODELIST", "n[3-4]"}},
+        Environment{{"PMIX_NAMESPACE", "abc"}}, Environment{}}) {
+    environment["PMI_RANK"] = "0";
+    const Rendezvous first = Find("./app", environment);
+    environment["PMI_RANK"] = "1";
+    const Rendezvous second = Find("./app", environment);
+    EXPECT_EQ(first.broker.value(), second.broker.value());
+    EXPECT_EQ(first.job, second.job);
+  }
+}
+
+TEST(Rendezvous, TellsJobsApartAtOneChosenBroker) {
+  const Rendezvous first =
+      Find("torchrun --master-addr n1 t.py", {{"HANGSCOPE_BROKER", "a:1"}}, "b:2");
+  EXPECT_EQ(first.broker.value().ToString(), "b:2");
+  EXPECT_NE(first.job, Find("torchrun --master-addr n2 t.py", {}, "b:2").job);
+  EXPECT_EQ(Find("app", {{"HANGSCOPE_JOB", "mine"}}).job, "mine");
+}
+
+TEST(Rendezvous, FindsSlurmsFirstNode) {
+  EXPECT_EQ(FirstSlurmNode("node[07-09,12],gpu1"), "node07");
+  EXPECT_EQ(FirstSlurmNode("a,b[1-2]"), "a");
+  EXPECT_EQ(FirstSlurmNode("r[2,5]n[03-04]-ib"), "r2n03-ib");
+  EXPECT_EQ(
+      BrokerOf("./app", {{"SLURM_JOB_ID", "9"}, {"SLURM_STEP_NODELIST", "n[3-4]"}}).substr(0, 3),
+      "n3:");
+}
+
+}  // namespace
+}  // namespace hangscope

@@ -1,0 +1,33 @@
+import os
+import subprocess
+
+from harness import ROOT, torch_python
+
+
+def run(*command, **env):
+    return subprocess.run(command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True)
+
+
+def test_the_demo_finds_its_hang():
+    result = run("tools/demo", TORCH_PYTHON=torch_python())
+    assert result.returncode == 0, result.stderr
+    assert "next_batch (examples/hung_job.py" in result.stdout.replace(f"{ROOT}/", "")
+    assert "group 2 (tp, gloo), members 2-3" in result.stdout
+    assert (ROOT / "hangscope-out/demo-trace.json.gz").exists()
+
+
+def test_gpu_check_fails_without_a_gpu():
+    result = run("tools/gpu-check", CUDA_VISIBLE_DEVICES="")
+    assert result.returncode != 0
+    assert "no GPU here" in result.stderr
+
+
+def test_gpu_checks_pass_on_the_cpu_from_carried_programs():
+    assert run("tools/gpu-check", "--pack").returncode == 0
+    libraries = run("ldd", "build/carry/bin/broker").stdout.splitlines()
+    wanted = [line for line in libraries if "libzmq" in line or "libsodium" in line]
+    assert wanted
+    assert all("/lib/carried/" in line for line in wanted)
+    result = run(torch_python(), "tools/gpu/check.py", "build/carry/bin", "gloo")
+    assert result.returncode == 0, result.stdout
+    assert "5 of 5 checks passed in a rehearsal" in result.stdout

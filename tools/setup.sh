@@ -1,0 +1,134 @@
+# shellcheck shell=bash
+# Set-up that the scripts in tools/ share. Each function does nothing if its work is already done.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# Not under the home folder, which on a cluster is often small and slow.
+CACHE=${HANGSCOPE_CACHE:-/var/tmp/hangscope-cache-$(id -u)}
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 2
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || {
+    printf '%s\n' "$output" >&2
+    return 1
+  }
+}
+
+prepare_cache() {
+  mkdir -p "$CACHE"
+  [[ -O $CACHE && ! -L $CACHE ]] || die "$CACHE is not yours: set HANGSCOPE_CACHE to another folder"
+}
+
+# An argument such as "a|b" is a package that distributions name differently.
+first_installed() {
+  local name
+  for name in ${1//|/ }; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] && return 0
+  done
+  return 1
+}
+
+first_available() {
+  local name
+  for name in ${1//|/ }; do
+    if [[ $(apt-cache show --no-all-versions "$name" 2>/dev/null) == *Filename:* ]]; then
+      echo "$name"
+      return
+    fi
+  done
+  echo "${1%%|*}"
+}
+
+install_packages() {
+  local package missing=() names=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    say "This is not Debian or Ubuntu. If a step fails, install your equivalents of: ${*%%|*}"
+    return
+  fi
+  for package in "$@"; do first_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "ask an administrator to install: ${missing[*]%%|*}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]%%|*}"
+  quietly "${as_root[@]}" apt-get update || say "Going on with the package lists as they are"
+  for package in "${missing[@]}"; do names+=("$(first_available "$package")"); done
+  quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends "${names[@]}"
+}
+
+install_build_packages() {
+  # Ubuntu 22.04 has cppzmq inside libzmq3-dev, and msgpack's C++ headers in libmsgpack-dev.
+  local cppzmq=cppzmq-dev
+  grep -qs 'VERSION_CODENAME=jammy' /etc/os-release && cppzmq=libzmq3-dev
+  install_packages g++ cmake ninja-build ccache pkg-config python3 \
+    libzmq3-dev "$cppzmq" 'libmsgpack-cxx-dev|libmsgpack-dev' libspdlog-dev libfmt-dev \
+    libcli11-dev nlohmann-json3-dev libzstd-dev zlib1g-dev libelf-dev "$@"
+}
+
+# build PRESET [TARGET...]
+build() {
+  say "Building"
+  (cd "$ROOT" && quietly cmake --preset "$1" && cmake --build --preset "$1" ${2:+--target "${@:2}"} >&2)
+}
+
+conda_tool() {
+  command -v micromamba || command -v mamba || command -v conda
+}
+
+# cached NAME COMMAND...: runs the command to fill $CACHE/NAME, unless it has finished before.
+cached() {
+  local folder=$CACHE/$1
+  shift
+  prepare_cache
+  [[ -f $folder/.made-by && $(<"$folder/.made-by") == "$*" ]] && return
+  say "Preparing $folder"
+  rm -rf "$folder"
+  quietly "$@" || return
+  echo "$*" >"$folder/.made-by"
+}
+
+# make_conda FOLDER PACKAGE...
+make_conda() {
+  "$(conda_tool)" create -y -q -p "$1" --override-channels -c conda-forge "${@:2}"
+}
+
+# make_venv FOLDER PACKAGE...
+make_venv() {
+  python3 -m venv "$1" && "$1/bin/pip" install -q "${@:2}"
+}
+
+cached_venv() {
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
+  cached "$1" make_venv "$CACHE/$1" "${@:2}"
+}
+
+# Sets TORCH_PYTHON to an interpreter that has PyTorch, unless it is set already.
+find_torch() {
+  if [[ -n ${TORCH_PYTHON:-} ]]; then
+    :
+  elif python3 -c 'import torch.distributed' 2>/dev/null; then
+    TORCH_PYTHON=$(python3 -c 'import sys; print(sys.executable)')
+  elif conda_tool >/dev/null &&
+    cached torch-conda make_conda "$CACHE/torch-conda" python=3.13 pytorch-cpu; then
+    TORCH_PYTHON=$CACHE/torch-conda/bin/python
+  else
+    cached_venv torch-venv torch numpy
+    TORCH_PYTHON=$CACHE/torch-venv/bin/python
+  fi
+  export TORCH_PYTHON
+}
+
+# Sets PYTHON_TOOLS to a folder with pytest and the Python linters.
+find_python_tools() {
+  cached_venv python-tools pytest pyzmq msgpack ruff==0.17.8 mypy==2.5.0
+  export PYTHON_TOOLS=$CACHE/python-tools/bin
+}

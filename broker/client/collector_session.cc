@@ -16,7 +16,10 @@ constexpr auto kTick = 100ms;
 constexpr int64_t kCreditStep = 1 << 20;
 
 [[noreturn]] void NoBroker(const Address& broker) {
-  throw Error("no broker answers at {}: check the address, and that the job runs under `hangscope -- COMMAND`", broker.ToString());
+  throw Error(
+      "no broker answers at {}: check the address, and that the job runs under `hangscope -- "
+      "COMMAND`",
+      broker.ToString());
 }
 
 Connection Open(const Address& broker) {

@@ -67,6 +67,8 @@ void Validate(const RankCollectives& payload) {
     RequireIndex(record.call, 0, payload.calls.size());
     RequireIndex(record.site, kNoSite, payload.sites.size());
   }
+  for (const Channel& channel : payload.channels)
+    RequireIndex(channel.group, 0, payload.groups.size());
 }
 
 void Validate(const RankProfile& payload) {
@@ -127,6 +129,7 @@ Payload Decode(std::string_view bytes) {
   template std::string Encode(const Payload&); \
   template Payload Decode(std::string_view)
 
+HANGSCOPE_PAYLOAD(StacksQuery);
 HANGSCOPE_PAYLOAD(StacksAnswer);
 HANGSCOPE_PAYLOAD(CollectivesQuery);
 HANGSCOPE_PAYLOAD(RankCollectives);

@@ -4,17 +4,27 @@
 
 namespace hangscope {
 
-void DropFinishedRecords(RankCollectives& collectives) {
+int64_t UsualPause(const RankCollectives& collectives) {
+  int64_t longest = 0;
+  int64_t second = 0;
+  for (size_t i = 1; i < collectives.records.size(); ++i) {
+    const int64_t gap = collectives.records[i].entered_ns - collectives.records[i - 1].entered_ns;
+    second = std::max(second, std::min(gap, longest));
+    longest = std::max(longest, gap);
+  }
+  return second;
+}
+
+void KeepRecentRecords(RankCollectives& collectives, size_t count) {
   std::vector<CollectiveRecord> kept;
   std::vector<bool> has_last_finished(collectives.groups.size());
   for (auto record = collectives.records.rbegin(); record != collectives.records.rend(); ++record) {
-    if (record->progress == Progress::kFinished) {
-      if (collectives.calls[record->call].p2p || has_last_finished[record->group]) continue;
-      has_last_finished[record->group] = true;
-    }
-    kept.push_back(*record);
+    const bool last_finished = record->Finished() && !collectives.calls[record->call].p2p &&
+                               !has_last_finished[record->group];
+    if (last_finished) has_last_finished[record->group] = true;
+    if (kept.size() < count || last_finished || !record->Finished()) kept.push_back(*record);
   }
-  collectives.records.assign(kept.rbegin(), kept.rend());
+  collectives.records = {kept.rbegin(), kept.rend()};
 }
 
 }  // namespace hangscope

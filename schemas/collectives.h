@@ -13,13 +13,19 @@
 
 namespace hangscope {
 
+inline constexpr std::string_view kDefaultGroup = "0";
+
+// An empty name means that the group cannot be told from others on other ranks.
 // Ranks agree on (name, backend). A group with two backends counts each one's calls apart.
 struct ProcessGroup {
   std::string name;
   std::string backend;      // "nccl", "gloo", ...
   std::string description;  // PyTorch's group_desc; empty where it says "undefined"
   RankSet members;          // global ranks; empty if this rank does not know them
-  HANGSCOPE_MAP(name, backend, description, members)
+  int32_t local_id = -1;    // this rank's own number for it, which its counters go by
+  // Sends and recvs advanced its collectives' numbers, as in torch before 2.6, so members differ.
+  bool misnumbered = false;
+  HANGSCOPE_MAP(name, backend, description, members, local_id, misnumbered)
 };
 
 struct TensorShape {
@@ -53,8 +59,28 @@ struct CollectiveRecord {
   int64_t sequence = 0;
   int64_t entered_ns = 0;  // on the rank's wall clock
   Progress progress = Progress::kEntered;
-  int32_t site = kNoSite;  // index into RankCollectives::sites
-  HANGSCOPE_ROW(group, call, sequence, entered_ns, progress, site)
+  int32_t site = kNoSite;   // index into RankCollectives::sites
+  int64_t finished_ns = 0;  // 0 if unknown
+  HANGSCOPE_ROW(group, call, sequence, entered_ns, progress, site, finished_ns)
+
+  bool Finished() const { return progress == Progress::kFinished; }
+};
+
+// PyTorch's pg_status. It outlasts the records, but counts sends and recvs too.
+struct GroupCounter {
+  int32_t local_id = 0;
+  int64_t enqueued = 0;
+  int64_t completed = 0;
+  HANGSCOPE_ROW(local_id, enqueued, completed)
+};
+
+// All transfers with one peer since the job began. A recv from any source has kNoPeer.
+struct Channel {
+  uint32_t group = 0;
+  int32_t peer = kNoPeer;
+  int64_t sent = 0;
+  int64_t received = 0;
+  HANGSCOPE_ROW(group, peer, sent, received)
 };
 
 // One part of the answer to `nccl-trace`.
@@ -66,15 +92,27 @@ struct RankCollectives {
   std::vector<CollectiveRecord> records;  // oldest first
   // Older records were overwritten, so a group without records may still have been used.
   bool wrapped = false;
-  HANGSCOPE_MAP(rank, groups, calls, sites, records, wrapped)
+  std::vector<GroupCounter> counters;
+  std::vector<Channel> channels;      // empty if unknown
+  bool unrecorded_transfers = false;  // it sends or receives, and `records` leave that out
+  RankSet making;                     // the members of a group that it is making now
+  int64_t taken_ns = 0;               // on the rank's wall clock; 0 for a saved dump
+  int64_t usual_pause_ns = 0;         // see UsualPause
+  HANGSCOPE_MAP(rank, groups, calls, sites, records, wrapped, counters, channels,
+                unrecorded_transfers, making, taken_ns, usual_pause_ns)
 };
 
-// Keeps each group's last finished collective, which shows how far the rank has come.
-void DropFinishedRecords(RankCollectives& collectives);
+// The second-longest gap between records: a pause that recurs, unlike that of start-up.
+int64_t UsualPause(const RankCollectives& collectives);
+
+// Keeps the last `count` records, the unfinished ones, and each group's last finished collective,
+// which shows how far the rank has come.
+void KeepRecentRecords(RankCollectives& collectives, size_t count);
 
 struct CollectivesQuery {
-  bool only_active = false;  // apply DropFinishedRecords
-  HANGSCOPE_MAP(only_active)
+  uint32_t recent = 0;      // for KeepRecentRecords; 0 keeps all
+  bool call_sites = false;  // needs the rank's GIL, and can take it seconds
+  HANGSCOPE_MAP(recent, call_sites)
 };
 
 }  // namespace hangscope

@@ -59,4 +59,11 @@ struct RankProfile {
   HANGSCOPE_MAP(rank, host, pid, frames, nodes, threads, samples, missed_samples, cut_short)
 };
 
+inline Stack StackOf(const RankProfile& profile, int32_t node) {
+  Stack stack;
+  for (; node != kNoNode; node = profile.nodes[node].parent)
+    stack.push_back(profile.frames[profile.nodes[node].frame]);
+  return stack;
+}
+
 }  // namespace hangscope

@@ -29,10 +29,28 @@ struct StackGroup {
   HANGSCOPE_MAP(ranks, frames)
 };
 
+// Running totals of a rank's work, for comparing between two looks. They cover its Python threads
+// and child processes, and leave out native threads, since those of NCCL and MPI spin as they wait.
+struct Activity {
+  Rank rank = 0;
+  int64_t taken_ns = 0;  // on a steady clock of its host
+  int64_t cpu_ns = 0;
+  int64_t page_faults = 0;
+  int64_t children_cpu_ns = 0;
+  int64_t io_bytes = 0;
+  HANGSCOPE_ROW(rank, taken_ns, cpu_ns, page_faults, children_cpu_ns, io_bytes)
+};
+
+struct StacksQuery {
+  bool activity = false;
+  HANGSCOPE_MAP(activity)
+};
+
 // One part of the answer to `stacks`: the main threads of some ranks.
 struct StacksAnswer {
   std::vector<StackGroup> groups;
-  HANGSCOPE_MAP(groups)
+  std::vector<Activity> activity;
+  HANGSCOPE_MAP(groups, activity)
 };
 
 class StackMerger {

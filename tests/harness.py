@@ -17,6 +17,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / "build/bin"
 JOBS = ROOT / "tests/jobs"
 INHERITED = ("PATH", "LD_LIBRARY_PATH", "TORCH_PYTHON")
+FULL = os.environ.get("HANGSCOPE_TEST_FULL") == "1"
+full_only = pytest.mark.skipif(not FULL, reason="slow: tools/test --full runs it")
 
 # A rank with no torch, for tests that are not about it.
 PARKED = """

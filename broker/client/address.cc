@@ -133,8 +133,8 @@ std::string ExplainRejection(const Address& broker, Listener listener) {
         broker.ToString(), KeyPath().string());
   }
   return fmt::format(
-      "{} is in use by a program that does not answer as a broker: choose another port with "
-      "--broker HOST:PORT",
+      "{} is in use by a program that does not answer as a broker: unless that is a stopped or "
+      "overloaded broker, choose another port with --broker HOST:PORT",
       broker.ToString());
 }
 

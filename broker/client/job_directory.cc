@@ -52,7 +52,8 @@ JobListing::JobListing(const ListedJob& job) {
   path_ = draft + std::string(kSuffix);
   flock lock = WholeFileLock();
   if (!lock_ || fcntl(lock_.Get(), F_SETLK, &lock) != 0 ||
-      !WriteAll(lock_.Get(), job.broker.ToString() + "\n" + job.command) ||
+      !WriteAll(lock_.Get(), job.broker.ToString() + "\n" + Printable(job.job) + "\n" +
+                                 Printable(job.command)) ||
       rename(draft.c_str(), path_.c_str()) != 0) {
     const std::string cause = ErrnoText();
     unlink(draft.c_str());
@@ -75,10 +76,18 @@ std::vector<ListedJob> RunningJobs() {
       continue;
     }
     const std::string entry = ReadFile(path, kMaxEntryBytes).value_or("");
-    const size_t newline = entry.find('\n');
-    if (newline == std::string::npos) continue;
-    ListedJob job{Address::Parse(entry.substr(0, newline)), entry.substr(newline + 1)};
-    if (std::ranges::count(jobs, job.broker, &ListedJob::broker) == 0) jobs.push_back(job);
+    const auto lines = Split(entry, '\n');
+    if (lines.size() != 3) continue;
+    const ListedJob job{Address::Parse(lines[0]), std::string(lines[1]), std::string(lines[2])};
+    const auto same = std::ranges::find_if(jobs, [&](const ListedJob& other) {
+      return other.broker == job.broker &&
+             (other.job == job.job || other.job.empty() || job.job.empty());
+    });
+    if (same == jobs.end()) {
+      jobs.push_back(job);
+    } else if (same->job.empty()) {
+      *same = job;
+    }
   }
   std::ranges::sort(jobs, {}, [](const ListedJob& job) { return job.broker.port; });
   return jobs;

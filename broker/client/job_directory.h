@@ -13,6 +13,7 @@ namespace hangscope {
 
 struct ListedJob {
   Address broker;
+  std::string job;  // empty for a broker that takes any
   std::string command;
 };
 
@@ -28,7 +29,7 @@ class JobListing {
   UniqueFd lock_;
 };
 
-// One for each broker. Removes stale entries. Throws Error.
+// One for each job. Removes stale entries. Throws Error.
 std::vector<ListedJob> RunningJobs();
 
 }  // namespace hangscope

@@ -41,7 +41,7 @@ void RunAlone(Address address, const std::string& job) {
   Broker broker(router, job);
   std::optional<JobListing> listing;
   try {
-    listing.emplace(ListedJob{address, "broker --bind " + address.ToString()});
+    listing.emplace(ListedJob{address, job, "broker --bind " + address.ToString()});
   } catch (const Error& error) {
     spdlog::warn("{}", error.what());
   }

@@ -63,7 +63,9 @@ void Roster::Update(Agent& agent, RankInfo info) {
     const bool same = mine && old.info.pid == info.pid && old.info.start_ticks == info.start_ticks;
     const bool gone = Exited(old.info) || old.agent->peer == kNoConnection;
     if (!mine && !gone) return false;
-    info.incarnation = std::max(info.incarnation, old.info.incarnation + (gone && !same ? 1 : 0));
+    info.incarnation =
+        std::max(info.incarnation,
+                 old.info.incarnation + (gone && !same && (!mine || old.info.joined) ? 1 : 0));
     if (!mine) Release(*old.agent, info.rank);
     return true;
   });
@@ -75,6 +77,8 @@ void Roster::Update(Agent& agent, RankInfo info) {
     return Release(agent, info.rank);
   }
   claims.push_back({&agent, info});
+  // The last is the one in force: a process that has joined beats one that only has the variable.
+  std::ranges::stable_sort(claims, {}, [](const Claim& claim) { return claim.info.joined; });
 }
 
 void Roster::Withdraw(Agent& agent, const RankSet& ranks) {
@@ -126,7 +130,7 @@ Roster::Plan Roster::PlanFor(const std::optional<RankSet>& ranks, Instant now) c
     const auto& [agent, info] = claims.back();
     const auto quiet = std::chrono::floor<std::chrono::seconds>(now - agent->last_heard);
     std::string reason;
-    if (claims.size() > 1) {
+    if (claims.size() > 1 && claims.end()[-2].info.joined == info.joined) {
       reason = fmt::format("processes on {} and on {} both claim it", claims.front().agent->host,
                            agent->host);
     } else if (Exited(info)) {
@@ -142,7 +146,7 @@ Roster::Plan Roster::PlanFor(const std::optional<RankSet>& ranks, Instant now) c
     AddUnanswered(plan.unreachable, {rank}, reason);
   }
   AddUnanswered(plan.unreachable, wanted - claimed,
-                "no agent reports it: it has not started, or its node cannot reach this broker");
+                "no agent reports it: it has not started, has ended, or cannot reach this broker");
   return plan;
 }
 
@@ -159,7 +163,7 @@ RosterPage Roster::Describe(const std::optional<RankSet>& ranks, Instant now) co
   };
   for (const auto& [rank, claims] : claims_) {
     if (rank >= page.world_size || (ranks && !ranks->Contains(rank))) continue;
-    for (const auto& [agent, info] : claims) status_of(agent).ranks.push_back(info);
+    status_of(claims.back().agent).ranks.push_back(claims.back().info);
   }
   if (!ranks) {
     for (const auto& [peer, agent] : connected_) status_of(agent);

@@ -1,2 +1,18 @@
-add_library(analysis STATIC collective_table.cc source_files.cc)
+add_library(analysis STATIC
+  blockage.cc
+  collective_table.cc
+  diagnosis.cc
+  divergence.cc
+  evidence.cc
+  habit.cc
+  knots.cc
+  lost_time.cc
+  mismatch.cc
+  operations.cc
+  phrases.cc
+  roots.cc
+  source_files.cc
+  straggler.cc
+  wait_graph.cc
+  waits.cc)
 target_link_libraries(analysis PUBLIC schemas)

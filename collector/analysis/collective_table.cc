@@ -13,18 +13,28 @@ class GroupBuilder {
  public:
   explicit GroupBuilder(ProcessGroup group) { table_.group = std::move(group); }
 
-  void Add(Rank rank, const CollectiveRecord& record, const Call* call) {
+  void AddSource(Rank rank, uint32_t index, const ProcessGroup& group) {
+    table_.sources.emplace_back(rank, index);
+    table_.group.misnumbered |= group.misnumbered;
     seen_.Add(rank);
-    const bool finished = record.progress == Progress::kFinished;
+    next_ = positions_.begin();
+  }
+
+  void Add(Rank rank, const CollectiveRecord& record, const Call* call) {
+    const bool finished = record.Finished();
     if (call->p2p) {
       if (!finished) table_.unfinished_transfers.push_back({rank, record.sequence, *call});
       return;
     }
     if (reached_.empty() || reached_.back().first != rank) reached_.emplace_back(rank, 0);
     int64_t& reached = reached_.back().second;
-    Position& position = positions_[record.sequence];
+    // Members' records run through the same positions, so the next one rarely needs a search.
+    if (next_ == positions_.end() || next_->first != record.sequence) {
+      next_ = positions_.try_emplace(next_, record.sequence);
+    }
+    Position& position = (next_++)->second;
     // The first call of a coalesced batch stands for it.
-    if (record.sequence != reached) position.ranks_by_call[call].Add(rank);
+    if (record.sequence != reached) RanksCalling(call, position).Add(rank);
     if (!finished) position.unfinished.Add(rank);
     reached = std::max(reached, record.sequence);
   }
@@ -41,6 +51,7 @@ class GroupBuilder {
       entered.Add(rank);
     }
     const RankSet unknown = members - entered - complete;
+    table_.rows.reserve(positions_.size());
     for (auto& [sequence, position] : positions_) {
       table_.rows.push_back({sequence, Variants(position), entered, entered - position.unfinished,
                              members - entered - unknown, unknown});
@@ -51,14 +62,23 @@ class GroupBuilder {
 
  private:
   struct Position {
-    std::map<const Call*, RankSet> ranks_by_call;
+    std::vector<CallVariant> calls;
     RankSet unfinished;
   };
 
+  static RankSet& RanksCalling(const Call* call, Position& position) {
+    // Where every rank has sizes of its own, as in all_to_all, a longer search would be quadratic.
+    constexpr ptrdiff_t kSearched = 16;
+    auto& calls = position.calls;
+    const auto end = calls.begin() + std::min(std::ssize(calls), kSearched);
+    const auto found = std::ranges::find(calls.begin(), end, call, &CallVariant::call);
+    if (found != end) return found->ranks;
+    if (calls.empty() || calls.back().call != call) calls.push_back({call});
+    return calls.back().ranks;
+  }
+
   static std::vector<CallVariant> Variants(Position& position) {
-    std::vector<CallVariant> variants;
-    for (auto& [call, ranks] : position.ranks_by_call)
-      variants.push_back({*call, std::move(ranks)});
+    std::vector<CallVariant> variants = std::move(position.calls);
     std::ranges::sort(variants, {}, [](const CallVariant& variant) {
       return std::pair(-std::ssize(variant.ranks), variant.ranks.First());
     });
@@ -68,6 +88,7 @@ class GroupBuilder {
   GroupTable table_;
   std::map<int64_t, Position> positions_;
   std::vector<std::pair<Rank, int64_t>> reached_;
+  std::map<int64_t, Position>::iterator next_;
   RankSet seen_;
 };
 
@@ -77,6 +98,11 @@ bool GroupTable::Active() const {
   return !unfinished_transfers.empty() || std::ranges::any_of(rows, &CollectiveRow::Active);
 }
 
+const CollectiveRow* GroupTable::Row(int64_t sequence) const {
+  const auto row = std::ranges::lower_bound(rows, sequence, {}, &CollectiveRow::sequence);
+  return row != rows.end() && row->sequence == sequence ? &*row : nullptr;
+}
+
 std::vector<GroupTable> BuildCollectiveTable(std::span<const RankCollectives> ranks) {
   std::vector<const RankCollectives*> ascending;
   for (const RankCollectives& rank : ranks) ascending.push_back(&rank);
@@ -84,17 +110,21 @@ std::vector<GroupTable> BuildCollectiveTable(std::span<const RankCollectives> ra
 
   // Names are mostly numbers, so shorter ones go first. The parts of a split can share a name.
   std::map<std::tuple<size_t, std::string, std::string, RankSet>, GroupBuilder> builders;
-  std::set<Call> distinct_calls;
+  const auto by_value = [](const Call* left, const Call* right) { return *left < *right; };
+  std::set<const Call*, decltype(by_value)> distinct_calls;
   RankSet complete;
   for (const RankCollectives* rank : ascending) {
     if (!rank->wrapped) complete.Add(rank->rank);
     std::vector<GroupBuilder*> groups;
     for (const ProcessGroup& group : rank->groups) {
-      const auto key = std::tuple(group.name.size(), group.name, group.backend, group.members);
-      groups.push_back(&builders.try_emplace(key, group).first->second);
+      const RankSet members = group.name.empty() ? RankSet{rank->rank} : group.members;
+      const auto key = std::tuple(group.name.size(), group.name, group.backend, members);
+      GroupBuilder& builder = builders.try_emplace(key, group).first->second;
+      builder.AddSource(rank->rank, groups.size(), group);
+      groups.push_back(&builder);
     }
     std::vector<const Call*> calls;
-    for (const Call& call : rank->calls) calls.push_back(&*distinct_calls.insert(call).first);
+    for (const Call& call : rank->calls) calls.push_back(*distinct_calls.insert(&call).first);
     for (const CollectiveRecord& record : rank->records) {
       groups[record.group]->Add(rank->rank, record, calls[record.call]);
     }

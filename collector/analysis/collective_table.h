@@ -1,4 +1,4 @@
-// All ranks' records, joined by group and sequence number.
+// All ranks' records, joined by group and sequence number. A table points into those records.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 namespace hangscope {
 
 struct CallVariant {
-  Call call;
+  const Call* call;
   RankSet ranks;
 };
 
@@ -39,8 +39,11 @@ struct GroupTable {
   bool members_known = true;
   std::vector<CollectiveRow> rows;  // ascending
   std::vector<Transfer> unfinished_transfers;
+  // Each rank that has records of it, with the group's index in that rank's own list.
+  std::vector<std::pair<Rank, uint32_t>> sources;
 
   bool Active() const;
+  const CollectiveRow* Row(int64_t sequence) const;
 };
 
 // Groups with something unfinished come first.

@@ -1,12 +1,31 @@
-// What a Python file's path says about whose code it is.
+// What the files in a Python stack say about whose code it is, and what it is doing.
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
+
+#include "schemas/stacks.h"
 
 namespace hangscope {
 
 // An installed or standard file as it is imported, such as "torch/nn/modules/module.py" or
 // "queue.py". Any other path is left whole.
 std::string_view ShortPath(std::string_view path);
+
+// The frames of the user's own code, innermost first: those outside the standard library and
+// site-packages or, when the trainer itself is installed there, outside the former and torch.
+Stack UserFrames(const Stack& stack);
+std::optional<Frame> InnermostUserFrame(const Stack& stack);
+// The library function that the user's code has called, such as "queue.get". Empty if none.
+std::string LibraryCall(const Stack& stack);
+
+// It is inside a call of torch.distributed that waits for other ranks.
+bool InCommunication(const Stack& stack);
+bool InInitProcessGroup(const Stack& stack);
+bool InDeviceWait(const Stack& stack);
+// It is plainly in something else, such as a queue or a DataLoader. A frame of the user's own does
+// not count, since `work.wait()` and `loss.item()` show none of theirs.
+bool OutsideCommunication(const Stack& stack);
 
 }  // namespace hangscope

@@ -1,17 +1,22 @@
 #include "collector/cli/commands.h"
 
 #include <ctime>
+#include <filesystem>
 
 #include "collector/cli/find_broker.h"
 #include "collector/cli/output.h"
 #include "collector/cli/progress_bar.h"
+#include "collector/gather/observe.h"
+#include "collector/gather/saved_dumps.h"
 #include "collector/report/collectives_report.h"
+#include "collector/report/diagnosis_report.h"
 #include "collector/report/ping_report.h"
 #include "collector/report/profile_report.h"
 #include "collector/report/stacks_report.h"
 #include "collector/report/status_report.h"
 #include "collector/trace/chrome_trace.h"
 #include "schemas/command_line.h"
+#include "schemas/dumps/dump_writer.h"
 #include "schemas/error.h"
 
 namespace hangscope {
@@ -43,6 +48,32 @@ RankDirectory DirectoryOfSmallGroups(LiveJob& job, const std::vector<StackGroup>
   }
 }
 
+int Deliver(Output& output, const Diagnosis& diagnosis, bool json) {
+  const int status =
+      Deliver(output, (json ? DiagnosisJson : DiagnosisText)(diagnosis), diagnosis.unanswered);
+  return diagnosis.state > JobState::kUnknown ? kExitProblemFound : status;
+}
+
+// Dumps from two moments in one folder would be analysed as one.
+void PrepareDumpFolder(const std::string& folder) {
+  std::error_code problem;
+  std::filesystem::create_directories(folder, problem);
+  if (problem)
+    throw Error("cannot create {} ({}): choose another folder with --save", folder,
+                problem.message());
+  if (!std::filesystem::is_empty(folder))
+    throw Error("{} is not empty: choose a new folder with --save", folder);
+}
+
+void SaveDumps(const std::string& folder, const std::vector<RankCollectives>& ranks) {
+  for (const RankCollectives& rank : ranks) {
+    Output file(fmt::format("{}/nccl_trace_rank_{}", folder, rank.rank));
+    file.Write(WriteRecorderPickle(rank));
+    file.Commit();
+  }
+  fmt::print(stderr, "collector: saved {} in {}\n", Count(ranks.size(), "dump"), Printable(folder));
+}
+
 std::string TimestampedTraceName() {
   const time_t now = time(nullptr);
   char name[64];
@@ -59,10 +90,22 @@ int ShowStatus(const Options& options) {
   return Deliver(output, render(roster, job.Broker().ToString()), roster.unreachable);
 }
 
+int DiagnoseJob(const Options& options) {
+  Output output(options.output);
+  LiveJob job = Connect(options);
+  return Deliver(output, Observe(job, {options.hang_after_seconds}), options.json);
+}
+
+int AnalyzeDumps(const Options& options) {
+  Output output(options.output);
+  return Deliver(output, Diagnose(LoadDumps(options.paths)), options.json);
+}
+
 int RequestStacks(const Options& options) {
   Output output(options.output);
   LiveJob job = Connect(options);
-  const auto [groups, unanswered] = job.Stacks();
+  const auto [stacks, unanswered] = job.Stacks({});
+  const std::vector<StackGroup>& groups = stacks.groups;
   return Deliver(output,
                  options.json ? StacksJson(groups, unanswered)
                               : StacksText(groups, DirectoryOfSmallGroups(job, groups), unanswered),
@@ -72,7 +115,11 @@ int RequestStacks(const Options& options) {
 int RequestCollectives(const Options& options) {
   constexpr size_t kRecentRows = 3;
   Output output(options.output);
-  const auto [ranks, unanswered] = Connect(options).Collectives({options.only_active});
+  const bool saving = !options.save_folder.empty();
+  if (saving) PrepareDumpFolder(options.save_folder);
+  const auto [ranks, unanswered] =
+      Connect(options).Collectives({options.only_active && !saving ? 1U : 0U, options.call_sites});
+  if (saving) SaveDumps(options.save_folder, ranks);
   std::vector<GroupTable> tables = BuildCollectiveTable(ranks);
   if (options.only_active) {
     KeepRecentRows(tables, 0);

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace hangscope {
 
@@ -15,11 +16,17 @@ struct Options {
 
   bool only_active = false;
   bool all = false;
+  std::string save_folder;
+  bool call_sites = false;
   double duration_seconds = 5;
   int rate_hz = 100;
+  std::optional<double> hang_after_seconds;
+  std::vector<std::string> paths;
 };
 
 int ShowStatus(const Options& options);
+int DiagnoseJob(const Options& options);
+int AnalyzeDumps(const Options& options);
 int RequestStacks(const Options& options);
 int RequestCollectives(const Options& options);
 int RequestProfile(const Options& options);

@@ -20,12 +20,12 @@ Address FindBroker(const std::string& chosen) {
   }
   std::vector<std::string> choices;
   choices.reserve(jobs.size());
-  for (const auto& [broker, command] : jobs) {
+  for (const auto& [broker, job, command] : jobs) {
     // The end of a command, with the script and its arguments, tells jobs apart best.
     const std::string shown = command.size() <= kCommandShown
                                   ? command
                                   : "..." + command.substr(command.size() - kCommandShown);
-    choices.push_back(fmt::format("--broker {} ({})", broker.ToString(), shown));
+    choices.push_back(fmt::format("--broker {} (job {}: {})", broker.ToString(), job, shown));
   }
   throw Error("{} jobs of yours run on this host; choose {}", jobs.size(), Join(choices, " or "));
 }

@@ -28,6 +28,20 @@ class CommandLine {
     app_.footer(
         "Exit status: 0 nothing wrong, 1 a problem was found in the job, 2 the command could "
         "not be\ncarried out, 3 some ranks did not answer.");
+    CLI::App& diagnose =
+        AddLive(app_, "diagnose", "Name the rank that holds up the job, the cause and the line",
+                DiagnoseJob);
+    diagnose.remove_option(diagnose.get_option("--ranks"));  // Any rank could be the cause.
+    diagnose
+        .add_option(
+            "--hang-after", options_.hang_after_seconds,
+            "How long a wait must last to be a hang (default: 3, or twice the job's usual pause)")
+        ->type_name("SECONDS")
+        ->check(Between(0, kMaxTimeoutSeconds));
+    Add(app_, "analyze", "The same, from PyTorch's flight recorder dumps", AnalyzeDumps)
+        .add_option("PATH", options_.paths, "Dumps, or folders that hold them")
+        ->required()
+        ->type_name("");
     AddLive(app_, "status", "List the ranks, and when each was last heard", ShowStatus);
     CLI::App& request =
         *app_.add_subcommand("request", "Ask the ranks for stacks, nccl-trace, profile or ping");
@@ -42,6 +56,14 @@ class CommandLine {
                    "Only those that some member has not finished");
     trace.add_flag("--all", options_.all,
                    "Every recorded one, not just the latest (as --json does)");
+    CLI::Option* save = trace
+                            .add_option("--save", options_.save_folder,
+                                        "Also save each rank's dump, for analyze or torchfrtrace")
+                            ->type_name("DIR");
+    trace
+        .add_flag("--call-sites", options_.call_sites,
+                  "Save where each call was made; needs the ranks' GIL, for seconds")
+        ->needs(save);
 
     CLI::App& profile =
         AddLive(request, "profile", "Sample all ranks over one window, into a Chrome trace",
@@ -62,7 +84,9 @@ class CommandLine {
   int Run(int argc, char** argv) {
     if (const auto status = ParseCommandLine(app_, argc, argv)) return *status;
     if (command_ == nullptr)
-      return Fail("say what to do, such as `collector request stacks`; see `collector --help`");
+      return Fail(
+          "say what to do, such as `collector diagnose` or `collector request stacks`; see "
+          "`collector --help`");
     try {
       return command_(options_);
     } catch (const std::exception& error) {
@@ -76,10 +100,18 @@ class CommandLine {
     return kExitCannotRun;
   }
 
-  CLI::App& AddLive(CLI::App& parent, const std::string& name, const std::string& help,
-                    Command command) {
+  CLI::App& Add(CLI::App& parent, const std::string& name, const std::string& help,
+                Command command) {
     CLI::App& app = *parent.add_subcommand(name, help);
     app.callback([this, command] { command_ = command; });
+    app.add_flag("--json", options_.json, "Print JSON");
+    app.add_option("-o,--output", options_.output, "Write to this file")->type_name("FILE");
+    return app;
+  }
+
+  CLI::App& AddLive(CLI::App& parent, const std::string& name, const std::string& help,
+                    Command command) {
+    CLI::App& app = Add(parent, name, help, command);
     app.add_option("--broker", options_.broker,
                    "The job's broker (default: HANGSCOPE_BROKER, or your only job on this host)")
         ->type_name("HOST:PORT");
@@ -89,8 +121,6 @@ class CommandLine {
         ->type_name("SECONDS")
         ->check(Between(0.01, kMaxTimeoutSeconds))
         ->capture_default_str();
-    app.add_flag("--json", options_.json, "Print JSON");
-    app.add_option("-o,--output", options_.output, "Write to this file")->type_name("FILE");
     return app;
   }
 

@@ -11,23 +11,28 @@ LiveJob::LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration t
       ranks_(std::move(ranks)),
       timeout_(timeout) {}
 
-Gathered<std::vector<StackGroup>> LiveJob::Stacks() {
+Gathered<StacksAnswer> LiveJob::Stacks(const StacksQuery& query) {
+  std::vector<Activity> activity;
   StackMerger merger;
   const auto merge = [&](const RankSet& ranks, std::string_view payload) {
-    for (StackGroup& group : Decode<StacksAnswer>(payload).groups) {
+    auto answer = Decode<StacksAnswer>(payload);
+    activity.insert(activity.end(), answer.activity.begin(), answer.activity.end());
+    for (StackGroup& group : answer.groups) {
       merger.Add(group.ranks & ranks, std::move(group.frames));
     }
   };
-  auto unanswered = session_.Ask({kStacksCommand, "", ranks_, timeout_, merge});
-  return {merger.Groups(), std::move(unanswered)};
+  auto unanswered = session_.Ask({kStacksCommand, Encode(query), ranks_, timeout_, merge});
+  return {{merger.Groups(), std::move(activity)}, std::move(unanswered)};
 }
 
-Gathered<std::vector<RankCollectives>> LiveJob::Collectives(const CollectivesQuery& query) {
+Gathered<std::vector<RankCollectives>> LiveJob::Collectives(const CollectivesQuery& query,
+                                                            const std::optional<RankSet>& only) {
   Gathered<std::vector<RankCollectives>> gathered;
   const auto keep = [&](const RankSet&, std::string_view payload) {
     gathered.answers.push_back(Decode<RankCollectives>(payload));
   };
-  gathered.unanswered = session_.Ask({kCollectivesCommand, Encode(query), ranks_, timeout_, keep});
+  gathered.unanswered =
+      session_.Ask({kCollectivesCommand, Encode(query), only ? only : ranks_, timeout_, keep});
   return gathered;
 }
 
@@ -48,16 +53,18 @@ ProfileQuery LiveJob::PlanProfile(Duration duration, int rate_hz) const {
 
 std::vector<Unanswered> LiveJob::Profile(const ProfileQuery& query,
                                          const std::function<void(const RankProfile&)>& on_rank,
-                                         const std::function<void(double)>& on_progress) {
+                                         const std::function<void(double)>& on_progress,
+                                         const std::optional<RankSet>& only) {
   const Instant start = session_.Time().FromBrokerNs(query.start_ns);
   const std::chrono::nanoseconds duration(query.duration_ns);
   // The timeout counts from the window's end.
   const Duration timeout = start + duration + timeout_ - Clock::now();
   return session_.Ask(
-      {kProfileCommand, Encode(query), ranks_, timeout,
+      {kProfileCommand, Encode(query), only ? only : ranks_, timeout,
        [&](const RankSet&, std::string_view payload) { on_rank(Decode<RankProfile>(payload)); },
        [&] {
-         on_progress(std::clamp(Seconds(Clock::now() - start) / Seconds(duration), 0.0, 1.0));
+         if (on_progress)
+           on_progress(std::clamp(Seconds(Clock::now() - start) / Seconds(duration), 0.0, 1.0));
        }});
 }
 

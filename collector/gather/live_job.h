@@ -27,14 +27,15 @@ struct RoundTrip {
 
 class LiveJob {
  public:
-  // Every request goes to `ranks`, or to all, and waits for at most `timeout`.
+  // A request goes to `only`, else to `ranks`, else to all, and waits for at most `timeout`.
   LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration timeout);
 
   const Address& Broker() const { return session_.Broker(); }
   RosterPage Roster() { return session_.Roster(ranks_); }
   RosterPage RosterOf(const RankSet& ranks) { return session_.Roster(ranks); }
-  Gathered<std::vector<StackGroup>> Stacks();
-  Gathered<std::vector<RankCollectives>> Collectives(const CollectivesQuery& query);
+  Gathered<StacksAnswer> Stacks(const StacksQuery& query);
+  Gathered<std::vector<RankCollectives>> Collectives(const CollectivesQuery& query,
+                                                     const std::optional<RankSet>& only = {});
   Gathered<std::vector<RoundTrip>> Ping();
 
   // A window that starts as soon as every agent can have heard of it.
@@ -42,7 +43,8 @@ class LiveJob {
   // Hands each rank's profile on as it arrives. `on_progress` gets how much of the window is over.
   std::vector<Unanswered> Profile(const ProfileQuery& query,
                                   const std::function<void(const RankProfile&)>& on_rank,
-                                  const std::function<void(double)>& on_progress);
+                                  const std::function<void(double)>& on_progress,
+                                  const std::optional<RankSet>& only = {});
 
  private:
   CollectorSession session_;

@@ -1,6 +1,6 @@
 add_library(report STATIC
   collectives_report.cc
-  phrases.cc
+  diagnosis_report.cc
   ping_report.cc
   profile_report.cc
   stacks_report.cc

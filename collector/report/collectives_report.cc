@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "collector/analysis/phrases.h"
 #include "collector/report/json.h"
-#include "collector/report/phrases.h"
 #include "collector/report/text_table.h"
 #include "schemas/text.h"
 
@@ -29,7 +29,7 @@ std::string ShowSome(const std::vector<Item>& items, size_t limit, std::string_v
 void AddRow(const CollectiveRow& row, size_t limit, TextTable& table) {
   const bool agreed = row.calls.size() == 1;
   for (size_t i = 0; i < row.calls.size() && i < limit; ++i) {
-    const Call& call = row.calls[i].call;
+    const Call& call = *row.calls[i].call;
     const RankSet& entered = agreed ? row.entered : row.calls[i].ranks;
     table.Add({i == 0 ? std::to_string(row.sequence) : "", call.operation, Describe(call.inputs),
                Describe(call.outputs), Cell(entered), Cell(entered & row.finished),
@@ -50,11 +50,11 @@ void AddTransfer(const Transfer& transfer, TextTable& table) {
 }
 
 std::string GroupText(const GroupTable& group, size_t limit) {
-  const auto& [name, backend, description, members] = group.group;
-  std::string text =
-      fmt::format("group {} ({}{}), {} {}\n", Printable(name),
-                  description.empty() ? "" : Printable(description) + ", ", Printable(backend),
-                  group.members_known ? "members" : "seen on", members.Brief());
+  const std::string& description = group.group.description;
+  std::string text = fmt::format(
+      "group {} ({}{}), {} {}\n", Printable(group.group.name),
+      description.empty() ? "" : Printable(description) + ", ", Printable(group.group.backend),
+      group.members_known ? "members" : "seen on", group.group.members.Brief());
   TextTable table;
   table.Add({"SEQ", "OPERATION", "INPUT", "OUTPUT", "ENTERED", "FINISHED", "MISSING"});
   // The first unfinished collective is the one that matters; those behind it only queue.
@@ -83,13 +83,13 @@ Json CallJson(const Call& call) {
 
 Json RowJson(const CollectiveRow& row) {
   Json json = {{"sequence", row.sequence},
-               {"operation", row.calls.empty() ? "" : row.calls.front().call.operation},
+               {"operation", row.calls.empty() ? "" : row.calls.front().call->operation},
                {"entered", ToJson(row.entered)},
                {"finished", ToJson(row.finished)},
                {"missing", ToJson(row.missing)},
                {"unknown", ToJson(row.unknown)}};
   json["calls"] = JsonArray(row.calls, [](const CallVariant& variant) {
-    Json call = CallJson(variant.call);
+    Json call = CallJson(*variant.call);
     call["ranks"] = ToJson(variant.ranks);
     return call;
   });
@@ -120,6 +120,8 @@ std::string CollectivesText(const std::vector<GroupTable>& tables,
                             const std::vector<Unanswered>& unanswered, bool everything) {
   const size_t limit = everything ? SIZE_MAX / 2 : kMostItems;
   const size_t active = std::ranges::count_if(tables, &GroupTable::Active);
+  if (tables.empty() && !unanswered.empty())
+    return "No records to show.\n" + UnansweredText(unanswered);
   std::string text = active == 0 ? "No unfinished collective in the records received.\n"
                                  : "Unfinished collectives in " + Count(active, "group") + ".\n";
   const std::string rest = ShowSome(tables, limit, "group", [&](const GroupTable& table) {

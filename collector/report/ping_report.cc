@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "collector/analysis/phrases.h"
 #include "collector/report/json.h"
-#include "collector/report/phrases.h"
 #include "collector/report/text_table.h"
 #include "schemas/text.h"
 

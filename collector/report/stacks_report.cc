@@ -1,7 +1,8 @@
 #include "collector/report/stacks_report.h"
 
+#include "collector/analysis/phrases.h"
 #include "collector/report/json.h"
-#include "collector/report/phrases.h"
+#include "collector/report/text_table.h"
 #include "schemas/text.h"
 
 namespace hangscope {

@@ -4,8 +4,8 @@
 
 #include <set>
 
+#include "collector/analysis/phrases.h"
 #include "collector/report/json.h"
-#include "collector/report/phrases.h"
 #include "collector/report/text_table.h"
 #include "schemas/text.h"
 

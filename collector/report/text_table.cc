@@ -29,4 +29,20 @@ std::string TextTable::Render(std::string_view indent) const {
   return text;
 }
 
+std::string UnansweredText(const std::vector<Unanswered>& unanswered) {
+  constexpr ptrdiff_t kMostReasons = 8;
+  if (unanswered.empty()) return "";
+  TextTable table;
+  RankSet rest;
+  for (const Unanswered& item : unanswered) {
+    if (&item - unanswered.data() < kMostReasons) {
+      table.Add({item.ranks.Label(), item.reason});
+    } else {
+      rest |= item.ranks;
+    }
+  }
+  if (!rest.empty()) table.Add({rest.Label(), "for other reasons; --json has them all"});
+  return "\nNo answer from:\n" + table.Render("  ");
+}
+
 }  // namespace hangscope

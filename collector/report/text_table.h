@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "schemas/messages.h"
+
 namespace hangscope {
 
 class TextTable {
@@ -15,5 +17,8 @@ class TextTable {
  private:
   std::vector<std::vector<std::string>> rows_;
 };
+
+// A blank line and a list, or nothing.
+std::string UnansweredText(const std::vector<Unanswered>& unanswered);
 
 }  // namespace hangscope

@@ -1,6 +1,7 @@
 add_library(agent STATIC
   collectives_handler.cc
   handlers.cc
+  noted_transfers.cc
   probe_link.cc
   profile_builder.cc
   profile_handler.cc

@@ -1,4 +1,5 @@
 #include "rank_agent/agent/handlers.h"
+#include "rank_agent/agent/noted_transfers.h"
 #include "schemas/codec.h"
 #include "schemas/dumps/pickle.h"
 #include "schemas/error.h"
@@ -7,9 +8,9 @@
 namespace hangscope {
 namespace {
 
-RankCollectives ReadCollectives(const LocalRank& rank, Instant deadline) {
+RankCollectives ReadCollectives(const LocalRank& rank, bool call_sites, Instant deadline) {
   if (!rank.probe) {
-    throw Error("it has not joined a PyTorch process group, or runs without the probe");
+    throw Error("it has not joined a PyTorch process group, or its PYTHONPATH has lost our hooks");
   }
   const ProbeNotes notes = rank.probe->Notes();
   if (!notes.recording) {
@@ -19,7 +20,9 @@ RankCollectives ReadCollectives(const LocalRank& rank, Instant deadline) {
   bool recorded = false;
   PlainData data;
   for (const std::string& backend : notes.backends) {
-    const auto pickle = rank.probe->DumpRecorder(backend, deadline);
+    const auto pickle = rank.probe->Dump(
+        call_sites ? probe::DumpKind::kRecorderWithCallSites : probe::DumpKind::kRecorder, backend,
+        deadline);
     if (!pickle) continue;
     AddRecorderDump(data, ReadPickle(*pickle, data), notes.groups, collectives);
     recorded = true;
@@ -28,6 +31,14 @@ RankCollectives ReadCollectives(const LocalRank& rank, Instant deadline) {
     throw Error("its PyTorch has no flight recorder that we can call for {}",
                 Join({notes.backends.begin(), notes.backends.end()}, " or "));
   }
+  if (notes.backends.contains("gloo")) {
+    AddTransfers(rank.probe->Dump(probe::DumpKind::kTransfers, "", deadline).value_or(""), notes,
+                 collectives);
+  }
+  std::ranges::stable_sort(collectives.records, {}, &CollectiveRecord::entered_ns);
+  collectives.making = notes.making;
+  collectives.taken_ns = WallNs();
+  collectives.usual_pause_ns = UsualPause(collectives);
   return collectives;
 }
 
@@ -36,8 +47,8 @@ RankCollectives ReadCollectives(const LocalRank& rank, Instant deadline) {
 void HandleCollectives(const Work& work) {
   const auto query = Decode<CollectivesQuery>(work.answer->Arguments());
   ForEachRank(work, [query, answer = work.answer](const LocalRank& rank) {
-    RankCollectives collectives = ReadCollectives(rank, answer->Deadline());
-    if (query.only_active) DropFinishedRecords(collectives);
+    RankCollectives collectives = ReadCollectives(rank, query.call_sites, answer->Deadline());
+    if (query.recent > 0) KeepRecentRecords(collectives, query.recent);
     answer->Send({rank.info.rank}, Encode(collectives));
   });
 }

@@ -14,20 +14,27 @@
 namespace hangscope {
 namespace {
 
-constexpr std::string_view kLate = "its flight recorder did not answer in time";
-
-UniqueFd ReceiveDescriptor(int socket) {
-  probe::Greeting greeting;
-  if (recvmsg(socket, &greeting.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) != 1) return {};
-  const cmsghdr* header = CMSG_FIRSTHDR(&greeting.message);
-  int fd = -1;
-  if (header != nullptr && header->cmsg_type == SCM_RIGHTS) {
-    std::memcpy(&fd, CMSG_DATA(header), sizeof(fd));
+std::vector<Rank> ExpandRuns(const nlohmann::json& runs) {
+  std::vector<Rank> ranks;
+  for (const auto& run : runs) {
+    const Rank last = std::min(run.at(1).get<Rank>(), kRankLimit - 1);
+    for (Rank rank = std::max(run.at(0).get<Rank>(), 0); rank <= last; ++rank)
+      ranks.push_back(rank);
   }
-  return UniqueFd(fd);
+  return ranks;
+}
+
+void ThrowIfStopped(pid_t pid) {
+  const auto stat = ReadStat(pid);
+  if (stat && stat->Stopped()) throw Error("the process is stopped, so it cannot give its records");
 }
 
 void Apply(const nlohmann::json& note, ProbeNotes& notes) {
+  if (note.contains("making")) {
+    notes.making = RankSet::Of(ExpandRuns(note.at("making")));
+    return;
+  }
+  notes.group_names.push_back(note.at("group"));
   const RankClaim claim{note.at("rank"), note.at("world_size")};
   if (claim.rank < 0 || claim.rank >= claim.world_size || claim.world_size > kRankLimit) return;
   notes.claim = claim;
@@ -36,11 +43,8 @@ void Apply(const nlohmann::json& note, ProbeNotes& notes) {
   const auto [entry, first_of_its_name] = notes.groups.try_emplace(note.at("group"));
   KnownGroup& group = entry->second = {};
   if (!first_of_its_name) group.remade_ns = note.at("began_ns");
-  for (const auto& run : note.at("members")) {
-    const Rank last = std::min(run.at(1).get<Rank>(), kRankLimit - 1);
-    for (Rank rank = std::max(run.at(0).get<Rank>(), 0); rank <= last; ++rank)
-      group.members.push_back(rank);
-  }
+  group.members = ExpandRuns(note.at("members"));
+  group.description = note.at("description");
 }
 
 }  // namespace
@@ -61,7 +65,9 @@ ProbeNotes ProbeLink::Notes() {
 }
 
 void ProbeLink::ReadNewNotes() {
-  if (!notes_file_) notes_file_ = ReceiveDescriptor(socket_.Get());
+  if (char greeting = 0; !notes_file_) {
+    notes_file_ = UniqueFd(probe::Parcel<char>::Receive(socket_.Get(), greeting, MSG_DONTWAIT));
+  }
   struct stat file {};
   if (!notes_file_ || fstat(notes_file_.Get(), &file) != 0 || file.st_size <= notes_read_) return;
   std::string fresh(std::min<size_t>(file.st_size - notes_read_, probe::kMaxNotesBytes), '\0');
@@ -78,51 +84,46 @@ void ProbeLink::ReadNewNotes() {
   }
 }
 
-std::optional<std::string> ProbeLink::DumpRecorder(const std::string& backend, Instant deadline) {
-  const std::unique_lock lock(dump_mutex_, deadline);
-  if (!lock) throw Error("{}", kLate);
-  // One request at a time, so that none pile up for a rank that is stuck and later resumes.
-  if (reply_due_) TakeReply(deadline);
-  probe::DumpRequest request{};
-  backend.copy(request.backend, sizeof(request.backend) - 1);
-  if (send(socket_.Get(), &request, sizeof(request), MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
-    throw Error("the process has exited");
+std::optional<std::string> ProbeLink::Dump(probe::DumpKind kind, const std::string& backend,
+                                           Instant deadline) const {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+    throw Error("its agent cannot open a socket ({})", ErrnoText());
   }
-  reply_due_ = true;
-  auto [status, bytes] = TakeReply(deadline);
-  if (status == probe::DumpStatus::kNoRecorder) return std::nullopt;
-  if (status == probe::DumpStatus::kDone) return std::move(bytes);
-  throw Error("its flight recorder cannot be read: {}", Split(bytes, '\n').front());
-}
+  const UniqueFd reply(ends[0]);
+  probe::DumpRequest request{kind};
+  backend.copy(request.backend, sizeof(request.backend) - 1);
+  if (!probe::Parcel<probe::DumpRequest>::Send(socket_.Get(), request, UniqueFd(ends[1]).Get())) {
+    ThrowIfStopped(pid_);
+    throw Error("its probe takes no requests");
+  }
 
-std::pair<probe::DumpStatus, std::string> ProbeLink::TakeReply(Instant deadline) {
   probe::DumpHeader header{};
-  Receive(sizeof(header), deadline);
-  std::memcpy(&header, received_.data(), sizeof(header));
+  std::memcpy(&header, Receive(reply, sizeof(header), deadline).data(), sizeof(header));
   if (header.size > kMaxPartBytes) {
     throw Error("its dump is over {} MiB: lower TORCH_FR_BUFFER_SIZE", kMaxPartBytes >> 20);
   }
-  Receive(sizeof(header) + header.size, deadline);
-  reply_due_ = false;
-  return {header.status, std::exchange(received_, {}).erase(0, sizeof(header))};
+  std::string bytes = Receive(reply, header.size, deadline);
+  if (header.status == probe::DumpStatus::kNoRecorder) return std::nullopt;
+  if (header.status == probe::DumpStatus::kDone) return bytes;
+  throw Error("its flight recorder cannot be read: {}", Split(bytes, '\n').front());
 }
 
-void ProbeLink::Receive(size_t size, Instant deadline) {
+std::string ProbeLink::Receive(const UniqueFd& reply, size_t size, Instant deadline) const {
   constexpr int kLookAgainMs = 100;
-  char block[1 << 16];
-  while (received_.size() < size) {
-    pollfd socket{socket_.Get(), POLLIN, 0};
-    if (poll(&socket, 1, std::min(MillisecondsUntil(deadline), kLookAgainMs)) <= 0) {
-      const auto stat = ReadStat(pid_);
-      if (stat && stat->Stopped())
-        throw Error("the process is stopped, so it cannot give its records");
-      if (Clock::now() >= deadline) throw Error("{}", kLate);
+  std::string bytes(size, '\0');
+  for (size_t received = 0; received < size;) {
+    pollfd readable{reply.Get(), POLLIN, 0};
+    if (poll(&readable, 1, std::min(MillisecondsUntil(deadline), kLookAgainMs)) <= 0) {
+      ThrowIfStopped(pid_);
+      if (Clock::now() >= deadline) throw Error("its flight recorder did not answer in time");
       continue;
     }
-    const ssize_t got = recv(socket_.Get(), block, sizeof(block), 0);
+    const ssize_t got = recv(reply.Get(), &bytes[received], size - received, 0);
     if (got <= 0) throw Error("the process has exited");
-    received_.append(block, got);
+    received += got;
   }
+  return bytes;
 }
 
 }  // namespace hangscope

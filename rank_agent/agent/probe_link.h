@@ -21,6 +21,8 @@ struct ProbeNotes {
   bool recording = true;
   std::set<std::string> backends;
   KnownGroups groups;
+  std::vector<std::string> group_names;  // in the order noted
+  RankSet making;
 };
 
 class ProbeLink {
@@ -33,14 +35,13 @@ class ProbeLink {
   std::optional<RankClaim> Claim();
   ProbeNotes Notes();
 
-  // A pickle, or nothing if PyTorch has no recorder for that backend. Throws Error.
-  std::optional<std::string> DumpRecorder(const std::string& backend, Instant deadline);
+  // Nothing if PyTorch has no recorder for that backend. Throws Error.
+  std::optional<std::string> Dump(probe::DumpKind kind, const std::string& backend,
+                                  Instant deadline) const;
 
  private:
   void ReadNewNotes();
-  std::pair<probe::DumpStatus, std::string> TakeReply(Instant deadline);
-  // Makes `received_` at least this long.
-  void Receive(size_t size, Instant deadline);
+  std::string Receive(const UniqueFd& reply, size_t size, Instant deadline) const;
 
   const UniqueFd socket_;
   const pid_t pid_;
@@ -49,10 +50,6 @@ class ProbeLink {
   UniqueFd notes_file_;
   off_t notes_read_ = 0;
   ProbeNotes notes_;
-
-  std::timed_mutex dump_mutex_;
-  bool reply_due_ = false;  // to a request that timed out
-  std::string received_;
 };
 
 }  // namespace hangscope

@@ -102,11 +102,17 @@ LocalRank RankTracker::Describe(Rank rank, pid_t pid, const Descendants& process
                    .state = process.stat.Stopped() ? RankState::kStopped : RankState::kAlive,
                    .joined = process.stated.has_value()},
                   process.stated ? probes_.at(pid) : nullptr,
-                  std::make_shared<std::atomic<int>>(0)};
+                  std::make_shared<std::atomic<int>>(0),
+                  process.python};
+  for (const auto& [other, descendant] : processes) {
+    if (descendant.helper_of == pid) local.helpers.push_back(other);
+  }
   if (const auto before = ranks_.find(rank); before != ranks_.end()) {
     const RankInfo& old = before->second.info;
     if (old.pid == pid) local.readers = before->second.readers;
-    const int restarts = StillRuns(old, processes) ? 0 : 1;
+    // A command that a script ran before the trainer was no incarnation of it.
+    const int restarts =
+        StillRuns(old, processes) || before->second.python != process.python ? 0 : 1;
     local.info.incarnation = std::max(local.info.incarnation, old.incarnation + restarts);
   }
   return local;

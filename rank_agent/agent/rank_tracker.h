@@ -22,6 +22,8 @@ struct LocalRank {
   std::shared_ptr<ProbeLink> probe;  // null until it has joined a process group
   // How many threads are reading this process. Shared by all copies.
   std::shared_ptr<std::atomic<int>> readers;
+  bool python = false;
+  std::vector<pid_t> helpers;
 };
 
 class RankTracker {

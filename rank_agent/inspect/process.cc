@@ -1,6 +1,7 @@
 #include "rank_agent/inspect/process.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <filesystem>
 
@@ -20,15 +21,21 @@ std::vector<std::string> ReadStrings(pid_t pid, std::string_view entry) {
   return strings;
 }
 
+std::string ReadEntry(pid_t pid, pid_t thread, std::string_view entry) {
+  const std::string path =
+      thread == 0 ? std::string(entry) : fmt::format("task/{}/{}", thread, entry);
+  return ReadFile(ProcPath(pid, path), 4096).value_or("");
+}
+
 }  // namespace
 
 std::string ProcPath(pid_t pid, std::string_view entry) {
   return fmt::format("/proc/{}/{}", pid, entry);
 }
 
-std::optional<ProcessStat> ReadStat(pid_t pid) {
+std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
   constexpr int64_t kForkNoExecFlag = 0x40;
-  const std::string line = ReadFile(ProcPath(pid, "stat"), 4096).value_or("");
+  const std::string line = ReadEntry(pid, thread, "stat");
   // The name may itself hold spaces and parentheses.
   const size_t open = line.find('(');
   const size_t close = line.rfind(") ");
@@ -38,13 +45,28 @@ std::optional<ProcessStat> ReadStat(pid_t pid) {
   const auto field = [&](size_t number) {
     return number - 3 < fields.size() ? ParseInteger(fields[number - 3]).value_or(0) : 0;
   };
+  static const int64_t tick_ns = 1'000'000'000 / sysconf(_SC_CLK_TCK);
   return ProcessStat{.name = line.substr(open + 1, close - open - 1),
                      .state = line[close + 2],
                      .parent = static_cast<pid_t>(field(4)),
                      .start_ticks = static_cast<uint64_t>(field(22)),
                      .threads = field(20),
+                     .cpu_ns = (field(14) + field(15)) * tick_ns,
+                     .reaped_cpu_ns = (field(16) + field(17)) * tick_ns,
+                     .page_faults = field(10) + field(12),
                      .forked_without_exec = (field(9) & kForkNoExecFlag) != 0,
                      .environment_span = {field(50), field(51)}};
+}
+
+int64_t ReadIoBytes(pid_t pid, pid_t thread) {
+  const std::string counters = ReadEntry(pid, thread, "io");
+  int64_t bytes = 0;
+  for (const std::string_view line : Split(counters, '\n')) {
+    if (line.starts_with("rchar:") || line.starts_with("wchar:")) {
+      bytes += ParseInteger(Trim(line.substr(line.find(':') + 1))).value_or(0);
+    }
+  }
+  return bytes;
 }
 
 Environment ReadEnvironment(pid_t pid) {

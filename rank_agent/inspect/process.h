@@ -17,6 +17,9 @@ struct ProcessStat {
   pid_t parent = 0;
   uint64_t start_ticks = 0;
   int64_t threads = 0;
+  int64_t cpu_ns = 0;
+  int64_t reaped_cpu_ns = 0;  // of children that it has waited for
+  int64_t page_faults = 0;
   bool forked_without_exec = false;
   // Where its environment lies, which moves when it execs.
   std::pair<uint64_t, uint64_t> environment_span;
@@ -28,7 +31,10 @@ struct ProcessStat {
 
 using Environment = std::map<std::string, std::string, std::less<>>;
 
-std::optional<ProcessStat> ReadStat(pid_t pid);
+// With a `thread`, these describe that thread alone.
+std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread = 0);
+// Bytes read and written, whether or not they reached a disk.
+int64_t ReadIoBytes(pid_t pid, pid_t thread = 0);
 
 // These two read the process's memory, and block for as long as it holds its own memory lock.
 Environment ReadEnvironment(pid_t pid);

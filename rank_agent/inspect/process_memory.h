@@ -31,6 +31,11 @@ class MemoryBlock {
     return value;
   }
 
+  size_t size() const { return bytes_.size(); }
+  MemoryBlock Part(size_t offset, size_t size) const {
+    return MemoryBlock(bytes_.substr(offset, size));
+  }
+
  private:
   std::string bytes_;
 };

@@ -19,6 +19,8 @@ struct Descendant {
   std::optional<RankClaim> stated;     // by its probe, once it has joined a process group
   // The rank that it was seen under. Remembered, so that it cannot pass for one when orphaned.
   pid_t helper_of = 0;
+  // It was seen beside the real rank, as a monitor started by the same script is.
+  bool bystander = false;
 };
 
 using Descendants = std::map<pid_t, Descendant>;

@@ -7,6 +7,7 @@
 namespace hangscope {
 namespace {
 
+constexpr uint64_t kPageBytes = 4096;
 constexpr uint64_t kMaxTextLength = 4096;
 constexpr uint64_t kMaxLineTableBytes = 16 << 20;
 constexpr size_t kMaxCachedCodes = 1 << 16;
@@ -43,7 +44,8 @@ void AppendUtf8(uint32_t code, std::string& text) {
 }  // namespace
 
 PythonReader::PythonReader(pid_t pid)
-    : memory_(pid),
+    : pid_(pid),
+      memory_(pid),
       runtime_(FindPythonRuntime(pid, memory_)),
       layout_(LayoutOf(runtime_, memory_)) {}
 
@@ -61,6 +63,19 @@ Stack PythonReader::MainStack() {
   Stack stack;
   for (const uint32_t id : ReadFrames(threads.front())) stack.push_back(frames_[id]);
   return stack;
+}
+
+std::vector<pid_t> PythonReader::ThreadsInPython() {
+  std::vector<pid_t> ids = {pid_};
+  if (!layout_.thread_native_id) return ids;
+  for (const Thread& thread : Threads()) {
+    try {
+      if (!thread.main && !TryFrames(thread).empty()) ids.push_back(static_cast<pid_t>(thread.id));
+    } catch (const TornRead&) {
+      // It has just ended.
+    }
+  }
+  return ids;
 }
 
 std::vector<PythonReader::Thread> PythonReader::TryThreads() const {
@@ -83,21 +98,44 @@ std::vector<PythonReader::Thread> PythonReader::TryThreads() const {
   return threads;
 }
 
+uint64_t PythonReader::InnermostFrame(const Thread& thread) const {
+  const uint64_t address = memory_.Word(thread.state + layout_.thread_frame);
+  return layout_.cframe_frame && address != 0 ? memory_.Word(address + *layout_.cframe_frame)
+                                              : address;
+}
+
 PythonReader::FrameIds PythonReader::TryFrames(const Thread& thread) {
   const size_t frame_bytes =
       Reach({layout_.frame_previous, layout_.frame_code, layout_.frame_instruction,
              layout_.frame_owner, layout_.frame_copy_index});
   const size_t code_bytes = Reach({layout_.code_file, layout_.code_name, layout_.code_lines,
                                    layout_.code_first_line, layout_.code_copies});
-  uint64_t address = memory_.Word(thread.state + layout_.thread_frame);
-  if (layout_.cframe_frame && address != 0) address = memory_.Word(address + *layout_.cframe_frame);
+  // Callers lie just below their callees, so one read has many frames from one moment. If the
+  // thread has meanwhile called or returned, the innermost may be another call's.
+  constexpr int kTries = 4;
+  uint64_t address = 0;
+  uint64_t copy_start = 0;
+  MemoryBlock copy("");
+  const auto copy_up_to = [&](uint64_t frame) {
+    copy_start = frame - frame % kPageBytes;
+    copy = memory_.Block(copy_start, frame - copy_start + frame_bytes);
+  };
+  for (int tries = 0; tries < kTries; ++tries) {
+    const uint64_t innermost = InnermostFrame(thread);
+    if (innermost == address) break;
+    address = innermost;
+    if (address != 0) copy_up_to(address);
+  }
 
   FrameIds ids;
   uint64_t landmark = 0;  // moved at each power of two, which finds a loop in a torn chain
   for (size_t steps = 1; address != 0 && ids.size() < kMaxFrames; ++steps) {
     if (address == landmark) throw TornRead();
     if ((steps & (steps - 1)) == 0) landmark = address;
-    const MemoryBlock frame = memory_.Block(address, frame_bytes);
+    if (address < copy_start || address - copy_start > kPageBytes ||
+        address - copy_start + frame_bytes > copy.size())
+      copy_up_to(address);
+    const MemoryBlock frame = copy.Part(address - copy_start, frame_bytes);
     address = frame.At(layout_.frame_previous);
     if (layout_.frame_owner && frame.At<uint8_t>(*layout_.frame_owner) >= kFirstShimOwner) continue;
 

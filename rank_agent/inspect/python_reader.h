@@ -32,6 +32,8 @@ class PythonReader {
   std::vector<Thread> Threads() const;
   FrameIds ReadFrames(const Thread& thread);
   Stack MainStack();
+  // The kernel's ids of the threads that are running Python code. 3.10 tells only the main one.
+  std::vector<pid_t> ThreadsInPython();
 
   const std::vector<Frame>& Frames() const { return frames_; }
 
@@ -47,12 +49,14 @@ class PythonReader {
   };
 
   std::vector<Thread> TryThreads() const;
+  uint64_t InnermostFrame(const Thread& thread) const;
   FrameIds TryFrames(const Thread& thread);
   Code& CodeAt(uint64_t address, const MemoryBlock& header);
   int64_t InstructionOf(const MemoryBlock& frame, uint64_t code, const MemoryBlock& header) const;
   uint32_t Intern(Code& code, int64_t instruction);
   std::string ReadText(uint64_t address) const;
 
+  const pid_t pid_;
   const ProcessMemory memory_;
   const PythonRuntime runtime_;
   const PythonLayout layout_;

@@ -85,7 +85,8 @@ std::optional<RankClaim> ClaimOf(const Environment& environment) {
   for (const RankVariables& names : kRankVariables) {
     if (const auto rank = Number(environment, names.rank)) {
       return RankClaim{*rank, Number(environment, names.world_size).value_or(0),
-                       Number(environment, "TORCHELASTIC_RESTART_COUNT").value_or(0)};
+                       Number(environment, "TORCHELASTIC_RESTART_COUNT").value_or(0), names.rank,
+                       Number(environment, "LOCAL_RANK")};
     }
   }
   return std::nullopt;

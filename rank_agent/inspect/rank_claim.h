@@ -29,6 +29,9 @@ struct RankClaim {
   Rank rank = 0;
   Rank world_size = 0;
   int32_t attempt = 0;  // how often torchrun has restarted its workers
+  std::string_view variable;
+  std::optional<Rank> local_rank;
+  bool operator==(const RankClaim&) const = default;
 };
 
 std::optional<RankClaim> ClaimOf(const Environment& environment);

@@ -45,7 +45,7 @@ Environment EnvironmentFor(const std::string& probe_socket) {
   // Some versions of torch record nothing by default. The older name is left alone, since setting
   // it makes every rank print a warning.
   if (!Setting("TORCH_FR_BUFFER_SIZE") && !Setting("TORCH_NCCL_TRACE_BUFFER_SIZE")) {
-    additions["TORCH_FR_BUFFER_SIZE"] = "2000";
+    additions["TORCH_FR_BUFFER_SIZE"] = additions["HANGSCOPE_FR_BUFFER_SIZE"] = "2000";
   }
   return additions;
 }
@@ -80,7 +80,7 @@ Attachment::Attachment(const std::string& chosen_broker, const std::vector<std::
                           Exec({program, broker.ToString(), rendezvous.job, id});
                         });
   try {
-    listing_.emplace(ListedJob{broker, Join(command, " ")});
+    listing_.emplace(ListedJob{broker, rendezvous.job, Join(command, " ")});
   } catch (const Error& error) {
     Warn(
         fmt::format("{}; until then, give collector --broker {}", error.what(), broker.ToString()));

@@ -48,7 +48,7 @@ class Supervisor {
   // Returns the job's wait status.
   int Run() {
     while (!job_status_) {
-      Instant wake = Instant::max();
+      Instant wake = relay_.OnTime(Clock::now());
       for (Helper& helper : helpers_) wake = std::min(wake, helper.OnTime(Clock::now()));
       HandleEvents(wake);
     }
@@ -79,7 +79,7 @@ class Supervisor {
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
       if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
-        if (pid == job_) relay_.OnJobStopped(WIFSTOPPED(status));
+        if (pid == job_) relay_.OnJobStopped(WIFSTOPPED(status) ? WSTOPSIG(status) : 0);
       } else if (pid == job_) {
         job_status_ = status;
       } else {

@@ -7,15 +7,13 @@
 
 #include <atomic>
 #include <cerrno>
-#include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <mutex>
 #include <string>
 #include <utility>
 
-#include "rank_agent/probe/torch_recorder.h"
+#include "rank_agent/probe/dump_service.h"
 #include "rank_agent/probe/wire.h"
 
 namespace hangscope::probe {
@@ -38,11 +36,7 @@ class Probe {
     return std::exchange(started_, true) ? 0 : StartThread();
   }
 
-  void Close() {
-    // A dump stuck on a wedged device must not keep the rank from exiting.
-    constexpr std::chrono::seconds kPatience{2};
-    if (!closed_.exchange(true) && dumping_.try_lock_for(kPatience)) dumping_.unlock();
-  }
+  DumpService& Dumps() { return dumps_; }
 
   // In a forked child, whose copy of the socket would hide the rank's death from the agent.
   void CloseDescriptors() const {
@@ -75,51 +69,15 @@ class Probe {
     const bool connected = connect(socket_, agent_.Raw(), agent_.size) == 0;
     const uid_t owner = PeerOf(socket_).uid;
     const bool trusted = connected && (owner == geteuid() || owner == 0);
-    if (trusted && Greet()) {
+    if (trusted && Parcel<char>::Send(socket_, 0, notes_)) {
       DumpRequest request{};
-      while (recv(socket_, &request, sizeof(request), MSG_WAITALL) == sizeof(request) &&
-             Reply(request)) {
+      for (int reply = -1;
+           (reply = Parcel<DumpRequest>::Receive(socket_, request, MSG_WAITALL)) >= 0;) {
+        dumps_.Answer(request, reply);
       }
     }
     close(socket_.exchange(-1));
     return trusted;
-  }
-
-  bool Greet() const {
-    Greeting greeting;
-    cmsghdr* header = CMSG_FIRSTHDR(&greeting.message);
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    header->cmsg_len = CMSG_LEN(sizeof(notes_));
-    std::memcpy(CMSG_DATA(header), &notes_, sizeof(notes_));
-    return sendmsg(socket_, &greeting.message, MSG_NOSIGNAL) == 1;
-  }
-
-  bool Reply(const DumpRequest& request) {
-    const auto send_reply = [&](DumpStatus status, std::string_view bytes) {
-      const DumpHeader header{status, bytes.size()};
-      return SendAll({reinterpret_cast<const char*>(&header), sizeof(header)}) && SendAll(bytes);
-    };
-    try {
-      std::unique_lock lock(dumping_);
-      if (closed_) return send_reply(DumpStatus::kFailed, "the process is exiting");
-      const auto dump =
-          DumpRecorder({request.backend, strnlen(request.backend, sizeof(request.backend))});
-      lock.unlock();
-      return dump ? send_reply(DumpStatus::kDone, *dump) : send_reply(DumpStatus::kNoRecorder, "");
-    } catch (const std::exception& error) {
-      return send_reply(DumpStatus::kFailed, error.what());
-    }
-  }
-
-  bool SendAll(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t sent =
-          TEMP_FAILURE_RETRY(send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL));
-      if (sent < 0) return false;
-      bytes.remove_prefix(sent);
-    }
-    return true;
   }
 
   const SocketName agent_;
@@ -128,8 +86,7 @@ class Probe {
   size_t notes_size_ = 0;
   bool started_ = false;
   std::atomic<int> socket_ = -1;
-  std::timed_mutex dumping_;
-  std::atomic<bool> closed_ = false;
+  DumpService dumps_;
 };
 
 std::atomic<Probe*> instance = nullptr;
@@ -163,6 +120,20 @@ int hangscope_probe_note(const char* line) {
   }
 }
 
+long long hangscope_probe_transfer_begin(int group, int peer, int is_send) {
+  hangscope::probe::Probe* probe = hangscope::probe::instance;
+  try {
+    return probe == nullptr ? 0 : probe->Dumps().Transfers().Begin(group, peer, is_send != 0);
+  } catch (const std::exception&) {
+    return 0;
+  }
+}
+
+void hangscope_probe_transfer_end(long long number) {
+  if (hangscope::probe::Probe* probe = hangscope::probe::instance)
+    probe->Dumps().Transfers().End(number);
+}
+
 void hangscope_probe_close() {
-  if (hangscope::probe::Probe* probe = hangscope::probe::instance) probe->Close();
+  if (hangscope::probe::Probe* probe = hangscope::probe::instance) probe->Dumps().Close();
 }

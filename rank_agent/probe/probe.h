@@ -10,7 +10,12 @@ extern "C" {
  * Returns 0, or an errno value. */
 int hangscope_probe_note(const char* line);
 
-/* Call before PyTorch is torn down: a dump during its exit aborts the process. Waits briefly for
+/* Notes a send or recv, which gloo's own recorder leaves out up to torch 2.14. `group` counts the
+ * groups noted; `peer` is a position in it, or -1 for any. Returns a number for the second call. */
+long long hangscope_probe_transfer_begin(int group, int peer, int is_send);
+void hangscope_probe_transfer_end(long long number);
+
+/* Call before PyTorch is torn down: a dump during its exit aborts the process. Waits a while for
  * one under way, and refuses the rest. */
 void hangscope_probe_close(void);
 

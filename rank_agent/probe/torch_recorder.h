@@ -1,4 +1,5 @@
-// Calls PyTorch's flight recorder through its exported C++ functions, which need no GIL.
+// Calls PyTorch's flight recorder through its exported C++ functions, which need the GIL only
+// for call sites.
 #pragma once
 
 #include <optional>
@@ -6,9 +7,9 @@
 
 namespace hangscope::probe {
 
-// A pickle without call sites, or nothing if this PyTorch records nothing for that backend.
+// A pickle, or nothing if this PyTorch records nothing for that backend.
 // Call it only after a process group has been made: the first call fixes the recorder's size.
 // Lets PyTorch's exceptions through.
-std::optional<std::string> DumpRecorder(const std::string& backend);
+std::optional<std::string> DumpRecorder(const std::string& backend, bool call_sites);
 
 }  // namespace hangscope::probe

@@ -1,2 +1,9 @@
-add_library(dumps STATIC pickle.cc plain_data.cc recorder_dump.cc)
-target_link_libraries(dumps PUBLIC schemas)
+add_library(dumps STATIC
+  dump_writer.cc
+  json_dump.cc
+  pickle.cc
+  plain_data.cc
+  recorder_config.cc
+  recorder_dump.cc
+  recorder_entries.cc)
+target_link_libraries(dumps PUBLIC schemas PRIVATE simdjson::simdjson)

@@ -1,93 +1,74 @@
 #include "schemas/dumps/recorder_dump.h"
 
 #include <algorithm>
-#include <array>
-#include <unordered_map>
+#include <utility>
 
+#include "schemas/dumps/recorder_config.h"
+#include "schemas/dumps/recorder_entries.h"
 #include "schemas/error.h"
-#include "schemas/text.h"
 
 namespace hangscope {
 namespace {
 
-// A pickle can name one long list many times over, so the work is bounded as well as the size.
-constexpr size_t kMaxWork = 8 * PlainData::kMaxValues;
+// In torch 2.2 a dump is the bare list.
+std::span<const Value> EntriesOf(const PlainData& data, Value dump) {
+  return data.Items(dump.kind == Value::Kind::kList ? dump : data.Find(dump, "entries"));
+}
 
-enum Field : uint8_t {
-  kRecordId,
-  kProcessGroup,
-  kCollectiveSeq,
-  kP2pSeq,
-  kName,
-  kCreated,
-  kInputSizes,
-  kInputDtypes,
-  kOutputSizes,
-  kOutputDtypes,
-  kState,
-  kRetired,
-  kIsP2p,
-  kUnused,
-};
-
-constexpr std::array<std::string_view, kUnused> kFieldNames = {
-    "record_id",     "process_group",  "collective_seq_id",
-    "p2p_seq_id",    "profiling_name", "time_created_ns",
-    "input_sizes",   "input_dtypes",   "output_sizes",
-    "output_dtypes", "state",          "retired",
-    "is_p2p"};
-
-using Entry = std::array<Value, kUnused + 1>;
-
-// "nccl:send 0->1" and "nccl:recv 0<-1" both have the peer last, as a position in the group.
-struct ProfilingName {
-  explicit ProfilingName(std::string_view name) {
-    const size_t colon = name.find(':');
-    if (colon != name.npos) backend = name.substr(0, colon);
-    name.remove_prefix(colon + 1);
-    const size_t space = name.find(' ');
-    operation = name.substr(0, space);
-    if (space != name.npos) peer = ParseInteger(name.substr(name.find_last_of("->") + 1));
-  }
-
-  std::string_view backend;
-  std::string_view operation;
-  std::optional<int64_t> peer;
-};
-
-// pg_config spells a list of ranks as text: "[0, 8]".
-std::vector<Rank> ParseRankList(std::string_view text) {
-  std::vector<Rank> ranks;
-  if (!text.starts_with('[') || !text.ends_with(']')) return ranks;
-  for (const std::string_view item : Split(text.substr(1, text.size() - 2), ',')) {
-    const auto rank = ParseInteger(Trim(item));
-    if (!rank || *rank < 0 || *rank >= kRankLimit) return {};
-    ranks.push_back(static_cast<Rank>(*rank));
-  }
-  return ranks;
+// Gloo's own recorder never moves `state` on, and only retires.
+Progress ProgressOf(const RecorderEntry& entry) {
+  const std::string_view state = entry.state.AsText();
+  if (entry.retired.AsInteger() != 0 || state == "completed") return Progress::kFinished;
+  return state == "started" ? Progress::kStarted : Progress::kEntered;
 }
 
 class DumpReader {
  public:
   DumpReader(const PlainData& data, Value dump, const KnownGroups& known, RankCollectives& into)
-      : data_(data), dump_(dump), known_(known), into_(into) {}
+      : data_(data), dump_(dump), known_(known), into_(into), entries_(data) {}
 
   void Run() {
-    const auto entries = data_.Items(data_.Find(dump_, "entries"));
+    const auto entries = EntriesOf(data_, dump_);
+    const std::vector<GroupCounter> counters = ReadCounters(data_, dump_);
+    // A dump of only the active entries has gaps, or nothing at all.
+    bool incomplete =
+        entries.empty() && std::ranges::any_of(counters, [](const GroupCounter& counter) {
+          return counter.enqueued > 0;
+        });
     into_.records.reserve(into_.records.size() + entries.size());
+    int64_t expected_id = 0;
     for (const Value& value : entries) {
-      const Entry entry = Unpack(value);
-      if (&value == entries.data() && entry[kRecordId].AsInteger() > 0) into_.wrapped = true;
+      const RecorderEntry entry = entries_.Read(value);
+      const int64_t id = entry.record_id.AsInteger(expected_id);
+      if (id != expected_id) {
+        incomplete = true;
+        OnGap();
+      }
+      expected_id = id < INT64_MAX ? id + 1 : 0;
       Add(entry);
+    }
+    into_.wrapped |= incomplete;
+    if (!incomplete) {
+      for (const auto& [key, channel] : channels_) into_.channels.push_back(channel);
+    }
+    FinishIdleGroups(counters);
+    // Each backend numbers its groups for itself, so only the first one's counters are kept.
+    if (first_group_ == 0) {
+      into_.counters = counters;
+    } else {
+      for (ProcessGroup& group : std::span(into_.groups).subspan(first_group_)) group.local_id = -1;
     }
   }
 
  private:
+  using Numbers = std::pair<int64_t, int64_t>;  // of collectives, and of sends and recvs
+
   struct Group {
-    uint32_t index;
+    uint32_t index = 0;
     KnownGroup facts;
-    // The latest records that share their sequence numbers: perhaps a coalesced batch.
-    std::pair<int64_t, int64_t> batch_numbers;
+    std::optional<Numbers> last_numbers;
+    int64_t last_op_id = 0;
+    // The latest records that share their numbers: perhaps a coalesced batch.
     std::vector<size_t> batch;
   };
   struct Target {
@@ -95,44 +76,25 @@ class DumpReader {
     uint32_t call;
   };
 
-  std::span<const Value> Items(Value container) {
-    const auto items = data_.Items(container);
-    Spend(items.size());
-    return items;
-  }
-
-  void Spend(size_t work) {
-    if ((work_ += work) > kMaxWork) throw Error("it expands to more than {} values", kMaxWork);
-  }
-
-  Entry Unpack(Value dict) {
-    if (dict.kind != Value::Kind::kDict) throw Error("one of its entries is not a dict");
-    const auto items = Items(dict);
-    if (layout_.size() < items.size() / 2) layout_.resize(items.size() / 2, {"", kUnused});
-    Entry entry;
-    for (size_t i = 0; i + 1 < items.size(); i += 2) {
-      // Entries list their keys in one order, and a pickle stores each key once.
-      auto& [key, field] = layout_[i / 2];
-      if (const std::string_view text = items[i].AsText();
-          text.data() != key.data() && text != key) {
-        key = text;
-        field = static_cast<Field>(std::ranges::find(kFieldNames, key) - kFieldNames.begin());
-      }
-      entry[field] = items[i + 1];
-    }
-    return entry;
-  }
-
-  void Add(const Entry& entry) {
-    const auto [group, call] = Intern(entry);
-    const std::pair numbers(entry[kCollectiveSeq].AsInteger(), entry[kP2pSeq].AsInteger());
-    const CollectiveRecord record{group->index, call,
-                                  into_.calls[call].p2p ? numbers.second : numbers.first,
-                                  entry[kCreated].AsInteger(), ProgressOf(entry)};
+  void Add(const RecorderEntry& entry) {
+    const auto [group, call_index] = Intern(entry);
+    const Call& call = into_.calls[call_index];
+    const int64_t old_style = entry.seq_id.AsInteger();
+    const Numbers numbers(entry.collective_seq_id.AsInteger(old_style),
+                          entry.p2p_seq_id.AsInteger(call.p2p ? old_style : 0));
+    const CollectiveRecord record{group->index,
+                                  call_index,
+                                  call.p2p ? numbers.second : numbers.first,
+                                  entry.time_created_ns.AsInteger(),
+                                  ProgressOf(entry),
+                                  entries_.Site(entry.frames, into_.sites),
+                                  entry.time_discovered_completed_ns.AsInteger()};
     if (record.entered_ns < group->facts.remade_ns) return;
-    if (std::exchange(group->batch_numbers, numbers) != numbers) group->batch.clear();
+    NoteNumbering(*group, call, numbers, entry.op_id.AsInteger());
+    last_group_ = group;
+
     // The members of a coalesced batch stay "scheduled" for ever; its closing entry has the state.
-    if (!group->batch.empty() && into_.calls[call].operation.ends_with("coalesced")) {
+    if (!group->batch.empty() && call.operation.ends_with("coalesced")) {
       for (const size_t member : std::exchange(group->batch, {})) {
         into_.records[member].progress = record.progress;
       }
@@ -140,77 +102,98 @@ class DumpReader {
     }
     group->batch.push_back(into_.records.size());
     into_.records.push_back(record);
-  }
-
-  // Gloo's own recorder never moves `state` on, and only retires.
-  static Progress ProgressOf(const Entry& entry) {
-    const std::string_view state = entry[kState].AsText();
-    if (entry[kRetired].AsInteger() != 0 || state == "completed") return Progress::kFinished;
-    return state == "started" ? Progress::kStarted : Progress::kEntered;
-  }
-
-  // Builds the strings of a call only the first time that it is seen.
-  Target Intern(const Entry& entry) {
-    key_.clear();
-    for (const Field field :
-         {kProcessGroup, kName, kIsP2p, kInputSizes, kInputDtypes, kOutputSizes, kOutputDtypes}) {
-      AppendKey(entry[field], 2);
+    if (call.p2p) {
+      Channel& channel =
+          channels_.try_emplace({group->index, call.peer}, Channel{group->index, call.peer})
+              .first->second;
+      ++(call.operation == "send" ? channel.sent : channel.received);
     }
-    const auto found = targets_.find(key_);
+  }
+
+  void NoteNumbering(Group& group, const Call& call, Numbers numbers, int64_t op_id) {
+    ProcessGroup& described = into_.groups[group.index];
+    if (group.last_numbers && follows_without_gap_) {
+      const int64_t advance = numbers.first - group.last_numbers->first;
+      if (call.p2p && advance > 0) described.misnumbered = true;
+      // op_id counts the transfers that gloo's own recorder leaves out.
+      if (described.backend == "gloo" && !call.p2p && op_id - group.last_op_id > advance) {
+        into_.unrecorded_transfers = true;
+      }
+    }
+    if (group.last_numbers != numbers) group.batch.clear();
+    group.last_numbers = numbers;
+    group.last_op_id = op_id;
+  }
+
+  // A batch whose closing entry was left out of the dump has finished.
+  void OnGap() {
+    if (last_group_ == nullptr) return;
+    follows_without_gap_ = false;
+    if (last_group_->batch.size() < 2) return;
+    for (const size_t member : std::exchange(last_group_->batch, {})) {
+      into_.records[member].progress = Progress::kFinished;
+    }
+  }
+
+  // The same, for a batch of one or at the dump's end.
+  void FinishIdleGroups(const std::vector<GroupCounter>& counters) {
+    if (!into_.wrapped) return;
+    for (CollectiveRecord& record : std::span(into_.records).subspan(first_record_)) {
+      if (record.Finished() || !into_.calls[record.call].p2p ||
+          into_.groups[record.group].backend != "nccl")
+        continue;
+      const auto counter =
+          std::ranges::find(counters, into_.groups[record.group].local_id, &GroupCounter::local_id);
+      if (counter != counters.end() && counter->completed == counter->enqueued &&
+          counter->completed >= record.sequence) {
+        record.progress = Progress::kFinished;
+      }
+    }
+  }
+
+  Target Intern(const RecorderEntry& entry) {
+    const std::string& key = entries_.CallKey(entry);
+    const auto found = targets_.find(key);
     if (found != targets_.end()) return found->second;
 
-    const ProfilingName name(entry[kName].AsText());
-    Group& group = GroupOf(entry[kProcessGroup], name.backend);
-    Call call{std::string(name.operation), Shapes(entry[kInputSizes], entry[kInputDtypes]),
-              Shapes(entry[kOutputSizes], entry[kOutputDtypes]), entry[kIsP2p].AsInteger() != 0};
-    if (name.peer && *name.peer >= 0 && *name.peer < std::ssize(group.facts.members)) {
-      call.peer = group.facts.members[*name.peer];
+    const ProfilingName name(entry.profiling_name.AsText());
+    Group& group = GroupOf(entry, name.backend);
+    Call& call = into_.calls.emplace_back(entries_.ReadCall(entry));
+    if (name.peer && *name.peer >= 0) {
+      const std::vector<Rank>& members = group.facts.members;
+      if (*name.peer < std::ssize(members)) call.peer = members[*name.peer];
+      if (members.empty() && into_.groups[group.index].name == kDefaultGroup &&
+          *name.peer < kRankLimit) {
+        call.peer = static_cast<Rank>(*name.peer);
+      }
     }
-    into_.calls.push_back(std::move(call));
-    return targets_[key_] = {&group, static_cast<uint32_t>(into_.calls.size() - 1)};
+    return targets_[key] = {&group, static_cast<uint32_t>(into_.calls.size() - 1)};
   }
 
-  void AppendKey(Value value, int depth) {
-    const auto items = depth > 0 ? Items(value) : std::span<const Value>();
-    const int64_t head = value.AsInteger(static_cast<int64_t>(value.size + items.size()));
-    key_.append(reinterpret_cast<const char*>(&head), sizeof(head));
-    if (value.kind == Value::Kind::kText) {
-      Spend(value.size / sizeof(Value));
-      key_ += value.AsText();
-    }
-    for (const Value& item : items) AppendKey(item, depth - 1);
-  }
-
-  std::vector<TensorShape> Shapes(Value sizes, Value dtypes) const {
-    const auto names = data_.Items(dtypes);
-    std::vector<TensorShape> shapes;
-    for (const Value& dimensions : data_.Items(sizes)) {
-      const size_t index = shapes.size();
-      TensorShape& shape = shapes.emplace_back();
-      if (index < names.size()) shape.dtype = names[index].AsText();
-      for (const Value& size : data_.Items(dimensions)) shape.sizes.push_back(size.AsInteger());
-    }
-    return shapes;
-  }
-
-  Group& GroupOf(Value name_and_description, std::string_view backend) {
-    const auto pair = data_.Items(name_and_description);
-    if (pair.size() != 2) throw Error("its entries do not name their process group");
-    const std::string_view name = pair[0].AsText();
-    const std::string_view description = pair[1].AsText();
-    const auto [entry, added] = groups_.try_emplace({name, backend});
-    Group& group = entry->second;
+  Group& GroupOf(const RecorderEntry& entry, std::string_view backend) {
+    const int64_t local_id = entry.pg_id.AsInteger(-1);
+    const auto named = data_.Items(entry.process_group);
+    std::string name(named.empty() ? "" : named[0].AsText());
+    const auto [found, added] =
+        groups_.try_emplace({named.empty() ? std::to_string(local_id) : name, backend});
+    Group& group = found->second;
     if (!added) return group;
-    group.index = into_.groups.size();
-    if (const auto known = known_.find(name); known != known_.end()) {
+
+    if (named.empty()) {
+      NumberedGroup numbered = FindNumberedGroup(data_, dump_, local_id);
+      name = std::move(numbered.name);
+      group.facts.members = std::move(numbered.members);
+    } else if (const auto known = known_.find(name); known != known_.end()) {
       group.facts = known->second;
     } else if (!name.empty()) {
       const Value config = data_.Find(data_.Find(dump_, "pg_config"), name);
-      group.facts.members = ParseRankList(data_.Find(config, "ranks").AsText());
+      group.facts.members = ReadRankList(data_, data_.Find(config, "ranks"));
     }
-    into_.groups.push_back({std::string(name), std::string(backend),
+    const std::string_view description = named.size() > 1 ? named[1].AsText() : "";
+    group.index = into_.groups.size();
+    into_.groups.push_back({name, std::string(backend),
                             std::string(description == "undefined" ? "" : description),
-                            RankSet::Of(group.facts.members)});
+                            RankSet::Of(group.facts.members), static_cast<int32_t>(local_id)});
     return group;
   }
 
@@ -218,18 +201,28 @@ class DumpReader {
   const Value dump_;
   const KnownGroups& known_;
   RankCollectives& into_;
-  std::vector<std::pair<std::string_view, Field>> layout_;
-  std::map<std::pair<std::string_view, std::string_view>, Group> groups_;
+  const size_t first_record_ = into_.records.size();
+  const size_t first_group_ = into_.groups.size();
+  EntryReader entries_;
+  std::map<std::pair<std::string, std::string_view>, Group> groups_;
   std::unordered_map<std::string, Target> targets_;
-  std::string key_;
-  size_t work_ = 0;
+  std::map<std::pair<uint32_t, int32_t>, Channel> channels_;
+  Group* last_group_ = nullptr;
+  bool follows_without_gap_ = true;
 };
 
 }  // namespace
 
+bool IsRecorderDump(const PlainData& data, Value dump) {
+  const auto entries = EntriesOf(data, dump);
+  if (!entries.empty()) return data.Find(entries[0], "profiling_name").kind == Value::Kind::kText;
+  return data.Find(dump, "version").kind == Value::Kind::kText &&
+         data.Find(dump, "pg_config").kind != Value::Kind::kNone;
+}
+
 void AddRecorderDump(const PlainData& data, Value dump, const KnownGroups& known,
                      RankCollectives& into) {
-  if (data.Find(dump, "version").AsText().empty()) throw Error("it is not a flight recorder dump");
+  if (!IsRecorderDump(data, dump)) throw Error("it is not a flight recorder dump");
   DumpReader(data, dump, known, into).Run();
 }
 

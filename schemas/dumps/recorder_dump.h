@@ -14,11 +14,14 @@ namespace hangscope {
 // torch 2.14.
 struct KnownGroup {
   std::vector<Rank> members;  // global ranks, in the group's order
+  std::string description;
   // Set when an earlier group had the same name: records from before this time are that one's.
   int64_t remade_ns = 0;
 };
 
 using KnownGroups = std::map<std::string, KnownGroup, std::less<>>;
+
+bool IsRecorderDump(const PlainData& data, Value dump);
 
 // Adds to `into`, which may hold another backend's records already. Throws Error.
 void AddRecorderDump(const PlainData& data, Value dump, const KnownGroups& known,

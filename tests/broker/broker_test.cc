@@ -199,6 +199,14 @@ TEST_F(BrokerTest, NeverPicksBetweenTwoLiveClaims) {
   EXPECT_TRUE(Take<Request>(2));
 }
 
+TEST_F(BrokerTest, AProcessThatHasJoinedBeatsOneThatOnlyHasTheVariable) {
+  Join(1, {0}, 1);
+  Join(2, {0}, 1);
+  Say(1, Heartbeat{.changed = {{.world_size = 1, .pid = 100, .joined = true}}});
+  Ask();
+  EXPECT_TRUE(Take<Request>(1));
+}
+
 TEST_F(BrokerTest, LetsGoOfAClaimWhoseAgentLeftAfterTheRankMoved) {
   Join(1, {0}, 1);
   Join(2, {0}, 1);

@@ -46,6 +46,23 @@ TEST(RankFinder, PrefersPythonAmongAScriptsChildren) {
   processes[2].wrapper = true;
   processes[3].python = false;
   EXPECT_THAT(FindRanks(processes), ElementsAre(Pair(0, 4)));
+  processes.erase(4);
+  EXPECT_THAT(FindRanks(processes), IsEmpty()) << "the other does not succeed it";
+}
+
+TEST(RankFinder, AProcessBesideTheRanksNeverTakesTheOuterLaunchersNumber) {
+  Descendants processes = {{2, Process(1, 1)}, {3, Process(2, 1)}, {4, Process(2, 1, 6)}};
+  EXPECT_THAT(FindRanks(processes), ElementsAre(Pair(6, 4)));
+  processes[2].wrapper = true;
+  processes.erase(4);
+  EXPECT_THAT(FindRanks(processes), IsEmpty());
+}
+
+TEST(RankFinder, AChildWithAWorldOfItsOwnIsAHelper) {
+  Descendants processes = {{2, Process(1, 1, 1)}, {3, Process(2, 1, 0)}};
+  processes[2].stated->world_size = 4;
+  processes[3].stated->world_size = 1;
+  EXPECT_THAT(FindRanks(processes), ElementsAre(Pair(1, 2)));
 }
 
 TEST(RankClaim, TheInnermostLauncherWins) {

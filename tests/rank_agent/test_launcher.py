@@ -144,6 +144,37 @@ def test_the_job_owns_the_terminal(site):
         assert terminal.wait_for("read:hello")
 
 
+def test_a_command_that_makes_its_own_group_keeps_the_terminal(site):
+    with Terminal(site, "/bin/bash", "--norc", "-i") as terminal:
+        script = "echo READY$((1+1)); read line; echo read:$line; read line"
+        terminal.type(f"{BIN}/hangscope -- timeout 600 sh -c '{script}'\n")
+        terminal.wait_for("READY2")
+        terminal.type("hello\n")
+        terminal.wait_for("read:hello")
+        terminal.type("\x1a")
+        terminal.wait_for("Stopped")
+        terminal.type("fg; echo status=$?\n")
+        terminal.wait_for(r"(?s)Stopped.*fg;.*timeout 600")
+        terminal.type("bye\n")
+        assert terminal.wait_for("status=0")
+
+
+def test_another_import_hook_that_searches_again_does_not_loop(site):
+    (site.folder / "torch/distributed").mkdir(parents=True)
+    (site.folder / "torch/distributed/distributed_c10d.py").write_text("print('imported')")
+    code = """
+import sys
+class Finder:
+    def find_spec(self, *args):
+        specs = (other.find_spec(*args) for other in sys.meta_path if other is not self)
+        return next(filter(None, specs), None)
+sys.meta_path.insert(0, Finder())
+import torch.distributed.distributed_c10d
+"""
+    result = site.run("hangscope", "--", sys.executable, "-c", code)
+    assert (result.stdout, result.stderr) == ("imported\n", "")
+
+
 def test_a_job_stopped_and_continued_directly_still_ends_the_launcher(site):
     job = site.parked_rank()
     (rank,) = site.wait_for_ranks(1)

@@ -75,7 +75,8 @@ def test_a_second_job_is_refused_and_runs_on(site):
     site.wait_for_ranks(1)
     second = site.parked_rank(broker=address, env={"HANGSCOPE_JOB": "second"})
     second.wait_for_output("serves job 'first', not 'second'")
-    assert answers(site, [0])
+    assert answers(site, [0], "--broker", address)
+    assert "2 jobs of yours" in site.collector("status").stderr
     assert second.finish() == 0
     assert len(second.warnings) == 1
 

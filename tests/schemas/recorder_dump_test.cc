@@ -81,7 +81,7 @@ TEST(RecorderDump, GivesCoalescedMembersTheClosingEntrysState) {
 
 TEST(RecorderDump, PrefersTheProbesMembersAndDropsAnEarlierGroupOfTheSameName) {
   const auto read =
-      Read({Entry("gloo:barrier", 1), Entry("gloo:barrier", 3)}, {{"7", {{2, 3}, 200}}});
+      Read({Entry("gloo:barrier", 1), Entry("gloo:barrier", 3)}, {{"7", {{2, 3}, "", 200}}});
   EXPECT_EQ(read.groups.at(0).members, RankSet({2, 3}));
   EXPECT_EQ(read.records.size(), 1);
 }

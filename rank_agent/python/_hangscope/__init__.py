@@ -9,8 +9,14 @@ from types import ModuleType
 
 from . import import_hook, permission, probe
 
+_installed = False
+
 
 def install() -> None:
+    global _installed
+    if _installed:  # Under two launchers, the first hook runs the second.
+        return
+    _installed = True
     with probe.contained("start-up"):
         permission.let_launcher_read_us()
         import_hook.after_import("torch.distributed.distributed_c10d", _watch_groups)

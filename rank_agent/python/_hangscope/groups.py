@@ -12,25 +12,42 @@ from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
-from . import probe
+from . import probe, transfers
 
 # new_group is left alone because it only calls _new_group_with_tag.
 _MAKERS = ("init_process_group", "_new_group_with_tag", "split_group", "shrink_group")
 
 _noted: weakref.WeakSet[Any] = weakref.WeakSet()
+_count = 0
 
 
 def watch(c10d: ModuleType) -> None:
     for name in _MAKERS:
         if hasattr(c10d, name):
             setattr(c10d, name, _noting_groups(getattr(c10d, name), c10d))
+    os.register_at_fork(after_in_child=_start_counting_afresh)
+
+
+def _start_counting_afresh() -> None:
+    global _count
+    _count = 0
 
 
 def _noting_groups(make: Callable[..., object], c10d: ModuleType) -> Callable[..., object]:
     @functools.wraps(make)
     def make_group(*args: object, **kwargs: object) -> object:
         began_ns = time.time_ns()
-        made = make(*args, **kwargs)
+        members = None
+        with probe.contained("noting a process group"):
+            _yield_to_jobs_recorder_size()
+            if make.__name__ == "_new_group_with_tag":
+                members = _note_making(c10d, args[0] if args else kwargs.get("ranks"))
+        try:
+            made = make(*args, **kwargs)
+        finally:
+            if members:
+                with probe.contained("noting a process group"):
+                    probe.note(making=[])
         with probe.contained("noting a process group"):
             _note_new_groups(c10d, began_ns)
         return made
@@ -38,7 +55,22 @@ def _noting_groups(make: Callable[..., object], c10d: ModuleType) -> Callable[..
     return make_group
 
 
+def _note_making(c10d: ModuleType, ranks: object) -> list[int] | None:
+    """Says whom we are about to wait for, if we are a member."""
+    if not _count or not c10d.is_initialized():
+        return None
+    if ranks is None:
+        ranks = range(c10d.get_world_size())
+    # Anything else might be used up by a look at it.
+    if not isinstance(ranks, list | tuple | range) or c10d.get_rank() not in ranks:
+        return None
+    members = sorted(ranks)
+    probe.note(making=_runs(members))
+    return members
+
+
 def _note_new_groups(c10d: ModuleType, began_ns: int) -> None:
+    global _count
     world = c10d._world
     for group, name in list(world.pg_names.items()):
         if group in _noted or group not in world.pg_group_ranks:
@@ -54,10 +86,24 @@ def _note_new_groups(c10d: ModuleType, began_ns: int) -> None:
             world_size=c10d.get_world_size(),
             recording=_recorder_is_on(),
             group=name,
+            description=group.group_desc,
             backends=sorted(backends),
             members=_runs(sorted(positions, key=positions.get)),
             began_ns=began_ns,
         )
+        if "gloo" in backends:
+            transfers.watch(c10d, group, _count)
+        _count += 1
+
+
+def _yield_to_jobs_recorder_size() -> None:
+    """The launcher's default would outrank a size that the job has since set by its older name."""
+    ours = os.environ.get("HANGSCOPE_FR_BUFFER_SIZE", "none")
+    if (
+        "TORCH_NCCL_TRACE_BUFFER_SIZE" in os.environ
+        and os.environ.get("TORCH_FR_BUFFER_SIZE") == ours
+    ):
+        del os.environ["TORCH_FR_BUFFER_SIZE"]
 
 
 def _recorder_is_on() -> bool:

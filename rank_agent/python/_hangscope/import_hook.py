@@ -15,18 +15,22 @@ class _Finder:
     def __init__(self, name: str, callback: Callable[[ModuleType], None]) -> None:
         self._name = name
         self._callback = callback
+        self._searching = False
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != self._name:
+        # Another finder may search the list again, and come back to us.
+        if name != self._name or self._searching:
             return None
-        for finder in sys.meta_path:
-            if finder is self or not hasattr(finder, "find_spec"):
-                continue
-            if spec := finder.find_spec(name, path, target):
-                spec.loader = _Loader(spec, self._callback)  # type: ignore[assignment]
-                return spec
+        self._searching = True
+        try:
+            for finder in sys.meta_path:
+                if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                    spec.loader = _Loader(spec, self._callback)  # type: ignore[assignment]
+                    return spec
+        finally:
+            self._searching = False
         return None
 
 

@@ -36,14 +36,19 @@ class contained:
         return True
 
 
-def note(**fields: object) -> None:
-    import ctypes
-    import json
-
+def library() -> ctypes.CDLL:
     global _library
     if _library is None:
+        import ctypes
+
         _library = ctypes.CDLL(_LIBRARY_PATH)
-    if failure := _library.hangscope_probe_note(json.dumps(fields).encode()):
+    return _library
+
+
+def note(**fields: object) -> None:
+    import json
+
+    if failure := library().hangscope_probe_note(json.dumps(fields).encode()):
         raise OSError(failure, os.strerror(failure))
 
 

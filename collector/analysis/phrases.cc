@@ -1,4 +1,4 @@
-#include "collector/report/phrases.h"
+#include "collector/analysis/phrases.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,6 @@
 #include <set>
 
 #include "collector/analysis/source_files.h"
-#include "collector/report/text_table.h"
 #include "schemas/text.h"
 
 namespace hangscope {
@@ -47,8 +46,13 @@ std::string Describe(const std::vector<TensorShape>& tensors) {
                : fmt::format("{} and {} more", first, tensors.size() - 1);
 }
 
+std::string Describe(const Call& call) {
+  return Printable(call.operation) + (call.inputs.empty() ? "" : " of " + Describe(call.inputs));
+}
+
 std::string Describe(const ProcessGroup& group) {
   const std::string& name = group.description.empty() ? group.name : group.description;
+  if (name.empty()) return "an unnamed group";
   return fmt::format("group {} [{}]", Printable(name), group.members.Brief());
 }
 
@@ -83,11 +87,15 @@ std::string_view StateName(RankState state) {
   return "unknown";
 }
 
-std::string UnansweredText(const std::vector<Unanswered>& unanswered) {
-  if (unanswered.empty()) return "";
-  TextTable table;
-  for (const auto& [ranks, reason] : unanswered) table.Add({ranks.Label(), reason});
-  return "\nNo answer from:\n" + table.Render("  ");
+std::string DescribeSeconds(double seconds) {
+  if (seconds < 1) return fmt::format("{:.0f} ms", 1e3 * seconds);
+  if (seconds < 600) return fmt::format("{:.0f} s", seconds);
+  return fmt::format("{:.0f} min", seconds / 60);
+}
+
+std::string Sentence(std::string text) {
+  if (!text.empty()) text[0] = static_cast<char>(std::toupper(text[0]));
+  return text + '.';
 }
 
 }  // namespace hangscope

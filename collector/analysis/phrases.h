@@ -13,6 +13,8 @@ namespace hangscope {
 std::string Describe(const Frame& frame);
 // "float32[8,4]"
 std::string Describe(const std::vector<TensorShape>& tensors);
+// "all_reduce of float32[8,4]"
+std::string Describe(const Call& call);
 // "group tp [2-3]"
 std::string Describe(const ProcessGroup& group);
 // "rank 2 (node-a, pid 4121, stopped)" or "ranks 0,3 (node-a)", as far as `directory` tells.
@@ -20,7 +22,13 @@ std::string Describe(const RankSet& ranks, const RankDirectory& directory);
 
 std::string_view StateName(RankState state);
 
-// A blank line and a list, or nothing.
-std::string UnansweredText(const std::vector<Unanswered>& unanswered);
+// "40 ms", "31 s" or "12 min".
+std::string DescribeSeconds(double seconds);
+// Adds a capital and a full stop.
+std::string Sentence(std::string text);
+// The form of a verb that agrees with these ranks.
+inline std::string_view Verb(const RankSet& ranks, std::string_view one, std::string_view many) {
+  return ranks.size() == 1 ? one : many;
+}
 
 }  // namespace hangscope

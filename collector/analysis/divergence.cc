@@ -1,0 +1,75 @@
+#include "collector/analysis/divergence.h"
+
+#include <map>
+#include <set>
+
+#include "collector/analysis/operations.h"
+#include "collector/analysis/phrases.h"
+#include "collector/analysis/source_files.h"
+
+namespace hangscope {
+namespace {
+
+// Hosts may keep the code under different paths, so files are left out.
+using Site = std::vector<std::pair<std::string, int32_t>>;
+
+struct History {
+  std::map<int64_t, std::pair<const Site*, Frame>> by_sequence;
+  std::set<const Site*> sites;
+};
+
+History HistoryOf(const RankCollectives& records, const ProcessGroup& group,
+                  std::set<Site>& all_sites) {
+  History history;
+  std::map<int32_t, Stack> user_frames;
+  for (const CollectiveRecord& record : records.records) {
+    if (record.site == kNoSite || records.calls[record.call].p2p ||
+        !SameGroup(records.groups[record.group], group))
+      continue;
+    const auto [entry, added] = user_frames.try_emplace(record.site);
+    if (added) entry->second = UserFrames(records.sites[record.site]);
+    if (entry->second.empty()) continue;
+    Site site;
+    for (const Frame& frame : entry->second) site.emplace_back(frame.function, frame.line);
+    const Site* shared = &*all_sites.insert(std::move(site)).first;
+    history.by_sequence.try_emplace(record.sequence, shared, entry->second.front());
+    history.sites.insert(shared);
+  }
+  return history;
+}
+
+}  // namespace
+
+std::optional<Divergence> FindDivergence(const Evidence& evidence, const ProcessGroup& group,
+                                         int64_t sequence, Rank culprit, Rank peer) {
+  const RankCollectives* culprits_records = evidence.WithCallSites(culprit);
+  const RankCollectives* peers_records = evidence.WithCallSites(peer);
+  if (culprits_records == nullptr || peers_records == nullptr) return std::nullopt;
+  std::set<Site> all_sites;
+  const History culprits = HistoryOf(*culprits_records, group, all_sites);
+  const History peers = HistoryOf(*peers_records, group, all_sites);
+
+  // Ranks that are out of step can meet at one line by chance, so only a long run counts as in
+  // step.
+  const size_t run_needed = std::max<size_t>(peers.sites.size(), 2);
+  std::optional<Divergence> earliest;
+  size_t run = 0;
+  for (auto it = std::make_reverse_iterator(peers.by_sequence.lower_bound(sequence));
+       it != peers.by_sequence.rend(); ++it) {
+    const auto ours = culprits.by_sequence.find(it->first);
+    if (ours == culprits.by_sequence.end()) continue;
+    const auto& [our_site, our_frame] = ours->second;
+    const auto& [their_site, their_frame] = it->second;
+    // Lines that only one rank ever uses, such as a root's side of a broadcast, belong together.
+    if (our_site != their_site &&
+        (peers.sites.contains(our_site) || culprits.sites.contains(their_site))) {
+      earliest = Divergence{Describe(group), it->first, our_frame, their_frame};
+      run = 0;
+    } else if (++run == run_needed) {
+      return earliest;
+    }
+  }
+  return culprits_records->wrapped || peers_records->wrapped ? std::nullopt : earliest;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,13 @@
+// Judges waits that no single rank outside them holds up: cycles, and operations that every member
+// has entered.
+#pragma once
+
+#include <vector>
+
+#include "collector/analysis/wait_graph.h"
+
+namespace hangscope {
+
+std::vector<Finding> JudgeKnots(const Scene& scene, const std::vector<Knot>& knots);
+
+}  // namespace hangscope

@@ -1,0 +1,57 @@
+#include "collector/analysis/operations.h"
+
+#include <algorithm>
+
+namespace hangscope {
+namespace {
+
+int64_t Elements(const std::vector<TensorShape>& tensors) {
+  uint64_t total = 0;  // Unsigned, since sizes come from files.
+  for (const TensorShape& tensor : tensors) {
+    uint64_t elements = 1;
+    for (const int64_t size : tensor.sizes) elements *= size;
+    total += elements;
+  }
+  return static_cast<int64_t>(total);
+}
+
+bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
+}
+
+}  // namespace
+
+std::string OperationOf(const Call& call) {
+  std::string name;
+  for (const char letter : call.operation) {
+    if (letter != '_') name += static_cast<char>(std::tolower(letter));
+  }
+  for (const std::string_view suffix : {"coalesced", "base", "single", "tensor", "into", "oop"}) {
+    if (name.size() > suffix.size() && name.ends_with(suffix))
+      name.resize(name.size() - suffix.size());
+  }
+  return name == "allreducebarrier" ? "barrier" : name;
+}
+
+bool NeedsEveryMember(const Call& call) {
+  // An all_to_all need not hear from a member that has nothing for it.
+  return IsOneOf(OperationOf(call), {"allreduce", "allgather", "reducescatter", "barrier"});
+}
+
+Contract ContractOf(const Call& call) {
+  Contract contract{OperationOf(call)};
+  if (call.inputs.empty()) return contract;
+  const bool equal_inputs = IsOneOf(
+      contract.operation, {"allreduce", "allgather", "reducescatter", "broadcast", "reduce"});
+  if (equal_inputs) contract.elements = Elements(call.inputs);
+  if (equal_inputs || contract.operation == "alltoall") contract.dtype = call.inputs.front().dtype;
+  return contract;
+}
+
+bool LooksLikeRoot(const Call& call) {
+  const std::string operation = OperationOf(call);
+  if (operation == "gather") return Elements(call.outputs) > Elements(call.inputs);
+  return operation == "scatter" && Elements(call.inputs) > Elements(call.outputs);
+}
+
+}  // namespace hangscope

@@ -1,0 +1,32 @@
+// What each collective requires of a group's members.
+#pragma once
+
+#include <string>
+
+#include "schemas/collectives.h"
+
+namespace hangscope {
+
+// One name for the spellings of one operation: "_all_gather_base" and "all_gather" pair up well.
+std::string OperationOf(const Call& call);
+
+// No member can finish it before all have entered. A broadcast's root, for one, can.
+bool NeedsEveryMember(const Call& call);
+
+// What must be equal on all members: calls pair up correctly only if theirs are.
+struct Contract {
+  std::string operation;
+  std::string dtype;
+  int64_t elements = -1;
+  auto operator<=>(const Contract&) const = default;
+};
+Contract ContractOf(const Call& call);
+
+// Whether it has the shape of the root's side of a gather or scatter. No record holds the root.
+bool LooksLikeRoot(const Call& call);
+
+inline bool SameGroup(const ProcessGroup& left, const ProcessGroup& right) {
+  return left.name == right.name && left.backend == right.backend;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,161 @@
+#include "collector/analysis/straggler.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "collector/analysis/lost_time.h"
+#include "collector/analysis/operations.h"
+#include "collector/analysis/phrases.h"
+
+namespace hangscope {
+namespace {
+
+// Less than this is within the jitter of a loaded host's scheduler.
+constexpr int64_t kLateNs = 10'000'000;
+constexpr size_t kLeastLateArrivals = 8;
+constexpr size_t kMostLateArrivals = 64;
+constexpr double kLeastShareLost = 0.1;
+
+// When one collective's members arrived, on the broker's clock.
+struct Arrivals {
+  std::vector<int64_t> times;
+  int64_t median = 0;
+  int64_t last = 0;
+};
+
+using ArrivalsByGroup =
+    std::unordered_map<const GroupTable*, std::unordered_map<int64_t, Arrivals>>;
+
+struct Lateness {
+  size_t count = 0;
+  double mean_seconds = 0;
+  double span_seconds = 0;
+  double share = 0;
+  RankSet peers;
+};
+
+int64_t ArrivalOf(const RankEvidence& its, const CollectiveRecord& record) {
+  return record.entered_ns - its.placed->clock.offset_ns;
+}
+
+bool HasTimes(const RankEvidence& its) {
+  return its.records != nullptr && its.placed != nullptr && !its.records->records.empty();
+}
+
+ArrivalsByGroup CollectArrivals(const Evidence& evidence) {
+  ArrivalsByGroup groups;
+  for (const Rank rank : evidence.Where(HasTimes).ToVector()) {
+    const RankEvidence& its = evidence[rank];
+    for (const CollectiveRecord& record : its.records->records) {
+      if (its.records->calls[record.call].p2p) continue;
+      groups[its.tables[record.group]][record.sequence].times.push_back(ArrivalOf(its, record));
+    }
+  }
+  for (auto& [table, rows] : groups) {
+    const size_t members = table->group.misnumbered ? SIZE_MAX : table->group.members.size();
+    std::erase_if(rows, [&](const auto& row) { return row.second.times.size() < members; });
+    for (auto& [sequence, arrivals] : rows) {
+      std::vector<int64_t> times = std::move(arrivals.times);
+      const auto middle = times.begin() + (std::ssize(times) - 1) / 2;
+      std::ranges::nth_element(times, middle);
+      arrivals.median = *middle;
+      arrivals.last = *std::max_element(middle, times.end());
+    }
+  }
+  return groups;
+}
+
+// A rank that is late because it waited elsewhere is a victim, and on a crowded host every rank is
+// late at times. So a straggler is late throughout, and hardly ever waits.
+std::optional<Lateness> Measure(const RankEvidence& its, const ArrivalsByGroup& groups) {
+  const RankCollectives& records = *its.records;
+  const int64_t threshold = kLateNs + 4 * its.placed->clock.error_ns;
+  const int64_t end = ArrivalOf(its, records.records.back());
+  int64_t late = 0;
+  int64_t waited = 0;
+  int64_t waited_since_late = 0;
+  int64_t previous = end;
+  int64_t longest_gap = 0;
+  size_t count = 0;
+  std::vector<const GroupTable*> tables;
+  for (auto record = records.records.rbegin();
+       record != records.records.rend() && count < kMostLateArrivals; ++record) {
+    const Call& call = records.calls[record->call];
+    const int64_t arrival = ArrivalOf(its, *record);
+    if (call.p2p) {
+      if (record->Finished() && record->finished_ns == 0)
+        return std::nullopt;  // Its wait is unknown.
+      waited_since_late += std::max<int64_t>(record->finished_ns - record->entered_ns, 0);
+      continue;
+    }
+    const GroupTable* table = its.tables[record->group];
+    const auto& rows = groups.at(table);
+    const auto row = rows.find(record->sequence);
+    if (row == rows.end()) {
+      if (count > 0) break;  // What it waited for there is unknown, so the history ends here.
+      continue;
+    }
+    waited_since_late += row->second.last - arrival;
+    if (arrival - row->second.median < threshold || !NeedsEveryMember(call)) continue;
+    ++count;
+    late += arrival - row->second.median;
+    waited += std::exchange(waited_since_late, 0);
+    longest_gap = std::max(longest_gap, std::exchange(previous, arrival) - arrival);
+    if (std::ranges::count(tables, table) == 0) tables.push_back(table);
+  }
+  const int64_t span = end - previous;
+  if (count < kLeastLateArrivals || 4 * waited > late || 4 * longest_gap > span)
+    return std::nullopt;
+  Lateness lateness{count, static_cast<double>(late) / 1e9 / static_cast<double>(count),
+                    static_cast<double>(span) / 1e9};
+  // The earliest late arrival lost its time before the span began.
+  lateness.share =
+      std::min(lateness.mean_seconds * static_cast<double>(count - 1) / lateness.span_seconds, 1.0);
+  if (lateness.share < kLeastShareLost) return std::nullopt;
+  for (const GroupTable* table : tables) lateness.peers |= table->group.members;
+  return lateness;
+}
+
+}  // namespace
+
+std::vector<Finding> FindStragglers(const Evidence& evidence) {
+  const ArrivalsByGroup groups = CollectArrivals(evidence);
+  std::map<Rank, Lateness> late;
+  RankSet all;
+  for (const Rank rank : evidence.Where(HasTimes).ToVector()) {
+    if (auto lateness = Measure(evidence[rank], groups)) {
+      late[rank] = std::move(*lateness);
+      all.Add(rank);
+    }
+  }
+  if (all.empty()) return {};
+
+  const auto& [worst, lateness] = *std::ranges::max_element(
+      late, {}, [](const auto& entry) { return entry.second.mean_seconds; });
+  Finding finding{.kind = Kind::kStraggler, .state = JobState::kSlow, .culprits = all};
+  for (const auto& [rank, its] : late) finding.waiting |= its.peers;
+  finding.waiting = (finding.waiting - all) & RankSet::FirstN(evidence.WorldSize());
+  finding.chain = {{finding.waiting, all}};
+  finding.to_compare = {worst};
+  finding.watched_seconds = lateness.span_seconds;
+  finding.summary = Sentence(fmt::format(
+      "{} {} {}{} after {} peers, step after step, which takes {:.0f}% of their time",
+      evidence.Name(all), Verb(all, "arrives", "arrive"), Verb(all, "", "up to "),
+      DescribeSeconds(lateness.mean_seconds), Verb(all, "its", "their"), 100 * lateness.share));
+  finding.evidence.push_back(
+      fmt::format("rank {} was late {} times in {}, and hardly waited itself", worst,
+                  lateness.count, DescribeSeconds(lateness.span_seconds)));
+  if (const auto lost = FindLostTime(evidence.Source().profiles, worst, finding.waiting)) {
+    finding.where = lost->frame;
+    finding.doing = fmt::format("{:.0f}% of its time, against {:.0f}% on its peers",
+                                100 * lost->share, 100 * lost->peers_share);
+  }
+  finding.next_step = "`collector request profile` shows the ranks side by side.";
+  return {finding};
+}
+
+}  // namespace hangscope

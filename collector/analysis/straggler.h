@@ -1,0 +1,14 @@
+// Finds ranks that keep a moving job waiting, step after step.
+#pragma once
+
+#include <vector>
+
+#include "collector/analysis/diagnosis.h"
+#include "collector/analysis/evidence.h"
+
+namespace hangscope {
+
+// Needs the hosts' clock offsets, so a live job. `where` comes from the snapshot's profiles.
+std::vector<Finding> FindStragglers(const Evidence& evidence);
+
+}  // namespace hangscope

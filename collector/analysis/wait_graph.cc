@@ -1,0 +1,146 @@
+#include "collector/analysis/wait_graph.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+namespace hangscope {
+
+WaitGraph::WaitGraph(const Waits& waits, const RankSet& released)
+    : waits_(waits),
+      rank_count_(waits.of_rank.size()),
+      edges_(rank_count_ + waits.all.size()),
+      reverse_edges_(edges_.size()) {
+  const auto connect = [&](Node from, Node to) {
+    edges_[from].push_back(to);
+    reverse_edges_[to].push_back(from);
+  };
+  for (size_t index = 0; index < waits.all.size(); ++index) {
+    const Wait& wait = waits.all[index];
+    const RankSet waiters = wait.waiters - released;
+    if (waiters.empty()) continue;
+    for (const Rank rank : waiters.ToVector()) connect(rank, rank_count_ + index);
+    // A released rank that has entered is not carrying the operation out either.
+    const RankSet needs =
+        wait.missing.empty() ? wait.queued | (wait.waiters & released) : wait.missing;
+    for (const Rank rank : needs.ToVector()) connect(rank_count_ + index, rank);
+  }
+}
+
+// Kosaraju's algorithm, without recursion: a chain of waits can be as long as the job is large.
+std::vector<uint32_t> WaitGraph::Components() const {
+  std::vector<Node> by_finish;
+  std::vector<size_t> next_edge(edges_.size());
+  std::vector<bool> seen(edges_.size());
+  std::vector<Node> stack;
+  for (Node start = 0; start < edges_.size(); ++start) {
+    if (!seen[start]) stack = {start};
+    while (!stack.empty()) {
+      const Node node = stack.back();
+      seen[node] = true;
+      if (next_edge[node] == edges_[node].size()) {
+        by_finish.push_back(node);
+        stack.pop_back();
+      } else if (const Node next = edges_[node][next_edge[node]++]; !seen[next]) {
+        stack.push_back(next);
+      }
+    }
+  }
+  constexpr uint32_t kNone = UINT32_MAX;
+  std::vector<uint32_t> component(edges_.size(), kNone);
+  for (auto leader = by_finish.rbegin(); leader != by_finish.rend(); ++leader) {
+    for (stack = {*leader}; !stack.empty();) {
+      const Node node = stack.back();
+      stack.pop_back();
+      if (component[node] != kNone) continue;
+      component[node] = *leader;
+      stack.insert(stack.end(), reverse_edges_[node].begin(), reverse_edges_[node].end());
+    }
+  }
+  return component;
+}
+
+std::vector<Knot> WaitGraph::Knots() const {
+  const std::vector<uint32_t> component = Components();
+  std::vector<bool> has_way_out(edges_.size());
+  for (Node node = 0; node < edges_.size(); ++node) {
+    for (const Node next : edges_[node]) {
+      if (component[next] != component[node]) has_way_out[component[node]] = true;
+    }
+  }
+  std::map<uint32_t, Knot> knots;
+  for (Node node = 0; node < edges_.size(); ++node) {
+    if (has_way_out[component[node]] || reverse_edges_[node].empty()) continue;
+    Knot& knot = knots[component[node]];
+    IsRank(node) ? knot.ranks.Add(static_cast<Rank>(node))
+                 : knot.waits.push_back(node - rank_count_);
+  }
+  std::vector<Knot> found;
+  found.reserve(knots.size());
+  for (auto& [leader, knot] : knots) found.push_back(std::move(knot));
+  return found;
+}
+
+std::vector<size_t> WaitGraph::WaitsFor(Rank rank) const {
+  std::vector<size_t> waits;
+  for (const Node node : reverse_edges_[rank]) waits.push_back(node - rank_count_);
+  return waits;
+}
+
+void WaitGraph::Trace(const Knot& cause, Finding& finding) const {
+  std::vector<Rank> reached = cause.ranks.ToVector();
+  std::unordered_set<Node> seen(reached.begin(), reached.end());
+  std::vector<size_t> waits = cause.waits;
+  for (const size_t wait : waits) seen.insert(rank_count_ + wait);
+  std::vector<Rank> all;
+  for (bool nearest = true; !reached.empty() || !waits.empty(); nearest = false) {
+    std::vector<Rank> awaited;
+    for (const Rank rank : reached) {
+      for (const Node node : reverse_edges_[rank]) {
+        if (!seen.insert(node).second) continue;
+        waits.push_back(node - rank_count_);
+        awaited.push_back(rank);
+      }
+    }
+    const RankSet wait_for = nearest ? cause.ranks : RankSet::Of(std::move(awaited));
+    reached.clear();
+    for (const size_t wait : std::exchange(waits, {})) {
+      if (nearest) finding.seconds = std::max(finding.seconds, waits_.all[wait].seconds);
+      for (const Node rank : reverse_edges_[rank_count_ + wait]) {
+        if (seen.insert(rank).second) reached.push_back(static_cast<Rank>(rank));
+      }
+    }
+    if (!reached.empty()) finding.chain.push_back({RankSet::Of(reached), wait_for});
+    all.insert(all.end(), reached.begin(), reached.end());
+  }
+  finding.waiting = RankSet::Of(std::move(all));
+}
+
+std::vector<std::pair<Rank, size_t>> WaitGraph::CycleThrough(Rank start) const {
+  // A queued rank is needed by its own wait, which is no way round.
+  for (const Node first : edges_[start]) {
+    std::unordered_map<Node, Node> came_from = {{first, start}};
+    std::vector<Node> queue = {first};
+    for (size_t i = 0; i < queue.size() && !came_from.contains(start); ++i) {
+      for (const Node next : edges_[queue[i]]) {
+        if (i == 0 && next == static_cast<Node>(start)) continue;
+        if (came_from.emplace(next, queue[i]).second) queue.push_back(next);
+      }
+    }
+    if (!came_from.contains(start)) continue;
+    std::vector<std::pair<Rank, size_t>> cycle;
+    Node rank = start;
+    do {
+      const Node wait = came_from[rank];
+      rank = came_from[wait];
+      cycle.emplace_back(rank, wait - rank_count_);
+    } while (rank != static_cast<Node>(start));
+    std::ranges::reverse(cycle);
+    return cycle;
+  }
+  return {};
+}
+
+}  // namespace hangscope

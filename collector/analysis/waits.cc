@@ -1,0 +1,230 @@
+#include "collector/analysis/waits.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "collector/analysis/operations.h"
+#include "collector/analysis/phrases.h"
+#include "collector/analysis/source_files.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+const GroupCounter* CounterOf(const RankCollectives& records, int32_t local_id) {
+  const auto found = std::ranges::find(records.counters, local_id, &GroupCounter::local_id);
+  return found == records.counters.end() ? nullptr : &*found;
+}
+
+// For a member with no record of a group that `holder` is stuck in. Only its counters can tell
+// that it has finished, and they go by a number that members usually, not always, share. So they
+// count only when they fit the holder's own.
+bool CountersShowFinished(const RankCollectives& member, const RankCollectives& holder,
+                          const CollectiveRecord& held) {
+  const int32_t id = holder.groups[held.group].local_id;
+  const GroupCounter* theirs = CounterOf(member, id);
+  const GroupCounter* holders = CounterOf(holder, id);
+  if (theirs == nullptr || holders == nullptr) return false;
+  if (std::ranges::count(member.groups, id, &ProcessGroup::local_id) > 0) return false;
+  const bool counts_collectives =
+      std::ranges::any_of(holder.records, [&](const CollectiveRecord& record) {
+        return record.group == held.group && record.sequence == holders->enqueued &&
+               !holder.calls[record.call].p2p;
+      });
+  return counts_collectives && theirs->completed >= held.sequence &&
+         theirs->completed <= holders->enqueued;
+}
+
+class WaitFinder {
+ public:
+  explicit WaitFinder(const Evidence& evidence) : evidence_(evidence) {
+    waits_.of_rank.resize(evidence.WorldSize());
+    waits_.first_record.resize(evidence.WorldSize());
+  }
+
+  Waits Run() && {
+    if (!evidence_.Source().live) FindTimedOutCollectives();
+    for (Rank rank = 0; rank < evidence_.WorldSize(); ++rank) {
+      const RankEvidence& its = evidence_[rank];
+      if (its.moving || its.stale || its.exited || its.stopped || its.unheard) continue;
+      if (its.records != nullptr) AddRecords(rank);
+      AddJoining(rank);
+    }
+    for (size_t index = 0; index < waits_.all.size(); ++index) Complete(index);
+    return std::move(waits_);
+  }
+
+ private:
+  using Key = std::tuple<const GroupTable*, int64_t, Rank, Rank>;
+  static constexpr int64_t kTransfer = -1;
+
+  // Gloo retires an operation that timed out, as if it had finished without the missing member.
+  void FindTimedOutCollectives() {
+    for (const GroupTable& table : evidence_.Tables()) {
+      if (table.group.backend != "gloo" || table.rows.empty()) continue;
+      const CollectiveRow& row = table.rows.back();
+      if (!row.missing.empty() && NeedsEveryMember(*row.calls.front().call))
+        timed_out_.emplace(&table, row.sequence);
+    }
+  }
+
+  void AddRecords(Rank rank) {
+    const RankEvidence& its = evidence_[rank];
+    for (const CollectiveRecord& record : its.records->records) {
+      const Call& call = its.records->calls[record.call];
+      const GroupTable* table = its.tables[record.group];
+      const bool open =
+          !record.Finished() || (!call.p2p && timed_out_.contains({table, record.sequence}));
+      if (!open || record.entered_ns > its.settled_ns) continue;
+      const auto index = call.p2p ? TransferWait(rank, record, call, table)
+                                  : CollectiveWait(rank, record, call, table);
+      if (!index || waits_.all[*index].waiters.Contains(rank)) continue;
+      // A kernel that has begun is not held up by those before it.
+      if (!waits_.of_rank[rank].empty() && record.progress != Progress::kStarted)
+        waits_.all[*index].queued.Add(rank);
+      if (waits_.first_record[rank] == nullptr) waits_.first_record[rank] = &record;
+      Join(rank, *index, its.AgeOf(record));
+    }
+  }
+
+  std::optional<size_t> CollectiveWait(Rank rank, const CollectiveRecord& record, const Call& call,
+                                       const GroupTable* table) {
+    // Only a rank's first unfinished collective of a group matters: the rest queue behind it.
+    if (!groups_seen_.emplace(rank, table).second) return std::nullopt;
+    const int64_t position = table->group.misnumbered ? 0 : record.sequence;
+    const auto [entry, added] = indices_.try_emplace({table, position, 0, 0}, waits_.all.size());
+    if (!added) return entry->second;
+
+    Wait wait{Wait::kCollective,
+              fmt::format("{} #{} of {}", Printable(call.operation), record.sequence,
+                          Describe(table->group)),
+              table};
+    wait.opaque = !table->members_known;
+    const CollectiveRow* row = table->Row(record.sequence);
+    if (table->group.misnumbered || row == nullptr) {
+      wait.missing = table->group.members;  // Less the waiters, once they are known.
+    } else {
+      const RankSet counted = evidence_.Where(row->unknown, [&](const RankEvidence& member) {
+        return member.records != nullptr &&
+               CountersShowFinished(*member.records, *evidence_[rank].records, record);
+      });
+      wait.missing = (row->missing | row->unknown) - counted;
+      if (!timed_out_.contains({table, record.sequence})) wait.finished = row->finished | counted;
+      wait.peers_went_on = row != &table->rows.back() && !row[1].finished.empty();
+      // One that holds an earlier collective of this group is queued behind that.
+      behind_[waits_.all.size()] = row->entered - row->finished;
+    }
+    waits_.all.push_back(std::move(wait));
+    return entry->second;
+  }
+
+  std::optional<size_t> TransferWait(Rank rank, const CollectiveRecord& record, const Call& call,
+                                     const GroupTable* table) {
+    const bool sending = call.operation == "send";
+    const bool peer_known = call.peer >= 0 && call.peer < evidence_.WorldSize();
+    // Gloo's handle stays open until it is waited for, however long ago the data arrived.
+    if (table->group.backend == "gloo" && Matched(rank, record, call, *table)) return std::nullopt;
+    if (peer_known && call.peer == rank) return std::nullopt;
+    const Key key{table, kTransfer, sending ? rank : call.peer, sending ? call.peer : rank};
+    const auto [entry, added] = indices_.try_emplace(key, waits_.all.size());
+    if (!added) return entry->second;
+
+    const auto name = [](Rank end) {
+      return end == kNoPeer ? "any rank" : fmt::format("rank {}", end);
+    };
+    Wait wait{Wait::kTransfer,
+              fmt::format("the transfer from {} to {} in {}", name(std::get<2>(key)),
+                          name(std::get<3>(key)), Describe(table->group)),
+              table};
+    wait.opaque = !peer_known;
+    if (peer_known) wait.missing = {call.peer};
+    waits_.all.push_back(std::move(wait));
+    return entry->second;
+  }
+
+  // Whether the other end has posted its half of all that this rank has, by their totals.
+  bool Matched(Rank rank, const CollectiveRecord& record, const Call& call,
+               const GroupTable& table) const {
+    const bool sending = call.operation == "send";
+    const auto total = [&](Rank of, Rank peer, bool sent) -> int64_t {
+      const RankEvidence& its = evidence_[of];
+      if (its.records == nullptr) return 0;
+      for (const Channel& channel : its.records->channels) {
+        if (its.tables[channel.group] == &table && channel.peer == peer)
+          return sent ? channel.sent : channel.received;
+      }
+      return 0;
+    };
+    const int64_t mine = total(rank, call.peer, sending);
+    if (mine == 0 || record.Finished()) return false;
+    if (call.peer != kNoPeer) {
+      // A recv from any source may have taken it.
+      return call.peer < evidence_.WorldSize() &&
+             total(call.peer, rank, !sending) + (sending ? total(call.peer, kNoPeer, false) : 0) >=
+                 mine;
+    }
+    int64_t unclaimed = 0;
+    for (const Rank member :
+         evidence_.Where(table.group.members, [](const auto&) { return true; }).ToVector()) {
+      unclaimed += total(member, rank, true) - total(rank, member, false);
+    }
+    return unclaimed >= mine;
+  }
+
+  void AddJoining(Rank rank) {
+    const RankEvidence& its = evidence_[rank];
+    const bool initialising = its.stack != nullptr && InInitProcessGroup(*its.stack);
+    const bool making = its.records != nullptr && !its.records->making.empty();
+    // Up to its first collective, NCCL lets a rank go on without the others.
+    const bool ahead = !making && waits_.of_rank[rank].empty() && its.Joined() &&
+                       its.stack != nullptr && InCommunication(*its.stack) && !unjoined_.empty();
+    if (!initialising && !making && !ahead) return;
+    const RankSet& members = making                         ? its.records->making
+                             : initialising && its.Joined() ? world_
+                                                            : unjoined_;
+    const auto [entry, added] = joins_.try_emplace({making, members}, waits_.all.size());
+    if (added) {
+      waits_.all.push_back({.type = Wait::kJoin,
+                            .name = making
+                                        ? fmt::format("new_group for ranks [{}]", members.Brief())
+                                        : "init_process_group",
+                            .missing = members});
+    }
+    Join(rank, entry->second, its.still_seconds);
+  }
+
+  void Join(Rank rank, size_t index, double seconds) {
+    Wait& wait = waits_.all[index];
+    wait.waiters.Add(rank);
+    wait.seconds = std::max(wait.seconds, seconds);
+    waits_.of_rank[rank].push_back(index);
+  }
+
+  void Complete(size_t index) {
+    Wait& wait = waits_.all[index];
+    wait.missing = (wait.missing - wait.waiters) & world_;
+    if (behind_.contains(index)) wait.queued |= (behind_[index] - wait.waiters) & world_;
+    if (!wait.missing.empty()) wait.queued = {};
+  }
+
+  const Evidence& evidence_;
+  const RankSet world_ = RankSet::FirstN(evidence_.WorldSize());
+  const RankSet unjoined_ = evidence_.Where([](const RankEvidence& its) { return !its.Joined(); });
+  Waits waits_;
+  std::map<Key, size_t> indices_;
+  std::map<std::pair<bool, RankSet>, size_t> joins_;
+  std::map<size_t, RankSet> behind_;
+  std::set<std::pair<Rank, const GroupTable*>> groups_seen_;
+  std::set<std::pair<const GroupTable*, int64_t>> timed_out_;
+};
+
+}  // namespace
+
+Waits FindWaits(const Evidence& evidence) {
+  return WaitFinder(evidence).Run();
+}
+
+}  // namespace hangscope

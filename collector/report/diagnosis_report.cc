@@ -1,0 +1,107 @@
+#include "collector/report/diagnosis_report.h"
+
+#include <fmt/core.h>
+
+#include "collector/analysis/phrases.h"
+#include "collector/report/json.h"
+#include "collector/report/text_table.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+constexpr size_t kMostFindings = 3;
+constexpr size_t kMostLinks = 3;
+
+std::string Headline(const Diagnosis& diagnosis) {
+  std::string state(NameOf(diagnosis.state));
+  for (char& letter : state) letter = static_cast<char>(std::toupper(letter));
+  double seconds = 0;
+  for (const Finding& finding : diagnosis.findings) seconds = std::max(seconds, finding.seconds);
+  const bool lasting = diagnosis.state == JobState::kHung || diagnosis.state == JobState::kSlow;
+  return lasting && seconds > 0 ? fmt::format("{} for {}.", state, DescribeSeconds(seconds))
+                                : state + ".";
+}
+
+std::string Details(const Finding& finding) {
+  TextTable table;
+  if (finding.where) {
+    table.Add({finding.Implicated().Label(),
+               Describe(*finding.where) + (finding.doing.empty() ? "" : ", " + finding.doing)});
+  }
+  if (const auto& divergence = finding.first_divergence) {
+    table.Add({"began at", fmt::format("#{}, where a call from {} paired with one from {}",
+                                       divergence->sequence, Describe(divergence->culprit),
+                                       Describe(divergence->peers))});
+  }
+  if (!finding.suspects.empty())
+    table.Add({"suspects", finding.suspects.Label() + "; the evidence does not decide"});
+  RankSet further = finding.waiting;
+  for (size_t i = 0; i < finding.chain.size() && i < kMostLinks; ++i) {
+    const auto& [ranks, wait_for] = finding.chain[i];
+    further = further - ranks;
+    table.Add({ranks.Label(), fmt::format("{} {}", Verb(ranks, "waits", "wait"),
+                                          wait_for.empty() ? "in it" : "for " + wait_for.Label())});
+  }
+  if (!further.empty())
+    table.Add({further.Label(), fmt::format("{} behind those", Verb(further, "waits", "wait"))});
+  for (const std::string& line : finding.evidence)
+    table.Add({&line == finding.evidence.data() ? "evidence" : "", line});
+  table.Add({"next", finding.next_step});
+  return table.Render("  ");
+}
+
+Json FindingJson(const Finding& finding) {
+  const auto link_json = [](const WaitLink& link) {
+    return Json{{"ranks", ToJson(link.ranks)}, {"wait_for", ToJson(link.wait_for)}};
+  };
+  Json divergence;
+  if (const auto& found = finding.first_divergence) {
+    divergence = ToJson(found->culprit);
+    divergence.update(
+        {{"group", found->group}, {"sequence", found->sequence}, {"peers", ToJson(found->peers)}});
+  }
+  return {{"kind", NameOf(finding.kind)},
+          {"culprits", ToJson(finding.culprits)},
+          {"suspects", ToJson(finding.suspects)},
+          {"waiting", ToJson(finding.waiting)},
+          {"summary", finding.summary},
+          {"where", finding.where ? ToJson(*finding.where) : Json()},
+          {"doing", finding.where ? finding.doing : ""},
+          {"first_divergence", divergence},
+          {"seconds", finding.seconds > 0 ? Json(finding.seconds) : Json()},
+          {"chain", JsonArray(finding.chain, link_json)},
+          {"evidence", finding.evidence},
+          {"next_step", finding.next_step}};
+}
+
+}  // namespace
+
+std::string DiagnosisText(const Diagnosis& diagnosis) {
+  std::string text = Headline(diagnosis) + " ";
+  if (!diagnosis.summary.empty())
+    text += diagnosis.summary + (diagnosis.findings.empty() ? "\n" : "\n\nSo far: ");
+  for (size_t i = 0; i < diagnosis.findings.size() && i < kMostFindings; ++i) {
+    text += (i == 0 ? "" : "\nAlso: ") + Printable(diagnosis.findings[i].summary) + "\n" +
+            Details(diagnosis.findings[i]);
+  }
+  if (diagnosis.findings.size() > kMostFindings) {
+    RankSet rest;
+    for (size_t i = kMostFindings; i < diagnosis.findings.size(); ++i)
+      rest |= diagnosis.findings[i].Implicated();
+    text +=
+        fmt::format("\nAnd {}, about {}; --json has them all.\n",
+                    Count(diagnosis.findings.size() - kMostFindings, "more finding"), rest.Label());
+  }
+  return text + UnansweredText(diagnosis.unanswered);
+}
+
+std::string DiagnosisJson(const Diagnosis& diagnosis) {
+  const bool explained = !diagnosis.summary.empty() || diagnosis.findings.empty();
+  return Serialise({{"state", NameOf(diagnosis.state)},
+                    {"summary", explained ? diagnosis.summary : diagnosis.findings.front().summary},
+                    {"findings", JsonArray(diagnosis.findings, FindingJson)},
+                    {"unanswered", ToJson(diagnosis.unanswered)}});
+}
+
+}  // namespace hangscope

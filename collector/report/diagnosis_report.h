@@ -1,0 +1,14 @@
+// The output of `diagnose` and `analyze`.
+#pragma once
+
+#include <string>
+
+#include "collector/analysis/diagnosis.h"
+
+namespace hangscope {
+
+// Fits a screen, whatever the job's size.
+std::string DiagnosisText(const Diagnosis& diagnosis);
+std::string DiagnosisJson(const Diagnosis& diagnosis);
+
+}  // namespace hangscope

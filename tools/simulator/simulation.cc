@@ -1,0 +1,197 @@
+#include "tools/simulator/simulation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "schemas/error.h"
+
+namespace hangscope::simulator {
+namespace {
+
+constexpr int64_t kStepNs = 100'000'000;
+constexpr int64_t kStragglerNs = 40'000'000;
+constexpr int64_t kStuckForNs = 30'000'000'000;
+
+}  // namespace
+
+Simulation::Simulation(Schedule schedule, const Scenario& scenario)
+    : schedule_(std::move(schedule)), scenario_(scenario), stuck_(schedule_.step.size()) {
+  if (Moves() || scenario.fault == Fault::kNeverJoined) return;
+  PlaceFault();
+  RunUntilStuck();
+}
+
+void Simulation::PlaceFault() {
+  const std::vector<Operation>& step = schedule_.step[scenario_.culprit];
+  const Fault fault = scenario_.fault;
+  for (size_t index = scenario_.operation; index < step.size(); ++index) {
+    fault_position_ = scenario_.step * std::ssize(step) + static_cast<int64_t>(index);
+    Operation operation = step[index];
+    const bool collective = operation.peer == kNoPeer;
+    if (fault == Fault::kCycle) {
+      // The next operation must need a rank that waits, at some remove, for this one.
+      if (index + 1 == step.size() || step[index + 1].group == operation.group) continue;
+      culprits_changes_ = {{fault_position_, step[index + 1]}, {fault_position_ + 1, operation}};
+      RunUntilStuck();
+      if (stuck_[scenario_.culprit].finished > fault_position_ + 1) continue;
+    } else if (fault == Fault::kMismatch && collective) {
+      Call other = schedule_.calls[operation.call];
+      other.operation = "all_gather";
+      operation.call = schedule_.calls.size();
+      schedule_.calls.push_back(std::move(other));
+      culprits_changes_ = {{fault_position_, operation}};
+    } else if (!collective && (fault == Fault::kMismatch || fault == Fault::kStalled)) {
+      continue;
+    }
+    return;
+  }
+  throw Error("this fault does not fit what rank {} does: choose another --culprit or --ranks",
+              scenario_.culprit);
+}
+
+Operation Simulation::At(Rank rank, int64_t position) const {
+  if (rank == scenario_.culprit && culprits_changes_.contains(position))
+    return culprits_changes_.at(position);
+  return schedule_.step[rank][position % Length(rank)];
+}
+
+void Simulation::RunUntilStuck() {
+  constexpr int64_t kStepsPlayed = 4;
+  const Fault fault = scenario_.fault;
+  const bool halts =
+      fault != Fault::kMismatch && fault != Fault::kCycle && fault != Fault::kStalled;
+  // The ranks that wait in each collective or transfer.
+  std::map<std::tuple<uint32_t, Rank, Rank>, std::vector<Rank>> rooms;
+  std::vector<Rank> free;
+  for (Rank rank = 0; rank < WorldSize(); ++rank) {
+    stuck_[rank].entered = stuck_[rank].finished = scenario_.step * Length(rank);
+    free.push_back(rank);
+  }
+  while (!free.empty()) {
+    const Rank rank = free.back();
+    free.pop_back();
+    const int64_t position = stuck_[rank].finished;
+    if (position == (scenario_.step + kStepsPlayed) * Length(rank)) continue;
+    if (halts && rank == scenario_.culprit && position == fault_position_) continue;
+    stuck_[rank].entered = position + 1;
+    const Operation operation = At(rank, position);
+    const bool sending = schedule_.calls[operation.call].operation == "send";
+    auto& room = operation.peer == kNoPeer
+                     ? rooms[{operation.group, kNoPeer, kNoPeer}]
+                     : rooms[{operation.group, sending ? rank : operation.peer,
+                              sending ? operation.peer : rank}];
+    room.push_back(rank);
+    if (room.size() <
+        (operation.peer == kNoPeer ? schedule_.groups[operation.group].members.size() : 2))
+      continue;
+    const bool at_fault = std::ranges::count(room, scenario_.culprit) > 0 &&
+                          stuck_[scenario_.culprit].finished == fault_position_;
+    if (at_fault && fault == Fault::kMismatch) continue;
+    for (const Rank member : std::exchange(room, {})) {
+      if (at_fault && fault == Fault::kStalled && member == scenario_.culprit) continue;
+      ++stuck_[member].finished;
+      free.push_back(member);
+    }
+  }
+  for (Rank rank = 0; rank < WorldSize(); ++rank) {
+    Reach& reach = stuck_[rank];
+    if (reach.entered == reach.finished) continue;
+    reach.entered += scenario_.run_ahead;
+    if (halts && rank == scenario_.culprit)
+      reach.entered = std::min(reach.entered, fault_position_);
+  }
+}
+
+// A moving job's ranks issue a step's operations together, a straggler's later than the others.
+int64_t Simulation::EnteredNs(Rank rank, int64_t position) const {
+  const bool late = scenario_.fault == Fault::kStraggler && rank == scenario_.culprit;
+  return scenario_.start_ns - (Moves() ? 0 : kStuckForNs) +
+         (position / Length(rank) - scenario_.step) * kStepNs + position % Length(rank) * 1000 +
+         (late ? kStragglerNs : 0);
+}
+
+Simulation::Reach Simulation::ReachOf(Rank rank, int64_t now_ns) const {
+  if (!Moves()) return stuck_[rank];
+  const int64_t done = (scenario_.step + (now_ns - scenario_.start_ns) / kStepNs) * Length(rank);
+  return {done, done};
+}
+
+RankInfo Simulation::InfoOf(Rank rank) const {
+  RankInfo info{rank, WorldSize(), 4000 + rank % 8, 1};
+  info.joined = scenario_.fault != Fault::kNeverJoined;
+  if (rank == scenario_.culprit && scenario_.fault == Fault::kStopped)
+    info.state = RankState::kStopped;
+  if (rank == scenario_.culprit && scenario_.fault == Fault::kExited)
+    info.state = RankState::kExited;
+  return info;
+}
+
+Stack Simulation::StackOf(Rank rank, int64_t now_ns) const {
+  const bool culprit = rank == scenario_.culprit;
+  if (scenario_.fault == Fault::kNeverJoined) {
+    return {culprit ? InTrainer("prepare_dataset", "data.py", 27)
+                    : InLibrary("init_process_group",
+                                "site-packages/torch/distributed/distributed_c10d.py", 1764),
+            InTrainer("main", "train.py", culprit ? 318 : 322),
+            InTrainer("<module>", "train.py", 346)};
+  }
+  if (Moves()) {
+    const bool lingering =
+        scenario_.fault == Fault::kStraggler && culprit && now_ns % kStepNs < kStragglerNs;
+    return TrainingStack(
+        {lingering ? InTrainer("augment", "data.py", 96) : InTrainer("forward", "model.py", 88)});
+  }
+  const auto [entered, finished] = stuck_[rank];
+  if (entered > finished) return schedule_.sites[At(rank, finished).site];
+  if (scenario_.fault == Fault::kBusy)
+    return TrainingStack({InTrainer("save_checkpoint", "checkpoint.py", 41)});
+  return TrainingStack({InLibrary("wait", "threading.py", 355), InLibrary("get", "queue.py", 171),
+                        InTrainer("next_batch", "data.py", 64)});
+}
+
+Activity Simulation::ActivityOf(Rank rank, int64_t now_ns) const {
+  const int64_t elapsed = now_ns - scenario_.start_ns;
+  const bool working = Moves() || (scenario_.fault == Fault::kBusy && rank == scenario_.culprit);
+  const bool spinning = stuck_[rank].entered > stuck_[rank].finished;
+  return {rank, now_ns, working || spinning ? elapsed : 0, working ? elapsed / 100'000 : 0};
+}
+
+RankCollectives Simulation::RecordsOf(Rank rank, const CollectivesQuery& query,
+                                      int64_t now_ns) const {
+  const RankInfo info = InfoOf(rank);
+  if (!info.joined) throw Error("it has not joined a PyTorch process group");
+  if (info.state != RankState::kAlive)
+    throw Error("the process is stopped, so it cannot give its records");
+
+  const auto [entered, finished] = ReachOf(rank, now_ns);
+  // Two steps hold every group's last finished collective.
+  const int64_t wanted = query.recent == 0 ? scenario_.ring_size
+                                           : query.recent + 2 * Length(rank) + entered - finished;
+  const int64_t first = std::max<int64_t>(entered - std::min(wanted, scenario_.ring_size), 0);
+  RankCollectives records{.rank = rank, .wrapped = first > 0, .taken_ns = now_ns};
+  if (query.call_sites) records.sites = schedule_.sites;
+  std::map<std::pair<uint32_t, bool>, int64_t> sequences;
+  for (const Operation& operation : schedule_.step[rank])
+    sequences[{operation.group, operation.peer != kNoPeer}] += first / Length(rank);
+  std::map<uint32_t, uint32_t> groups;
+  std::map<std::pair<uint32_t, Rank>, uint32_t> calls;
+  for (int64_t position = first - first % Length(rank); position < entered; ++position) {
+    const Operation operation = At(rank, position);
+    const int64_t sequence = ++sequences[{operation.group, operation.peer != kNoPeer}];
+    if (position < first) continue;
+    const auto [group, new_group] = groups.try_emplace(operation.group, groups.size());
+    if (new_group) records.groups.push_back(schedule_.groups[operation.group]);
+    const auto [call, new_call] = calls.try_emplace({operation.call, operation.peer}, calls.size());
+    if (new_call) records.calls.emplace_back(schedule_.calls[operation.call]).peer = operation.peer;
+    const bool over = position < finished;
+    const int64_t entered_ns = EnteredNs(rank, position);
+    records.records.push_back({group->second, call->second, sequence, entered_ns,
+                               over ? Progress::kFinished : Progress::kEntered,
+                               query.call_sites ? static_cast<int32_t>(operation.site) : kNoSite,
+                               over ? entered_ns : 0});
+  }
+  if (query.recent > 0) KeepRecentRecords(records, query.recent);
+  return records;
+}
+
+}  // namespace hangscope::simulator

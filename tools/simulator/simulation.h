@@ -1,0 +1,86 @@
+// Plays a schedule with one fault in it, and says what each rank would answer. Operations block
+// until every member has entered them, so the fault's wait spreads as in a real job.
+// Once made, it may be read from any thread.
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "schemas/messages.h"
+#include "tools/simulator/schedule.h"
+
+namespace hangscope::simulator {
+
+enum class Fault {
+  kNone,
+  kAbsent,
+  kBusy,
+  kMismatch,
+  kCycle,
+  kStalled,
+  kStopped,
+  kExited,
+  kSilent,
+  kNeverJoined,
+  kStraggler
+};
+
+inline const std::map<std::string, Fault> kFaultNames = {
+    {"none", Fault::kNone},          {"absent", Fault::kAbsent},
+    {"busy", Fault::kBusy},          {"mismatch", Fault::kMismatch},
+    {"cycle", Fault::kCycle},        {"stalled", Fault::kStalled},
+    {"stopped", Fault::kStopped},    {"exited", Fault::kExited},
+    {"silent", Fault::kSilent},      {"never_joined", Fault::kNeverJoined},
+    {"straggler", Fault::kStraggler}};
+
+struct Scenario {
+  Fault fault = Fault::kAbsent;
+  Rank culprit = 0;
+  // The fault strikes at the first fitting operation of this step, from this one on.
+  int64_t step = 20;
+  size_t operation = 0;
+  // How many operations a rank issues past the one that it waits in, as under NCCL.
+  int64_t run_ahead = 0;
+  int64_t ring_size = 2000;
+  // Wall time. A stuck job has been stuck for a while by then.
+  int64_t start_ns = 0;
+};
+
+class Simulation {
+ public:
+  // Throws Error if the culprit's step has no operation that the fault fits.
+  Simulation(Schedule schedule, const Scenario& scenario);
+
+  Rank WorldSize() const { return schedule_.WorldSize(); }
+  RankInfo InfoOf(Rank rank) const;
+  Stack StackOf(Rank rank, int64_t now_ns) const;
+  Activity ActivityOf(Rank rank, int64_t now_ns) const;
+  // Throws Error, with an agent's reason, if the rank can give none.
+  RankCollectives RecordsOf(Rank rank, const CollectivesQuery& query, int64_t now_ns) const;
+
+ private:
+  // Positions count a rank's operations from the job's start.
+  struct Reach {
+    int64_t entered = 0;
+    int64_t finished = 0;
+  };
+
+  void PlaceFault();
+  void RunUntilStuck();
+  Operation At(Rank rank, int64_t position) const;
+  int64_t Length(Rank rank) const { return std::ssize(schedule_.step[rank]); }
+  bool Moves() const {
+    return scenario_.fault == Fault::kNone || scenario_.fault == Fault::kStraggler;
+  }
+  Reach ReachOf(Rank rank, int64_t now_ns) const;
+  int64_t EnteredNs(Rank rank, int64_t position) const;
+
+  Schedule schedule_;
+  const Scenario scenario_;
+  int64_t fault_position_ = 0;
+  std::map<int64_t, Operation> culprits_changes_;
+  std::vector<Reach> stuck_;
+};
+
+}  // namespace hangscope::simulator

@@ -27,8 +27,9 @@ bool AnyoneMoves(const Evidence& evidence, const RankSet& ranks) {
 std::optional<std::string> Doubt(const Evidence& evidence, const Finding& finding,
                                  const DiagnosisOptions& options) {
   if (finding.kind == Kind::kMismatch || finding.kind == Kind::kExited) return std::nullopt;
-  double watched =
-      finding.kind == Kind::kStraggler ? finding.watched_seconds : evidence.LastLook().seconds;
+  double watched = evidence.LastLook().seconds;
+  // Where the records hold too short a history, a straggler must last through further looks.
+  if (finding.kind == Kind::kStraggler) watched = std::max(finding.watched_seconds, watched / 2);
   double usual_pause = 0;
   for (const Rank rank : (finding.Implicated() | finding.waiting).ToVector()) {
     const RankEvidence& its = evidence[rank];

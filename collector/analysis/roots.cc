@@ -31,18 +31,19 @@ std::optional<Kind> KindOf(const Scene& scene, Rank rank, bool holder) {
   if (its.stopped) return Kind::kStopped;
   if (its.unheard || its.stale) return std::nullopt;
   if (holder) return Kind::kStalled;
+  if (its.moving) return Kind::kBusy;
+  // Whatever its helpers are doing, it may itself be in a wait that we cannot see.
+  if (its.stack == nullptr ? its.records == nullptr : InCommunication(*its.stack)) return std::nullopt;
+  if (its.Joined() && its.records == nullptr) return std::nullopt;
   if (!its.work.empty()) return Kind::kBusy;
-  if (its.stack != nullptr && InCommunication(*its.stack)) return std::nullopt;
   const Wait* wait = LongestWaitFor(scene, rank);
   if (!its.Joined()) {
     // A rank without the probe looks unjoined too, but has got past init_process_group.
-    if (its.stack == nullptr) return std::nullopt;
     return wait->type == Wait::kJoin || OutsideCommunication(*its.stack)
                ? std::optional(Kind::kNeverJoined)
                : std::nullopt;
   }
-  if (its.records == nullptr || (its.records->unrecorded_transfers && its.stack == nullptr))
-    return std::nullopt;
+  if (its.records->unrecorded_transfers && its.stack == nullptr) return std::nullopt;
   return wait->type == Wait::kJoin ? Kind::kNeverJoined : Kind::kAbsent;
 }
 
@@ -145,11 +146,19 @@ void Withhold(Finding& finding, const std::string& why) {
 bool AllElseIsWaiting(const Scene& scene, const Finding& finding, const RankSet& ranks) {
   const RankSet others = RankSet::FirstN(scene.evidence.WorldSize()) - ranks;
   if (!(others - finding.waiting).empty()) return false;
-  return std::ranges::none_of(others.ToVector(), [&](Rank rank) {
-    const CollectiveRecord* first = scene.waits.first_record[rank];
-    return first != nullptr &&
-           HabitOf(*scene.evidence[rank].records, *first).verdict == Habit::kReordered;
-  });
+  for (const Wait& wait : scene.waits.all) {
+    // Those who finished it had everyone's part, so those still in it may have stalled themselves.
+    if (!wait.finished.empty() && wait.table->group.backend != "gloo") return false;
+  }
+  // One that has left the order of its earlier steps could be what the unheard ranks wait for.
+  std::set<Habit::Verdict> habits;
+  for (const Rank rank : others.ToVector()) {
+    if (const CollectiveRecord* first = scene.waits.first_record[rank])
+      habits.insert(HabitOf(*scene.evidence[rank].records, *first).verdict);
+  }
+  const bool unanimous = others.size() > 1 && scene.waits.all.size() == 1 && habits.size() == 1;
+  habits.erase(Habit::kKept);
+  return unanimous || habits.empty();
 }
 
 bool OnOneHost(const Evidence& evidence, const RankSet& ranks) {

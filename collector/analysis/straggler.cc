@@ -17,7 +17,9 @@ namespace {
 // Less than this is within the jitter of a loaded host's scheduler.
 constexpr int64_t kLateNs = 10'000'000;
 constexpr size_t kLeastLateArrivals = 8;
-constexpr size_t kMostLateArrivals = 64;
+// The history that is judged ends once it holds this many, over this long.
+constexpr size_t kEnoughLateArrivals = 64;
+constexpr int64_t kEnoughNs = 2'500'000'000;
 constexpr double kLeastShareLost = 0.1;
 
 // When one collective's members arrived, on the broker's clock.
@@ -81,9 +83,11 @@ std::optional<Lateness> Measure(const RankEvidence& its, const ArrivalsByGroup& 
   int64_t previous = end;
   int64_t longest_gap = 0;
   size_t count = 0;
+  bool costly = false;
   std::vector<const GroupTable*> tables;
   for (auto record = records.records.rbegin();
-       record != records.records.rend() && count < kMostLateArrivals; ++record) {
+       record != records.records.rend(); ++record) {
+    if (count >= kEnoughLateArrivals && end - previous >= kEnoughNs) break;
     const Call& call = records.calls[record->call];
     const int64_t arrival = ArrivalOf(its, *record);
     if (call.p2p) {
@@ -100,15 +104,20 @@ std::optional<Lateness> Measure(const RankEvidence& its, const ArrivalsByGroup& 
       continue;
     }
     waited_since_late += row->second.last - arrival;
-    if (arrival - row->second.median < threshold || !NeedsEveryMember(call)) continue;
+    // Calls issued in a burst are all late by the same time, which is lost only once.
+    const auto earlier = std::next(record);
+    const int64_t delay = earlier == records.records.rend() ? 0 : std::min(arrival - row->second.median, record->entered_ns - earlier->entered_ns);
+    if (delay < threshold || !NeedsEveryMember(call)) continue;
     ++count;
-    late += arrival - row->second.median;
+    late += delay;
+    // A late call costs nothing while the GPU still has work queued, and then it ends late too.
+    costly |= table->group.backend == "gloo" || (record->finished_ns != 0 && 2 * (record->finished_ns - record->entered_ns) < delay);
     waited += std::exchange(waited_since_late, 0);
     longest_gap = std::max(longest_gap, std::exchange(previous, arrival) - arrival);
     if (std::ranges::count(tables, table) == 0) tables.push_back(table);
   }
   const int64_t span = end - previous;
-  if (count < kLeastLateArrivals || 4 * waited > late || 4 * longest_gap > span)
+  if (!costly || count < kLeastLateArrivals || 4 * waited > late || 4 * longest_gap > span)
     return std::nullopt;
   Lateness lateness{count, static_cast<double>(late) / 1e9 / static_cast<double>(count),
                     static_cast<double>(span) / 1e9};

@@ -47,7 +47,7 @@ TEST(CollectiveTable, ListsDifferentCallsWithTheCommonestFirst) {
   const auto calls = BuildCollectiveTable(ranks).at(0).rows.at(0).calls;
   ASSERT_EQ(calls.size(), 2);
   EXPECT_EQ(calls[0].ranks, RankSet({1, 2}));
-  EXPECT_EQ(calls[1].call.operation, "all_gather");
+  EXPECT_EQ(calls[1].call->operation, "all_gather");
 }
 
 TEST(CollectiveTable, KeepsApartGroupsThatOnlyShareAName) {
@@ -65,7 +65,7 @@ TEST(CollectiveTable, TrimmedRecordsGiveTheSameActiveRows) {
     return CollectivesJson(tables, {});
   };
   const std::string whole = active();
-  for (RankCollectives& rank : ranks) DropFinishedRecords(rank);
+  for (RankCollectives& rank : ranks) KeepRecentRecords(rank, 1);
   EXPECT_EQ(ranks[1].records.size(), 1);
   EXPECT_EQ(active(), whole);
   EXPECT_THAT(whole, HasSubstr(R"("sequence":7)"));

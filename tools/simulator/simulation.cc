@@ -116,6 +116,12 @@ Simulation::Reach Simulation::ReachOf(Rank rank, int64_t now_ns) const {
   return {done, done};
 }
 
+RankSet Simulation::Witnesses() const {
+  const Operation& operation = schedule_.step[scenario_.culprit][fault_position_ % Length(scenario_.culprit)];
+  if (operation.peer != kNoPeer) return {operation.peer};
+  return schedule_.groups[operation.group].members - RankSet{scenario_.culprit};
+}
+
 RankInfo Simulation::InfoOf(Rank rank) const {
   RankInfo info{rank, WorldSize(), 4000 + rank % 8, 1};
   info.joined = scenario_.fault != Fault::kNeverJoined;

@@ -53,6 +53,8 @@ class Simulation {
   Simulation(Schedule schedule, const Scenario& scenario);
 
   Rank WorldSize() const { return schedule_.WorldSize(); }
+  // The others in the operation that the fault strikes.
+  RankSet Witnesses() const;
   RankInfo InfoOf(Rank rank) const;
   Stack StackOf(Rank rank, int64_t now_ns) const;
   Activity ActivityOf(Rank rank, int64_t now_ns) const;

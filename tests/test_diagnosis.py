@@ -1,0 +1,160 @@
+"""`collector diagnose` on real PyTorch jobs, against tests/jobs/truth.json."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+from harness import FULL, JOBS, full_only, torch_python
+
+TRUTH = json.loads((JOBS / "truth.json").read_text())["jobs"]
+FAULTY = [
+    name
+    for name, truth in TRUTH.items()
+    if "CULPRIT" in truth["culprits"] and truth.get("gloo") != "abort"
+]
+CULPRITS = (0, 2, 3)
+
+
+def cases():
+    """Every job with one culprit, or with --full each."""
+    for index, name in enumerate(FAULTY):
+        for culprit in CULPRITS:
+            marks = [] if culprit == CULPRITS[index % 3] else [full_only]
+            yield pytest.param(name, culprit, marks=marks)
+
+
+def start(site, name, culprit=2, **env):
+    job = site.torchrun(f"{name}.py", env={"CULPRIT": culprit} | env)
+    return job.wait_for_output(TRUTH[name]["marker"] if name in TRUTH else "FAULT-ARMED")
+
+
+def verdict(site, state, innocent=()):
+    """Asks until the job has got as far as `state`. No answer on the way may blame the innocent."""
+
+    def reached(answer):
+        assert not {rank for f in answer["findings"] for rank in f["culprits"]} & set(innocent)
+        return answer["state"] == state
+
+    return site.ask_until(reached, "diagnose")
+
+
+def expect_truth(site, name, culprit):
+    truth = TRUTH[name]
+    numbers = {"CULPRIT": culprit, "3 - CULPRIT": 3 - culprit, "0": 0}
+    culprits = sorted(numbers[text] for text in truth["culprits"])
+    answer = verdict(site, truth["state"], innocent=set(range(4)) - set(culprits))
+    (finding,) = answer["findings"]
+    assert (finding["kind"], finding["culprits"]) == (truth["kind"], culprits)
+    assert finding["where"]["function"] == truth["function"]
+    return finding
+
+
+@pytest.mark.parametrize(("name", "culprit"), cases())
+def test_a_faulty_job_gets_its_verdict(site, name, culprit):
+    job = start(site, name, culprit)
+    if name == "never_joined":  # Until then, the others are rightly seen as still starting.
+        site.ask_until(lambda stacks: str(stacks).count("'init_process_group'"), "request", "stacks")
+    finding = expect_truth(site, name, culprit)
+    if name == "silent_pairing":
+        began = finding["first_divergence"]
+        assert (began["function"], began["peers"]["function"]) == ("reduce_accuracy", "reduce_loss")
+        assert began["sequence"] == 18
+    assert (job.popen.poll(), job.warnings) == (None, [])
+
+
+@full_only
+def test_collectives_that_compiled_cpp_issues_are_diagnosed(site):
+    start(site, "compiled_mismatch", COMPILE="cpp_wrapper")
+    expect_truth(site, "compiled_mismatch", 2)
+
+
+def test_the_report_names_the_culprit_its_line_and_who_waits(site):
+    start(site, "transitive_wait")
+    verdict(site, "hung")
+    result = site.collector("diagnose")
+    assert result.returncode == 1
+    for line in (
+        r"HUNG for \d+ s\. Rank 2 \(.+, pid \d+\) never entered all_reduce #6 of group",
+        r"rank 2 +next_batch \(.*transitive_wait.py:38\), blocked in queue.get",
+        r"ranks 0,3 +wait for rank 2",
+        r"rank 1 +waits for rank 3",
+    ):
+        assert re.search(line, result.stdout), result.stdout
+    patient = site.collector("diagnose", "--hang-after", 0.5, "--json")
+    assert json.loads(patient.stdout)["state"] == "hung"
+
+
+def test_independent_causes_are_each_reported(site):
+    start(site, "two_causes").wait_for_output("FAULT-ARMED", 2)
+    findings = verdict(site, "hung", innocent=[0, 3])["findings"]
+    places = sorted((f["culprits"], f["where"]["function"]) for f in findings)
+    assert places == [([1], "write_log"), ([2], "next_batch")]
+
+
+def test_idle_ranks_are_unknown_and_a_suspended_job_has_no_culprit(site):
+    start(site, "all_idle").wait_for_output("FAULT-ARMED", 4)
+    answer = site.ask("diagnose")
+    assert (answer["state"], answer["findings"]) == ("unknown", [])
+    for rank in site.ask("status")["ranks"]:
+        os.kill(rank["pid"], signal.SIGSTOP)
+    answer = site.ask_until(lambda answer: "suspended" in answer["summary"], "diagnose")
+    assert (answer["state"], answer["findings"]) == ("unknown", [])
+
+
+def test_a_long_checkpoint_is_slow_and_then_healthy(site):
+    job = start(site, "healthy_long_checkpoint")
+    expect_truth(site, "healthy_long_checkpoint", 0)
+    while "CHECKPOINT-END" not in job.output:
+        assert json.loads(site.collector("diagnose", "--json").stdout)["state"] != "hung"
+    verdict(site, "healthy", innocent=range(4))
+
+
+@pytest.fixture
+def loaded_cores():
+    spin = [sys.executable, "-c", "while True: pass"]
+    spinners = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
+    yield
+    for spinner in spinners:
+        spinner.kill()
+        spinner.wait()
+
+
+@pytest.mark.parametrize("name", ["healthy", "healthy_asymmetric", "healthy_pipeline"])
+def test_a_healthy_job_is_healthy_every_time(site, name, request):
+    start(site, name)
+    for loaded in (False, True):
+        if loaded:
+            request.getfixturevalue("loaded_cores")
+        for _ in range(100 if FULL else 3):
+            answer = site.ask("diagnose")
+            assert (answer["state"], answer["findings"]) == ("healthy", [])
+
+
+def test_noting_sends_adds_no_graph_break(site):
+    def breaks(**env):
+        job = site.torchrun("compiled_send.py", ranks=2, env=env)
+        assert job.finish() == 0, job.output
+        return sorted(re.findall(r"GRAPHS \d+ BREAKS \d+", job.output))
+
+    alone = breaks(HANGSCOPE_DISABLE=1)
+    assert len(alone) == 2
+    assert breaks() == alone
+
+
+@pytest.mark.parametrize("name", ["transitive_wait", "skipped_collective"])
+def test_saved_dumps_give_the_same_culprit_here_and_open_in_torchfrtrace(site, name):
+    start(site, name)
+    live = verdict(site, "hung")["findings"][0]
+    site.ask("request", "nccl-trace", "--save", "dumps", "--call-sites", "--timeout", 100)
+    (saved,) = site.ask("analyze", "dumps", status=1)["findings"]
+    assert [saved[key] for key in ("kind", "culprits", "waiting")] == [
+        live[key] for key in ("kind", "culprits", "waiting")
+    ]
+    peer = os.path.join(os.path.dirname(torch_python()), "torchfrtrace")
+    result = site.run(peer, "dumps", "--prefix", "nccl_trace_rank_")
+    assert result.returncode == 0, result.stderr
+    assert "gloo:all_" in result.stdout + result.stderr

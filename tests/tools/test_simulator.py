@@ -1,0 +1,53 @@
+"""Simulated clusters, diagnosed over a real bus."""
+
+import pytest
+from harness import one_line
+
+VERDICTS = {
+    "absent": ("hung", "next_batch"),
+    "busy": ("slow", "save_checkpoint"),
+    "mismatch": ("hung", "forward"),
+    "cycle": ("hung", "log_loss"),
+    "stalled": ("hung", "forward"),
+    "stopped": ("hung", "next_batch"),
+    "exited": ("failed", None),
+    "silent": ("hung", None),
+    "never_joined": ("hung", "prepare_dataset"),
+    "straggler": ("slow", "augment"),
+}
+
+
+def simulate(site, ranks, *flags):
+    broker = ["--broker", site.broker().address]
+    site.start("simulate-cluster", *broker, "--ranks", ranks, *flags).wait_for_output("ready")
+    return broker
+
+
+@pytest.mark.parametrize("fault", VERDICTS)
+def test_each_fault_gets_its_verdict(site, fault):
+    broker = simulate(site, 128, "--culprit", 77, "--fault", fault)
+    answer = site.ask("diagnose", *broker, status=1)
+    (finding,) = answer["findings"]
+    assert (answer["state"], (finding["where"] or {}).get("function")) == VERDICTS[fault]
+    whole_host = list(range(72, 80))
+    assert (finding["kind"], finding["culprits"]) == (fault, whole_host if fault == "silent" else [77])
+
+
+def test_no_fault_is_healthy(site):
+    assert site.ask("diagnose", *simulate(site, 128, "--fault", "none"))["state"] == "healthy"
+
+
+def test_16384_ranks_get_the_right_verdict_on_one_screen(site):
+    broker = simulate(site, 16384, "--culprit", 9001, "--run-ahead", 3)
+    (finding,) = site.ask("diagnose", *broker, "--timeout", 60, status=1)["findings"]
+    assert (finding["kind"], finding["culprits"]) == ("absent", [9001])
+    assert len(finding["waiting"]) == 16383
+    lines = site.collector("diagnose", *broker, "--timeout", 60).stdout.splitlines()
+    assert "Rank 9001 (node01125" in lines[0]
+    assert len(lines) < 24
+    assert max(map(len, lines)) < 200
+
+
+def test_a_culprit_outside_the_job_is_refused(site):
+    result = site.run("simulate-cluster", "--broker", "127.0.0.1:1", "--ranks", 8, "--culprit", 8)
+    assert "no rank 8" in one_line(result)

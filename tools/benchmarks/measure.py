@@ -1,0 +1,38 @@
+"""Times whole commands."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+BIN = Path(__file__).resolve().parents[2] / "build/bin"
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def run(command: Sequence[str | Path]) -> Run:
+    # A child's peak memory starts at its parent's, so a small program stands in between.
+    with tempfile.NamedTemporaryFile("r") as usage:
+        start = time.perf_counter()
+        result = subprocess.run(
+            ["/usr/bin/time", "-q", "-f", "%M", "-o", usage.name, *map(os.fspath, command)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        return Run(time.perf_counter() - start, int(usage.read()) / 1024, result.stdout)
+
+
+def median_run(command: Sequence[str | Path], times: int) -> Run:
+    runs = [run(command) for _ in range(times)]
+    middle = statistics.median_low(one.seconds for one in runs)
+    return next(one for one in runs if one.seconds == middle)

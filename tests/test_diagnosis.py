@@ -53,11 +53,13 @@ def expect_truth(site, name, culprit):
     return finding
 
 
-@pytest.mark.parametrize(("name", "culprit"), cases())
+@pytest.mark.parametrize(("name", "culprit"), list(cases()))
 def test_a_faulty_job_gets_its_verdict(site, name, culprit):
     job = start(site, name, culprit)
     if name == "never_joined":  # Until then, the others are rightly seen as still starting.
-        site.ask_until(lambda stacks: str(stacks).count("'init_process_group'"), "request", "stacks")
+        site.ask_until(
+            lambda stacks: str(stacks).count("'init_process_group'"), "request", "stacks"
+        )
     finding = expect_truth(site, name, culprit)
     if name == "silent_pairing":
         began = finding["first_divergence"]

@@ -1,6 +1,7 @@
 #include "collector/analysis/collective_table.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <tuple>
@@ -132,7 +133,7 @@ std::vector<GroupTable> BuildCollectiveTable(std::span<const RankCollectives> ra
 
   std::vector<GroupTable> tables;
   for (auto& [key, builder] : builders) tables.push_back(std::move(builder).Finish(complete));
-  std::ranges::stable_partition(tables, &GroupTable::Active);
+  std::stable_partition(tables.begin(), tables.end(), std::mem_fn(&GroupTable::Active));
   return tables;
 }
 

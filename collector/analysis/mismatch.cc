@@ -102,7 +102,9 @@ bool HasMajority(const Split& split) {
 }
 
 Finding Judge(const Evidence& evidence, const Split& split) {
-  const auto& [table, row, sides] = split;
+  const GroupTable* table = split.table;
+  const CollectiveRow* row = split.row;
+  const std::vector<Side>& sides = split.sides;
   RankSet minority;
   for (size_t i = 1; i < sides.size(); ++i) minority |= sides[i].ranks;
   const RankSet world = RankSet::FirstN(evidence.WorldSize());
@@ -158,8 +160,8 @@ std::vector<Finding> FindMismatches(const Evidence& evidence) {
     if (const auto split = finder.First(table)) findings.push_back(Judge(evidence, *split));
   }
   // One rank's fault shows in each of its groups, and in a small one only as a tie.
-  std::ranges::stable_partition(findings,
-                                [](const Finding& finding) { return !finding.culprits.empty(); });
+  std::ranges::stable_sort(findings, {},
+                           [](const Finding& finding) { return finding.culprits.empty(); });
   std::vector<Finding> distinct;
   RankSet blamed;
   for (Finding& finding : findings) {

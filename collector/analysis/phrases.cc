@@ -39,7 +39,7 @@ std::string Describe(const Frame& frame) {
 
 std::string Describe(const std::vector<TensorShape>& tensors) {
   if (tensors.empty()) return "-";
-  const std::string first = Printable(Describe(tensors.front()));
+  std::string first = Printable(Describe(tensors.front()));
   if (tensors.size() == 1) return first;
   const bool alike = std::ranges::count(tensors, tensors.front()) == std::ssize(tensors);
   return alike ? fmt::format("{}x {}", tensors.size(), first)

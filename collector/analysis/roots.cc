@@ -33,7 +33,8 @@ std::optional<Kind> KindOf(const Scene& scene, Rank rank, bool holder) {
   if (holder) return Kind::kStalled;
   if (its.moving) return Kind::kBusy;
   // Whatever its helpers are doing, it may itself be in a wait that we cannot see.
-  if (its.stack == nullptr ? its.records == nullptr : InCommunication(*its.stack)) return std::nullopt;
+  if (its.stack == nullptr ? its.records == nullptr : InCommunication(*its.stack))
+    return std::nullopt;
   if (its.Joined() && its.records == nullptr) return std::nullopt;
   if (!its.work.empty()) return Kind::kBusy;
   const Wait* wait = LongestWaitFor(scene, rank);

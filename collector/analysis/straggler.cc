@@ -85,8 +85,7 @@ std::optional<Lateness> Measure(const RankEvidence& its, const ArrivalsByGroup& 
   size_t count = 0;
   bool costly = false;
   std::vector<const GroupTable*> tables;
-  for (auto record = records.records.rbegin();
-       record != records.records.rend(); ++record) {
+  for (auto record = records.records.rbegin(); record != records.records.rend(); ++record) {
     if (count >= kEnoughLateArrivals && end - previous >= kEnoughNs) break;
     const Call& call = records.calls[record->call];
     const int64_t arrival = ArrivalOf(its, *record);
@@ -106,12 +105,16 @@ std::optional<Lateness> Measure(const RankEvidence& its, const ArrivalsByGroup& 
     waited_since_late += row->second.last - arrival;
     // Calls issued in a burst are all late by the same time, which is lost only once.
     const auto earlier = std::next(record);
-    const int64_t delay = earlier == records.records.rend() ? 0 : std::min(arrival - row->second.median, record->entered_ns - earlier->entered_ns);
+    const int64_t delay =
+        earlier == records.records.rend()
+            ? 0
+            : std::min(arrival - row->second.median, record->entered_ns - earlier->entered_ns);
     if (delay < threshold || !NeedsEveryMember(call)) continue;
     ++count;
     late += delay;
     // A late call costs nothing while the GPU still has work queued, and then it ends late too.
-    costly |= table->group.backend == "gloo" || (record->finished_ns != 0 && 2 * (record->finished_ns - record->entered_ns) < delay);
+    costly |= table->group.backend == "gloo" ||
+              (record->finished_ns != 0 && 2 * (record->finished_ns - record->entered_ns) < delay);
     waited += std::exchange(waited_since_late, 0);
     longest_gap = std::max(longest_gap, std::exchange(previous, arrival) - arrival);
     if (std::ranges::count(tables, table) == 0) tables.push_back(table);

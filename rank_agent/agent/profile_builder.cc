@@ -27,7 +27,7 @@ void ProfileBuilder::Finish(int64_t offset_ns, RankProfile& profile) {
   Add(offset_ns, {});
   profile.nodes = std::move(nodes_);
   for (auto& [id, thread] : threads_) profile.threads.push_back(std::move(thread));
-  std::ranges::stable_partition(profile.threads, &ThreadProfile::main);
+  std::ranges::stable_sort(profile.threads, std::greater(), &ThreadProfile::main);
 }
 
 int32_t ProfileBuilder::NodeOf(const PythonReader::FrameIds& frames) {

@@ -50,7 +50,7 @@ class Unpickler {
  public:
   Unpickler(std::string_view bytes, PlainData& data) : bytes_(bytes), data_(data) {}
 
-  Value Run() {
+  [[gnu::flatten]] Value Run() {
     while (true) {
       switch (const auto opcode = Number<uint8_t>()) {
         case kProto:
@@ -149,8 +149,12 @@ class Unpickler {
   }
 
  private:
-  [[noreturn]] void Damaged() const { throw Error("it is damaged at byte {}", position_); }
-  [[noreturn]] void CutOff() const { throw Error("it is cut off after {} bytes", bytes_.size()); }
+  [[noreturn, gnu::noinline]] void Damaged() const {
+    throw Error("it is damaged at byte {}", position_);
+  }
+  [[noreturn, gnu::noinline]] void CutOff() const {
+    throw Error("it is cut off after {} bytes", bytes_.size());
+  }
 
   std::string_view Take(size_t size) {
     if (size > bytes_.size() - position_) CutOff();
@@ -174,7 +178,7 @@ class Unpickler {
 
   void Push(Value value) {
     if (stack_.size() == PlainData::kMaxValues) Damaged();
-    stack_.push_back(value);
+    stack_.emplace_back() = value;
   }
 
   Value Top() const {
@@ -216,7 +220,7 @@ class Unpickler {
   // Picklers number their memo from 0 or 1 without gaps, so a huge index allocates nothing.
   void Remember(size_t index) {
     if (index > memo_.size() + 1 || index >= PlainData::kMaxValues) Damaged();
-    if (index >= memo_.size()) memo_.resize(index + 1);
+    while (index >= memo_.size()) memo_.emplace_back();
     memo_[index] = Top();
   }
 

@@ -11,7 +11,7 @@
 namespace hangscope {
 
 struct Value {
-  enum class Kind : uint8_t { kNone, kInteger, kText, kList, kDict };
+  enum class Kind : uint32_t { kNone, kInteger, kText, kList, kDict };
 
   static Value Integer(int64_t number) { return {Kind::kInteger, 0, {number}}; }
   static Value Text(std::string_view text) {

@@ -8,6 +8,10 @@ namespace {
 
 constexpr size_t kMaxWork = 8 * PlainData::kMaxValues;
 
+[[noreturn]] void RefuseExpansion() {
+  throw Error("it expands to more than {} values", kMaxWork);
+}
+
 Value RecorderEntry::*MemberNamed(std::string_view key) {
 #define HANGSCOPE_MEMBER(name) \
   if (key == #name) return &RecorderEntry::name
@@ -121,14 +125,15 @@ uint32_t EntryReader::FrameId(Value frame) {
   return id = entry->second;
 }
 
-std::span<const Value> EntryReader::Items(Value container) {
+inline std::span<const Value> EntryReader::Items(Value container) {
   const auto items = data_.Items(container);
   Spend(items.size());
   return items;
 }
 
-void EntryReader::Spend(size_t work) {
-  if ((work_ += work) > kMaxWork) throw Error("it expands to more than {} values", kMaxWork);
+inline void EntryReader::Spend(size_t work) {
+  if ((work_ += work) > kMaxWork) [[unlikely]]
+    RefuseExpansion();
 }
 
 void EntryReader::AppendKey(Value value, int depth) {

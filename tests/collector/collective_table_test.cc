@@ -72,9 +72,9 @@ TEST(CollectiveTable, TrimmedRecordsGiveTheSameActiveRows) {
 }
 
 TEST(CollectivesText, FitsAFewScreensAtAnySize) {
-  std::vector<RankCollectives> ranks;
+  std::vector<RankCollectives> ranks(4096);
   for (Rank rank = 0; rank < 4096; ++rank)
-    ranks.push_back(Holding(rank, {rank, rank ^ 1}, 1, 2 - rank % 2, 1));
+    ranks[rank] = Holding(rank, {rank, rank ^ 1}, 1, 2 - rank % 2, 1);
   const std::string text = CollectivesText(BuildCollectiveTable(ranks), {}, false);
   EXPECT_LT(std::ranges::count(text, '\n'), 100);
   EXPECT_THAT(text, HasSubstr("2036 more groups"));

@@ -78,11 +78,14 @@ std::optional<Trial> RandomTrial(int seed) {
                     .ring_size = dice.OneIn(3) ? 8 + dice.Below(40) : 2000,
                     .start_ns = kStartNs};
   scenario.operation = dice.Below(schedule.step[scenario.culprit].size());
-  const auto lost = [&] { return dice.OneIn(3) ? dice.Some(ranks, 2 + dice.Below(ranks)) : RankSet(); };
+  const auto lost = [&] {
+    return dice.OneIn(3) ? dice.Some(ranks, 2 + dice.Below(ranks)) : RankSet();
+  };
   Gaps gaps{lost(), lost(), lost()};
   try {
     Simulation simulation(std::move(schedule), scenario);
-    // A culprit that waits only for lost ranks leaves the very evidence that their loss alone would.
+    // A culprit that waits only for lost ranks leaves the very evidence that their loss alone
+    // would.
     if (scenario.fault == Fault::kStalled || scenario.fault == Fault::kCycle) {
       const RankSet witness{simulation.Witnesses().First()};
       gaps.unheard = gaps.unheard - witness;
@@ -100,14 +103,15 @@ int JobCount() {
   return count == nullptr ? 3000 : std::stoi(count);
 }
 
-void ExpectNoInnocentBlamed(Snapshot (*take)(const Simulation&, const Gaps&), int least_percent_named) {
+void ExpectNoInnocentBlamed(Snapshot (*take)(const Simulation&, const Gaps&),
+                            int least_percent_named) {
   int faulty = 0;
   int named = 0;
   for (int seed = 0; seed < JobCount(); ++seed) {
     const auto trial = RandomTrial(seed);
     if (!trial) continue;
     const auto [fault, culprit] = std::pair(trial->scenario.fault, trial->scenario.culprit);
-    
+
     const RankSet guilty = fault == Fault::kNone ? RankSet() : RankSet{culprit};
     const Diagnosis diagnosis = Diagnose(take(trial->simulation, trial->gaps));
     EXPECT_THAT(Blamed(diagnosis) - guilty, IsEmpty())
@@ -140,9 +144,13 @@ TEST(Innocence, WithNoGapsTheCulpritIsNamedOrIsAmongTheSuspects) {
     if (fault == Fault::kNone || fault == Fault::kStraggler) continue;
     const Gaps gaps{fault == Fault::kSilent ? RankSet{culprit} : RankSet()};
     const Diagnosis diagnosis = Diagnose(LiveSnapshot(trial->simulation, gaps));
-    EXPECT_TRUE(std::ranges::any_of(diagnosis.findings, [&](const Finding& finding) {
-      return finding.Implicated().Contains(trial->scenario.culprit);
-    })) << "seed " << seed << ", fault " << static_cast<int>(fault) << " at rank " << culprit << "\n" << DiagnosisText(diagnosis);
+    EXPECT_TRUE(std::ranges::any_of(diagnosis.findings,
+                                    [&](const Finding& finding) {
+                                      return finding.Implicated().Contains(trial->scenario.culprit);
+                                    }))
+        << "seed " << seed << ", fault " << static_cast<int>(fault) << " at rank " << culprit
+        << "\n"
+        << DiagnosisText(diagnosis);
   }
 }
 

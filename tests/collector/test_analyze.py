@@ -143,11 +143,17 @@ def test_dumps_with_nothing_pending_are_unknown(site):
 
 def test_a_mismatch_has_its_line_and_text_from_a_dump_stays_text(site):
     def dump_of(rank):
-        return dump([Call(WORLD, "nccl:\x1b[2Jgather" if rank == 3 else "nccl:all_reduce", 8, False)])
+        return dump(
+            [Call(WORLD, "nccl:\x1b[2Jgather" if rank == 3 else "nccl:all_reduce", 8, False)]
+        )
 
     save(site, dump_of=dump_of)
     (finding,) = site.ask("analyze", "dumps", status=1)["findings"]
-    assert (finding["kind"], finding["culprits"], finding["where"]["line"]) == ("mismatch", [3], 212)
+    assert (finding["kind"], finding["culprits"], finding["where"]["line"]) == (
+        "mismatch",
+        [3],
+        212,
+    )
     assert "\x1b" not in site.collector("analyze", "dumps").stdout
 
 

@@ -39,7 +39,8 @@ TEST(RankSet, AgreesWithBitArithmetic) {
     return set;
   };
   for (int round = 0; round < 2000; ++round) {
-    const uint64_t left = random() | random();
+    uint64_t left = random();
+    left |= random();  // for longer ranges
     const uint64_t right = random() >> (round % 64);
     ASSERT_EQ(set_of(left) | set_of(right), set_of(left | right));
     ASSERT_EQ(set_of(left) & set_of(right), set_of(left & right));

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 
 from harness import ROOT, torch_python
@@ -13,6 +14,7 @@ def test_the_demo_finds_its_hang():
     assert result.returncode == 0, result.stderr
     assert "next_batch (examples/hung_job.py" in result.stdout.replace(f"{ROOT}/", "")
     assert "group 2 (tp, gloo), members 2-3" in result.stdout
+    assert re.search(r"HUNG for .* Rank 2 .* never entered", result.stdout)
     assert (ROOT / "hangscope-out/demo-trace.json.gz").exists()
 
 

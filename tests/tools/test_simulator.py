@@ -30,7 +30,10 @@ def test_each_fault_gets_its_verdict(site, fault):
     (finding,) = answer["findings"]
     assert (answer["state"], (finding["where"] or {}).get("function")) == VERDICTS[fault]
     whole_host = list(range(72, 80))
-    assert (finding["kind"], finding["culprits"]) == (fault, whole_host if fault == "silent" else [77])
+    assert (finding["kind"], finding["culprits"]) == (
+        fault,
+        whole_host if fault == "silent" else [77],
+    )
 
 
 def test_no_fault_is_healthy(site):

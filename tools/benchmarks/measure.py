@@ -1,6 +1,5 @@
 """Times whole commands."""
 
-import os
 import statistics
 import subprocess
 import tempfile
@@ -24,7 +23,7 @@ def run(command: Sequence[str | Path]) -> Run:
     with tempfile.NamedTemporaryFile("r") as usage:
         start = time.perf_counter()
         result = subprocess.run(
-            ["/usr/bin/time", "-q", "-f", "%M", "-o", usage.name, *map(os.fspath, command)],
+            ["/usr/bin/time", "-q", "-f", "%M", "-o", usage.name, *command],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

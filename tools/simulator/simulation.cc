@@ -117,7 +117,8 @@ Simulation::Reach Simulation::ReachOf(Rank rank, int64_t now_ns) const {
 }
 
 RankSet Simulation::Witnesses() const {
-  const Operation& operation = schedule_.step[scenario_.culprit][fault_position_ % Length(scenario_.culprit)];
+  const Operation& operation =
+      schedule_.step[scenario_.culprit][fault_position_ % Length(scenario_.culprit)];
   if (operation.peer != kNoPeer) return {operation.peer};
   return schedule_.groups[operation.group].members - RankSet{scenario_.culprit};
 }

@@ -46,13 +46,28 @@ enum Opcode : uint8_t {
   kFrame = 0x95,
 };
 
+[[noreturn, gnu::noinline]] void Refuse(const char* problem, size_t number) {
+  throw Error("{}", fmt::format(fmt::runtime(problem), number));
+}
+
+// What grows while a pickle is read. It is apart so that the cursor can stay in registers.
+struct Workspace {
+  std::vector<Value> stack;
+  std::vector<size_t> marks;
+  std::vector<Value> memo;
+};
+
 class Unpickler {
  public:
-  Unpickler(std::string_view bytes, PlainData& data) : bytes_(bytes), data_(data) {}
+  Unpickler(std::string_view bytes, PlainData& data, Workspace& space)
+      : bytes_(bytes), data_(data), stack_(space.stack), marks_(space.marks), memo_(space.memo) {}
 
-  [[gnu::flatten]] Value Run() {
+  Value Run() {
     while (true) {
-      switch (const auto opcode = Number<uint8_t>()) {
+      auto opcode = Number<uint8_t>();
+      // Half of all opcodes recall a key or a name, and the switch's jump is hard to predict.
+      for (; opcode == kBinGet; opcode = Number<uint8_t>()) Recall(Number<uint8_t>());
+      switch (opcode) {
         case kProto:
           Take(1);
           break;
@@ -134,9 +149,7 @@ class Unpickler {
         case kMemoize:
           Remember(memo_.size());
           break;
-        case kBinGet:
-          Recall(Number<uint8_t>());
-          break;
+
         case kLongBinGet:
           Recall(Number<uint32_t>());
           break;
@@ -149,15 +162,10 @@ class Unpickler {
   }
 
  private:
-  [[noreturn, gnu::noinline]] void Damaged() const {
-    throw Error("it is damaged at byte {}", position_);
-  }
-  [[noreturn, gnu::noinline]] void CutOff() const {
-    throw Error("it is cut off after {} bytes", bytes_.size());
-  }
+  [[noreturn]] void Damaged() const { Refuse("it is damaged at byte {}", position_); }
 
   std::string_view Take(size_t size) {
-    if (size > bytes_.size() - position_) CutOff();
+    if (size > bytes_.size() - position_) Refuse("it is cut off after {} bytes", bytes_.size());
     position_ += size;
     return {bytes_.data() + position_ - size, size};
   }
@@ -178,7 +186,10 @@ class Unpickler {
 
   void Push(Value value) {
     if (stack_.size() == PlainData::kMaxValues) Damaged();
-    stack_.emplace_back() = value;
+    Value& slot = stack_.emplace_back();
+    slot.kind = value.kind;
+    slot.size = value.size;
+    slot.as = value.as;
   }
 
   Value Top() const {
@@ -232,16 +243,17 @@ class Unpickler {
   const std::string_view bytes_;
   PlainData& data_;
   size_t position_ = 0;
-  std::vector<Value> stack_;
-  std::vector<size_t> marks_;
-  std::vector<Value> memo_;
+  std::vector<Value>& stack_;
+  std::vector<size_t>& marks_;
+  std::vector<Value>& memo_;
 };
 
 }  // namespace
 
-Value ReadPickle(std::string_view bytes, PlainData& data) {
+[[gnu::flatten]] Value ReadPickle(std::string_view bytes, PlainData& data) {
   data.Clear();
-  return Unpickler(bytes, data).Run();
+  Workspace space;
+  return Unpickler(bytes, data, space).Run();
 }
 
 }  // namespace hangscope

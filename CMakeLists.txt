@@ -37,7 +37,7 @@ find_package(simdjson REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq>=4.3)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
-pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
+pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf libdw)
 # Header-only, and their CMake packages are missing or named differently across distributions.
 find_path(CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
 find_path(MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)

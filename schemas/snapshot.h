@@ -20,6 +20,9 @@ struct Look {
   // Ranks that gave no records, and those among them of which nothing at all was heard.
   std::vector<Unanswered> unanswered;
   RankSet unheard;
+  // For a job without records: ranks sampled since the previous look, and seen to stay on one line.
+  RankSet sampled;
+  RankSet parked;
 };
 
 struct Snapshot {
@@ -29,6 +32,7 @@ struct Snapshot {
   // Fetched afterwards from the few ranks that a finding is about.
   std::vector<RankCollectives> with_call_sites;
   std::vector<RankProfile> profiles;
+  std::vector<StacksAnswer> close_ups;  // of one rank each, with all its threads and helpers
 };
 
 }  // namespace hangscope

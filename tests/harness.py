@@ -51,6 +51,14 @@ def torch_python():
     return os.environ["TORCH_PYTHON"]
 
 
+def python_of(version):
+    known = dict(item.split("=") for item in os.environ.get("TEST_PYTHONS", "").split())
+    known |= {"of the tests": sys.executable, "of the system": "/usr/bin/python3"}
+    if not os.path.exists(known.get(version, "")):
+        pytest.skip(f"no Python {version}; tools/test installs it if micromamba or conda is there")
+    return known[version]
+
+
 def process_stat(pid):
     """Its name, state and parent, or None if it is gone."""
     try:
@@ -176,9 +184,11 @@ class Site:
         job = self.launch(sys.executable, "-c", code, broker=broker, env=env)
         return job.wait_for_output("READY")
 
-    def torchrun(self, script, *arguments, ranks=4, flags=(), env=None):
+    def torchrun(self, script, *arguments, ranks=4, flags=(), env=None, alone=False):
         meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
         run = [torch_python(), "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+        if alone:
+            return self.start(*run, *meeting, *flags, JOBS / script, *arguments, env=env)
         return self.launch(*run, *meeting, *flags, JOBS / script, *arguments, env=env)
 
     def broker(self, address="127.0.0.1:0"):

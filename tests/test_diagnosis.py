@@ -65,6 +65,8 @@ def test_a_faulty_job_gets_its_verdict(site, name, culprit):
         began = finding["first_divergence"]
         assert (began["function"], began["peers"]["function"]) == ("reduce_accuracy", "reduce_loss")
         assert began["sequence"] == 18
+    if name == "gil_deadlock":
+        assert "waiting for a mutex that it holds itself" in finding["doing"]
     assert (job.popen.poll(), job.warnings) == (None, [])
 
 
@@ -88,6 +90,14 @@ def test_the_report_names_the_culprit_its_line_and_who_waits(site):
         assert re.search(line, result.stdout), result.stdout
     patient = site.collector("diagnose", "--hang-after", 0.5, "--json")
     assert json.loads(patient.stdout)["state"] == "hung"
+
+
+def test_the_report_shows_the_thread_that_the_culprit_waits_for(site):
+    start(site, "held_lock")
+    (finding,) = verdict(site, "hung", innocent=[0, 1, 3])["findings"]
+    assert finding["where"]["function"] == "read_cache"
+    pattern = r"thread prefetch, sleeping, reading .*/shard-0042.tar\n +fill_cache \("
+    assert re.search(pattern, site.collector("diagnose").stdout)
 
 
 def test_independent_causes_are_each_reported(site):
@@ -157,6 +167,8 @@ def test_saved_dumps_give_the_same_culprit_here_and_open_in_torchfrtrace(site, n
         live[key] for key in ("kind", "culprits", "waiting")
     ]
     peer = os.path.join(os.path.dirname(torch_python()), "torchfrtrace")
+    if site.run(peer, "--help").returncode != 0:
+        pytest.skip("this PyTorch's torchfrtrace does not start, as in 2.8")
     result = site.run(peer, "dumps", "--prefix", "nccl_trace_rank_")
     assert result.returncode == 0, result.stderr
     assert "gloo:all_" in result.stdout + result.stderr

@@ -54,7 +54,7 @@ def test_stacks_show_the_culprit_alone_and_first(mesh):
     frame = groups[0]["frames"][2]
     assert "ready.get()" in Path(frame["file"]).read_text().splitlines()[frame["line"] - 1]
     text = mesh.collector("request", "stacks").stdout
-    assert re.search(r"rank 2 \(.+, pid \d+\)\n  wait \(threading.py:\d+\)", text)
+    assert re.search(r"├─ rank 2 \(.+, pid \d+\)\n.* train_step .*\n.* next_batch ", text)
     assert [g["ranks"] for g in mesh.ask("request", "stacks", "--ranks", "0-1")["groups"]] == [
         [0, 1]
     ]

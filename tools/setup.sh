@@ -71,7 +71,7 @@ install_build_packages() {
   grep -qs 'VERSION_CODENAME=jammy' /etc/os-release && cppzmq=libzmq3-dev
   install_packages g++ cmake ninja-build ccache pkg-config python3 \
     libzmq3-dev "$cppzmq" 'libmsgpack-cxx-dev|libmsgpack-dev' libspdlog-dev libfmt-dev \
-    libcli11-dev nlohmann-json3-dev libzstd-dev zlib1g-dev libelf-dev libsimdjson-dev
+    libcli11-dev nlohmann-json3-dev libzstd-dev zlib1g-dev libelf-dev libdw-dev libsimdjson-dev
 }
 
 # build PRESET [TARGET...]

@@ -50,6 +50,14 @@ Key LoadKey() {
   return key;
 }
 
+std::string NewKeyText() {
+  Key key{};
+  if (getentropy(key.data(), key.size()) != 0) throw Error("cannot make a key ({})", ErrnoText());
+  std::string digits;
+  for (const uint8_t byte : key) digits += fmt::format("{:02x}", byte);
+  return digits + '\n';
+}
+
 bool CreateKeyIfMissing() {
   const fs::path path = KeyPath();
   std::error_code problem;
@@ -61,16 +69,11 @@ bool CreateKeyIfMissing() {
   if (path.has_parent_path()) fs::create_directories(path.parent_path(), problem);
   if (problem) throw fail(problem.message());
 
-  Key key{};
-  if (getentropy(key.data(), key.size()) != 0) throw fail(ErrnoText());
-  std::string digits;
-  for (const uint8_t byte : key) digits += fmt::format("{:02x}", byte);
-
   // Linking a finished file into place means that no host sharing this home reads half a key.
   std::string draft = path.string() + ".XXXXXX";
   const UniqueFd file(mkstemp(draft.data()));
   if (!file) throw fail(ErrnoText());
-  const bool linked = WriteAll(file.Get(), digits + "\n") && fsync(file.Get()) == 0 &&
+  const bool linked = WriteAll(file.Get(), NewKeyText()) && fsync(file.Get()) == 0 &&
                       link(draft.c_str(), path.c_str()) == 0;
   const int cause = errno;
   unlink(draft.c_str());

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <string>
 
 namespace hangscope {
 
@@ -14,5 +15,8 @@ std::filesystem::path KeyPath();
 Key LoadKey();
 // Returns whether it made one. An existing key is never replaced, whoever wins a race.
 bool CreateKeyIfMissing();
+
+// What a new key file holds. Throws Error.
+std::string NewKeyText();
 
 }  // namespace hangscope

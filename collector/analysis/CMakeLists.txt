@@ -1,5 +1,6 @@
 add_library(analysis STATIC
   blockage.cc
+  close_up.cc
   collective_table.cc
   diagnosis.cc
   divergence.cc
@@ -12,6 +13,7 @@ add_library(analysis STATIC
   phrases.cc
   roots.cc
   source_files.cc
+  stack_verdict.cc
   straggler.cc
   wait_graph.cc
   waits.cc)

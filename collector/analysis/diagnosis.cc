@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "collector/analysis/blockage.h"
+#include "collector/analysis/close_up.h"
 #include "collector/analysis/mismatch.h"
 #include "collector/analysis/phrases.h"
+#include "collector/analysis/stack_verdict.h"
 #include "collector/analysis/straggler.h"
 #include "schemas/text.h"
 
@@ -74,6 +76,15 @@ void JudgeQuietJob(const Evidence& evidence, Diagnosis& diagnosis) {
     diagnosis.summary =
         "No rank waits for another in these dumps. If the job was hung, the cause lies outside the "
         "recorded collectives: `collector diagnose` on the live job sees the stacks.";
+  } else if (evidence.StacksOnly()) {
+    const RankSet restless = look.sampled - look.parked;
+    diagnosis.summary = fmt::format(
+        "No rank is seen stuck in communication{}. Without records of the collectives, from a job "
+        "that has joined a group under `hangscope`, that is all we can tell.",
+        restless.empty()
+            ? ""
+            : fmt::format(", and {} {} running on", restless.Label(), Verb(restless, "is", "are")));
+    diagnosis.wants_another_look = look.seconds < kLeastWatchSeconds;
   } else if (!moving.empty()) {
     diagnosis.state = JobState::kHealthy;
     diagnosis.summary = fmt::format("{} of {} made progress, and none holds up another.",
@@ -123,8 +134,10 @@ Diagnosis Diagnose(const Snapshot& snapshot, const DiagnosisOptions& options) {
     return diagnosis;
   }
 
-  std::vector<Finding> findings = FindMismatches(evidence);
-  std::ranges::move(FindBlockages(evidence, findings), std::back_inserter(findings));
+  std::vector<Finding> findings =
+      evidence.StacksOnly() ? JudgeByStacks(evidence) : FindMismatches(evidence);
+  if (findings.empty() || !evidence.StacksOnly())
+    std::ranges::move(FindBlockages(evidence, findings), std::back_inserter(findings));
   if (findings.empty() && AnyoneMoves(evidence, world)) findings = FindStragglers(evidence);
   if (findings.empty()) {
     JudgeQuietJob(evidence, diagnosis);
@@ -135,6 +148,7 @@ Diagnosis Diagnose(const Snapshot& snapshot, const DiagnosisOptions& options) {
   std::optional<std::string> doubt;
   std::vector<Finding> doubted;
   for (Finding& finding : findings) {
+    AddCloseUp(snapshot.close_ups, finding);
     if (finding.kind == Kind::kMismatch && finding.stuck && !deaths)
       finding.state = JobState::kHung;
     const auto its_doubt = snapshot.live ? Doubt(evidence, finding, options) : std::nullopt;

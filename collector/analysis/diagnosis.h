@@ -53,7 +53,8 @@ struct Finding {
   double seconds = 0;           // how long it has lasted; 0 if unknown
   std::string summary;
   std::optional<Frame> where;
-  std::string doing;  // what the culprit does there, such as "blocked in queue.get"
+  std::string doing;                 // what the culprit does there, such as "blocked in queue.get"
+  std::vector<StackGroup> waits_on;  // its own threads or helpers that it waits for
   std::optional<Divergence> first_divergence;
   std::vector<std::string> evidence;
   std::string next_step;

@@ -28,6 +28,7 @@ std::vector<Sighting> SightingsOf(const Look& look, Rank world_size) {
   std::vector<Sighting> sightings(world_size);
   const RankSet world = RankSet::FirstN(world_size);
   for (const StackGroup& group : look.stacks) {
+    if (!group.note.empty()) continue;  // The rules need Python's frames.
     for (const Rank rank : (group.ranks & world).ToVector()) sightings[rank].stack = &group.frames;
   }
   for (const Activity& activity : look.activity) {

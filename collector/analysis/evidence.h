@@ -40,6 +40,8 @@ class Evidence {
 
   const Snapshot& Source() const { return snapshot_; }
   const Look& LastLook() const { return snapshot_.looks.back(); }
+  // A live job of which no rank gives records, as after `attach`.
+  bool StacksOnly() const { return snapshot_.live && LastLook().collectives.empty(); }
   Rank WorldSize() const { return static_cast<Rank>(ranks_.size()); }
   const std::vector<GroupTable>& Tables() const { return tables_; }
   const RankEvidence& operator[](Rank rank) const { return ranks_[rank]; }

@@ -28,6 +28,10 @@ std::map<Frame, double> SharesOf(const RankProfile& profile) {
 
 }  // namespace
 
+bool StaysOnOneLine(const RankProfile& profile) {
+  return SharesOf(profile).size() == 1;
+}
+
 std::optional<LostTime> FindLostTime(const std::vector<RankProfile>& profiles, Rank rank,
                                      const RankSet& peers) {
   // Below this, a difference between a few hundred samples means nothing.

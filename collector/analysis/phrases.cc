@@ -29,11 +29,73 @@ std::string Describe(const TensorShape& tensor) {
   return fmt::format("{}[{}]", DtypeName(tensor.dtype), Join(sizes, ","));
 }
 
+// Without its parameters and template arguments, which can fill a screen.
+std::string ShortSymbol(std::string_view symbol) {
+  constexpr size_t kLongest = 160;
+  std::string name;
+  int depth = 0;
+  for (size_t i = 0; i < symbol.size(); ++i) {
+    const char letter = symbol[i];
+    if (depth == 0 && name.ends_with("operator") && symbol.substr(i).starts_with("()(")) {
+      name += symbol.substr(i++, 2);
+    } else if (letter == '<' || letter == '(') {
+      ++depth;
+    } else if (letter == '>' || letter == ')') {
+      --depth;
+    } else if (depth == 0 && !(letter == ':' && (name.empty() || name.ends_with("::")))) {
+      name += letter;
+    }
+  }
+  if (name.ends_with(" const")) name.resize(name.rfind(' '));
+  return std::string(depth == 0 && !name.empty() ? name : symbol).substr(0, kLongest);
+}
+
 }  // namespace
+
+std::string Describe(const ThreadState& state) {
+  static const std::map<std::string, std::string> kVerbs = {{"read", "reading"},
+                                                            {"pread64", "reading"},
+                                                            {"readv", "reading"},
+                                                            {"preadv", "reading"},
+                                                            {"write", "writing"},
+                                                            {"pwrite64", "writing"},
+                                                            {"writev", "writing"},
+                                                            {"pwritev", "writing"},
+                                                            {"open", "opening"},
+                                                            {"openat", "opening"},
+                                                            {"fsync", "syncing"},
+                                                            {"flock", "locking"},
+                                                            {"recvfrom", "receiving from"},
+                                                            {"recvmsg", "receiving from"},
+                                                            {"sendto", "sending to"},
+                                                            {"sendmsg", "sending to"},
+                                                            {"connect", "connecting to"},
+                                                            {"poll", "waiting for"},
+                                                            {"ppoll", "waiting for"},
+                                                            {"wait4", "waiting for"},
+                                                            {"futex", "waiting for"}};
+  const std::string text = (state.state == kDiskWait ? "in " : "") + state.state;
+  if (state.target.empty())
+    return Printable(state.call.empty() ? text : text + " in " + state.call);
+  const auto verb = kVerbs.find(state.call);
+  return Printable(fmt::format("{}, {} {}", text,
+                               verb == kVerbs.end() ? "in " + state.call + " on" : verb->second,
+                               state.target));
+}
+
+std::string DescribeThread(const StackGroup& group) {
+  std::vector<std::string> parts;
+  if (!group.helper.empty()) parts.push_back("helper " + group.helper);
+  if (!group.thread.empty()) parts.push_back("thread " + group.thread);
+  return Printable(Join(parts, ", "));
+}
 
 std::string Describe(const Frame& frame) {
   if (frame.file.empty()) return Printable(frame.function);
   const std::string line = frame.line > 0 ? fmt::format(":{}", frame.line) : "";
+  if (frame.Native())
+    return Printable(
+        fmt::format("{} [{}{}]", ShortSymbol(frame.function), BaseName(frame.file), line));
   return Printable(fmt::format("{} ({}{})", frame.function, ShortPath(frame.file), line));
 }
 

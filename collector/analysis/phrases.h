@@ -9,8 +9,13 @@
 
 namespace hangscope {
 
-// "next_batch (train.py:34)", with libraries' files named from their package.
+// "next_batch (train.py:34)", with libraries' files named from their package, or for native code
+// "c10d::Work::wait [libtorch_cpu.so]".
 std::string Describe(const Frame& frame);
+// "in disk wait, reading /data/shard-0042.tar"
+std::string Describe(const ThreadState& state);
+// "thread loader", "helper pt_data_worker" or both; empty for a rank's own main thread.
+std::string DescribeThread(const StackGroup& group);
 // "float32[8,4]"
 std::string Describe(const std::vector<TensorShape>& tensors);
 // "all_reduce of float32[8,4]"

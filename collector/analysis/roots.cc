@@ -196,7 +196,9 @@ Finding JudgeUnheard(const Scene& scene, bool sole_lead) {
   finding.next_step =
       live ? "Check that the host is up and reachable, and read the job's log there."
            : "A rank that crashed or froze writes no dump: read its log, or find the dump.";
-  if (!sole_lead || !OnOneHost(evidence, ranks) || !AllElseIsWaiting(scene, finding, ranks)) {
+  // A rank that was never heard of may be running well, with no agent beside it.
+  if (!sole_lead || (live && its.placed == nullptr) || !OnOneHost(evidence, ranks) ||
+      !AllElseIsWaiting(scene, finding, ranks)) {
     Withhold(finding, fmt::format("{} may be waiting for another rank, unseen",
                                   Verb(ranks, "it", "some of them")));
   }

@@ -1,6 +1,7 @@
 #include "collector/analysis/source_files.h"
 
 #include <algorithm>
+#include <span>
 
 #include "schemas/text.h"
 
@@ -39,12 +40,12 @@ std::optional<std::string_view> WithinTorch(std::string_view path) {
   return std::nullopt;
 }
 
-// Python's, torch's and our own, and what torch.compile and torch.fx generate.
+// Native code; Python's, torch's and our own; and what torch.compile and torch.fx generate.
 bool IsRuntime(const Frame& frame) {
   const std::string_view path = frame.file;
   const bool generated = (path.starts_with('<') && path != "<string>" && path != "<stdin>") ||
                          path.find("/torchinductor_") != path.npos;
-  return path.empty() || generated || IsStandard(path) || WithinTorch(path) ||
+  return frame.Native() || path.empty() || generated || IsStandard(path) || WithinTorch(path) ||
          path.find("/_hangscope/") != path.npos;
 }
 
@@ -63,6 +64,28 @@ auto UserTest(const Stack& stack) {
 
 bool InC10d(const Frame& frame) {
   return WithinTorch(frame.file) == "distributed/distributed_c10d.py";
+}
+
+const Frame& InnermostPython(const Stack& stack) {
+  static const Frame kNone;
+  const auto frame = std::ranges::find(stack, false, &Frame::Native);
+  return frame == stack.end() ? kNone : *frame;
+}
+
+// Whether the native code that Python has called has one of these in a function's or module's name.
+bool InNativeCode(const Stack& stack, std::initializer_list<std::string_view> marks) {
+  for (auto frame = stack.begin(); frame != stack.end() && frame->Native(); ++frame) {
+    for (const std::string_view mark : marks) {
+      if (frame->function.find(mark) != std::string::npos ||
+          frame->module.find(mark) != std::string::npos)
+        return true;
+    }
+  }
+  return false;
+}
+
+std::span<const Frame> CalledByUser(const Stack& stack) {
+  return {stack.begin(), std::ranges::find_if(stack, UserTest(stack))};
 }
 
 }  // namespace
@@ -87,7 +110,8 @@ std::string LibraryCall(const Stack& stack) {
   // Decorators say nothing of what was called.
   while (frame != stack.begin()) {
     --frame;
-    if (frame->function == "wrapper" || frame->function == "make_group") continue;
+    if (frame->Native() || frame->function == "wrapper" || frame->function == "make_group")
+      continue;
     std::string_view module = BaseName(frame->file);
     module = module.substr(0, module.rfind(".py"));
     return (InC10d(*frame) ? "dist" : std::string(module)) + "." + frame->function;
@@ -99,9 +123,11 @@ bool InCommunication(const Stack& stack) {
   constexpr std::string_view kWaitingFiles[] = {
       "distributed/distributed_c10d.py", "distributed/utils.py", "distributed/rendezvous.py",
       "distributed/_functional_collectives.py", "distributed/elastic/utils/store.py"};
+  const Frame& top = InnermostPython(stack);
   // A rank that is leaving waits for nobody.
-  if (stack.empty() || stack.front().function == "destroy_process_group") return false;
-  return std::ranges::count(kWaitingFiles, WithinTorch(stack.front().file).value_or("")) > 0;
+  if (top.function == "destroy_process_group") return false;
+  return std::ranges::count(kWaitingFiles, WithinTorch(top.file).value_or("")) > 0 ||
+         InNativeCode(stack, {"c10d::", "gloo::", "/libnccl", "/librccl", "/libmpi"});
 }
 
 bool InInitProcessGroup(const Stack& stack) {
@@ -111,14 +137,25 @@ bool InInitProcessGroup(const Stack& stack) {
 }
 
 bool InDeviceWait(const Stack& stack) {
-  const std::string_view file = stack.empty() ? "" : WithinTorch(stack.front().file).value_or("");
-  return file.starts_with("cuda/") || file.starts_with("accelerator/");
+  const std::string_view file = WithinTorch(InnermostPython(stack).file).value_or("");
+  return file.starts_with("cuda/") || file.starts_with("accelerator/") ||
+         InNativeCode(stack, {"/libcuda", "/libamdhip"});
 }
 
 bool OutsideCommunication(const Stack& stack) {
-  if (stack.empty()) return false;
-  const std::string_view file = stack.front().file;
-  return IsStandard(file) || WithinTorch(file).value_or("").starts_with("utils/data/");
+  const std::string_view file = InnermostPython(stack).file;
+  if (IsStandard(file) || WithinTorch(file).value_or("").starts_with("utils/data/")) return true;
+  return !stack.empty() && stack.front().Native() && !InCommunication(stack) &&
+         !InDeviceWait(stack) && !InNativeCode(stack, {"/libtorch", "/libc10", kUnreadFrames});
+}
+
+bool WaitsForChild(const Stack& stack) {
+  return std::ranges::any_of(CalledByUser(stack), [](const Frame& frame) {
+    const std::string_view file = ShortPath(frame.file);
+    return file == "subprocess.py" || file.starts_with("multiprocessing/") ||
+           file.starts_with("concurrent/") ||
+           WithinTorch(frame.file).value_or("").starts_with("utils/data/");
+  });
 }
 
 }  // namespace hangscope

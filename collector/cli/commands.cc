@@ -12,8 +12,10 @@
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/ping_report.h"
 #include "collector/report/profile_report.h"
+#include "collector/report/stack_tree.h"
 #include "collector/report/stacks_report.h"
 #include "collector/report/status_report.h"
+#include "collector/report/text_table.h"
 #include "collector/trace/chrome_trace.h"
 #include "schemas/command_line.h"
 #include "schemas/dumps/dump_writer.h"
@@ -48,9 +50,15 @@ RankDirectory DirectoryOfSmallGroups(LiveJob& job, const std::vector<StackGroup>
   }
 }
 
-int Deliver(Output& output, const Diagnosis& diagnosis, bool json) {
+StacksQuery StacksQueryOf(const Options& options) {
+  return {.native = options.native, .all_threads = options.all_threads, .helpers = true};
+}
+
+int Deliver(Output& output, const Diagnosis& diagnosis, bool json,
+            const StacksAnswer* stacks = nullptr) {
   const int status =
-      Deliver(output, (json ? DiagnosisJson : DiagnosisText)(diagnosis), diagnosis.unanswered);
+      Deliver(output, json ? DiagnosisJson(diagnosis, stacks) : DiagnosisText(diagnosis),
+              diagnosis.unanswered);
   return diagnosis.state > JobState::kUnknown ? kExitProblemFound : status;
 }
 
@@ -93,7 +101,13 @@ int ShowStatus(const Options& options) {
 int DiagnoseJob(const Options& options) {
   Output output(options.output);
   LiveJob job = Connect(options);
-  return Deliver(output, Observe(job, {options.hang_after_seconds}), options.json);
+  const Diagnosis diagnosis = Observe(job, {options.hang_after_seconds});
+  if (!options.with_stacks) return Deliver(output, diagnosis, options.json);
+  const StacksAnswer stacks = job.Stacks(StacksQueryOf(options)).answers;
+  if (!options.json)
+    output.Write(StackTree(stacks, DirectoryOfSmallGroups(job, stacks.groups), options.full) +
+                 "\n");
+  return Deliver(output, diagnosis, options.json, &stacks);
 }
 
 int AnalyzeDumps(const Options& options) {
@@ -104,12 +118,15 @@ int AnalyzeDumps(const Options& options) {
 int RequestStacks(const Options& options) {
   Output output(options.output);
   LiveJob job = Connect(options);
-  const auto [stacks, unanswered] = job.Stacks({});
-  const std::vector<StackGroup>& groups = stacks.groups;
-  return Deliver(output,
-                 options.json ? StacksJson(groups, unanswered)
-                              : StacksText(groups, DirectoryOfSmallGroups(job, groups), unanswered),
-                 unanswered);
+  const bool folded = options.format == "folded";
+  const auto [stacks, unanswered] = job.Stacks(StacksQueryOf(options));
+  if (folded) fmt::print(stderr, "{}", UnansweredText(unanswered));
+  const std::string report =
+      options.json || options.format == "json" ? StacksJson(stacks, unanswered)
+      : folded                                 ? StacksFolded(stacks)
+               : StackTree(stacks, DirectoryOfSmallGroups(job, stacks.groups), options.full) +
+                     UnansweredText(unanswered);
+  return Deliver(output, report, unanswered);
 }
 
 int RequestCollectives(const Options& options) {

@@ -14,6 +14,11 @@ struct Options {
   bool json = false;
   std::string output;
 
+  bool with_stacks = false;
+  bool native = false;
+  bool all_threads = false;
+  bool full = false;
+  std::string format = "text";
   bool only_active = false;
   bool all = false;
   std::string save_folder;

@@ -38,6 +38,9 @@ class CommandLine {
             "How long a wait must last to be a hang (default: 3, or twice the job's usual pause)")
         ->type_name("SECONDS")
         ->check(Between(0, kMaxTimeoutSeconds));
+    CLI::Option* with_stacks =
+        diagnose.add_flag("--stacks", options_.with_stacks, "Show the stacks too");
+    for (CLI::Option* flag : AddStackFlags(diagnose)) flag->needs(with_stacks);
     Add(app_, "analyze", "The same, from PyTorch's flight recorder dumps", AnalyzeDumps)
         .add_option("PATH", options_.paths, "Dumps, or folders that hold them")
         ->required()
@@ -45,8 +48,12 @@ class CommandLine {
     AddLive(app_, "status", "List the ranks, and when each was last heard", ShowStatus);
     CLI::App& request =
         *app_.add_subcommand("request", "Ask the ranks for stacks, nccl-trace, profile or ping");
-    AddLive(request, "stacks", "Each rank's Python stack, equal ones merged, the odd one out first",
-            RequestStacks);
+    CLI::App& stacks = AddLive(
+        request, "stacks", "All ranks' stacks as one tree, the odd one out first", RequestStacks);
+    AddStackFlags(stacks);
+    stacks.add_option("--format", options_.format, "folded is for flame graph tools")
+        ->check(CLI::IsMember({"text", "json", "folded"}))
+        ->excludes("--json");
     AddLive(request, "ping", "The round-trip time to each agent", RequestPing);
 
     CLI::App& trace =
@@ -98,6 +105,14 @@ class CommandLine {
   static int Fail(std::string_view problem) {
     fmt::print(stderr, "collector: {}\n", Printable(problem));
     return kExitCannotRun;
+  }
+
+  std::vector<CLI::Option*> AddStackFlags(CLI::App& app) {
+    return {
+        app.add_flag("--native", options_.native,
+                     "C and C++ frames too; pauses a running thread for a moment"),
+        app.add_flag("--all-threads", options_.all_threads, "Every thread, not just the main ones"),
+        app.add_flag("--full", options_.full, "Fold no frames, and leave out no stack")};
   }
 
   CLI::App& Add(CLI::App& parent, const std::string& name, const std::string& help,

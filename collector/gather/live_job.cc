@@ -11,18 +11,20 @@ LiveJob::LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration t
       ranks_(std::move(ranks)),
       timeout_(timeout) {}
 
-Gathered<StacksAnswer> LiveJob::Stacks(const StacksQuery& query) {
+Gathered<StacksAnswer> LiveJob::Stacks(const StacksQuery& query,
+                                       const std::optional<RankSet>& only) {
   std::vector<Activity> activity;
   StackMerger merger;
+  StackMerger others;
   const auto merge = [&](const RankSet& ranks, std::string_view payload) {
     auto answer = Decode<StacksAnswer>(payload);
     activity.insert(activity.end(), answer.activity.begin(), answer.activity.end());
-    for (StackGroup& group : answer.groups) {
-      merger.Add(group.ranks & ranks, std::move(group.frames));
-    }
+    for (StackGroup& group : GroupsOf(answer.groups, ranks)) merger.Add(std::move(group));
+    for (StackGroup& group : GroupsOf(answer.others, ranks)) others.Add(std::move(group));
   };
-  auto unanswered = session_.Ask({kStacksCommand, Encode(query), ranks_, timeout_, merge});
-  return {{merger.Groups(), std::move(activity)}, std::move(unanswered)};
+  auto unanswered =
+      session_.Ask({kStacksCommand, Encode(query), only ? only : ranks_, timeout_, merge});
+  return {{merger.Groups(), std::move(activity), others.Groups()}, std::move(unanswered)};
 }
 
 Gathered<std::vector<RankCollectives>> LiveJob::Collectives(const CollectivesQuery& query,

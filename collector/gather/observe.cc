@@ -1,7 +1,10 @@
 #include "collector/gather/observe.h"
 
 #include <thread>
+#include <utility>
 
+#include "collector/analysis/close_up.h"
+#include "collector/analysis/lost_time.h"
 #include "schemas/error.h"
 
 namespace hangscope {
@@ -22,7 +25,8 @@ uint32_t RecordsPerRank(Rank world_size) {
 
 Look TakeLook(LiveJob& job, uint32_t records, Rank& world_size) {
   auto [collectives, unanswered] = job.Collectives({records});
-  auto [stacks, without_stacks] = job.Stacks({.activity = true});
+  // Without records, only native frames tell a wait for other ranks from any other.
+  auto [stacks, without_stacks] = job.Stacks({.activity = true, .native = collectives.empty()});
   // Asked last, since a request makes each agent look at its processes afresh.
   const RosterPage roster = job.Roster();
   world_size = roster.world_size;
@@ -48,6 +52,16 @@ Look TakeLook(LiveJob& job, uint32_t records, Rank& world_size) {
   return look;
 }
 
+// Two equal stacks do not show that a rank has stayed there, when no records say so.
+void SampleUntil(LiveJob& job, Instant end, RankSet& sampled, RankSet& parked) {
+  job.Profile(job.PlanProfile(std::max<Duration>(end - Clock::now() - 250ms, 500ms), 97),
+              [&](const RankProfile& profile) {
+                sampled.Add(profile.rank);
+                if (StaysOnOneLine(profile)) parked.Add(profile.rank);
+              },
+              {});
+}
+
 RankSet FirstFew(const RankSet& ranks, size_t count) {
   std::vector<Rank> few = ranks.ToVector();
   few.resize(std::min(few.size(), count));
@@ -70,6 +84,12 @@ bool FetchDetails(LiveJob& job, const Diagnosis& diagnosis, Snapshot& snapshot) 
       for_profiles |= finding.to_compare | FirstFew(finding.waiting, 3);
   }
   try {
+    for (const Finding& finding : diagnosis.findings) {
+      if (!WantsCloseUp(finding) || snapshot.close_ups.size() == kMostCulpritsAsked) continue;
+      snapshot.close_ups.push_back(
+          job.Stacks({.all_threads = true, .helpers = true}, RankSet{finding.Implicated().First()})
+              .answers);
+    }
     if (!for_call_sites.empty()) {
       snapshot.with_call_sites =
           job.Collectives({.call_sites = true}, FirstFew(for_call_sites, 2 * kMostCulpritsAsked))
@@ -85,7 +105,8 @@ bool FetchDetails(LiveJob& job, const Diagnosis& diagnosis, Snapshot& snapshot) 
   } catch (const Error&) {
     // The job has ended meanwhile, and the verdict stands without its line.
   }
-  return !snapshot.with_call_sites.empty() || !snapshot.profiles.empty();
+  return !snapshot.with_call_sites.empty() || !snapshot.profiles.empty() ||
+         !snapshot.close_ups.empty();
 }
 
 }  // namespace
@@ -96,11 +117,15 @@ Diagnosis Observe(LiveJob& job, const DiagnosisOptions& options) {
   Snapshot snapshot{.live = true};
   const Instant start = Clock::now();
   Diagnosis diagnosis;
+  RankSet sampled;
+  RankSet parked;
   for (bool sure = false; !sure;) {
     const Instant began = Clock::now();
     Look look = TakeLook(job, snapshot.looks.empty() ? 1 : RecordsPerRank(snapshot.world_size),
                          snapshot.world_size);
     look.seconds = Seconds(began - start);
+    look.sampled = std::exchange(sampled, {});
+    look.parked = std::exchange(parked, {});
     // An earlier look is needed only for where each rank stood.
     if (!snapshot.looks.empty()) {
       for (RankCollectives& records : snapshot.looks.back().collectives)
@@ -118,6 +143,8 @@ Diagnosis Observe(LiveJob& job, const DiagnosisOptions& options) {
       WithholdBlame(diagnosis, "The picture changes from look to look: ask again.");
       return diagnosis;
     }
+    if (!sure && snapshot.looks.back().collectives.empty())
+      SampleUntil(job, began + kPause, sampled, parked);
     if (!sure) std::this_thread::sleep_until(began + kPause);
   }
   return FetchDetails(job, diagnosis, snapshot) ? Diagnose(snapshot, options) : diagnosis;

@@ -3,6 +3,8 @@ add_library(report STATIC
   diagnosis_report.cc
   ping_report.cc
   profile_report.cc
+  stack_lines.cc
+  stack_tree.cc
   stacks_report.cc
   status_report.cc
   text_table.cc)

@@ -104,7 +104,7 @@ Json TransferJson(const Transfer& transfer) {
   return json;
 }
 
-Json GroupJson(const GroupTable& table) {
+Json TableJson(const GroupTable& table) {
   return {{"name", table.group.name},
           {"description", table.group.description},
           {"backend", table.group.backend},
@@ -132,7 +132,7 @@ std::string CollectivesText(const std::vector<GroupTable>& tables,
 
 std::string CollectivesJson(const std::vector<GroupTable>& tables,
                             const std::vector<Unanswered>& unanswered) {
-  return Serialise({{"groups", JsonArray(tables, GroupJson)}, {"unanswered", ToJson(unanswered)}});
+  return Serialise({{"groups", JsonArray(tables, TableJson)}, {"unanswered", ToJson(unanswered)}});
 }
 
 }  // namespace hangscope

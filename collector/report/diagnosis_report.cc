@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "collector/analysis/phrases.h"
+#include "collector/analysis/source_files.h"
 #include "collector/report/json.h"
 #include "collector/report/text_table.h"
 #include "schemas/text.h"
@@ -23,11 +26,29 @@ std::string Headline(const Diagnosis& diagnosis) {
                                 : state + ".";
 }
 
+// The innermost frames, and then the user's own line if it is not among them.
+std::vector<std::string> Glimpse(const Stack& stack) {
+  constexpr size_t kFrames = 4;
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < stack.size() && i < kFrames; ++i) lines.push_back(Describe(stack[i]));
+  const auto own = InnermostUserFrame(stack);
+  if (own && std::ranges::count(lines, Describe(*own)) == 0)
+    lines.push_back("... " + Describe(*own));
+  return lines;
+}
+
 std::string Details(const Finding& finding) {
   TextTable table;
   if (finding.where) {
     table.Add({finding.Implicated().Label(),
                Describe(*finding.where) + (finding.doing.empty() ? "" : ", " + finding.doing)});
+  }
+  for (const StackGroup& other : finding.waits_on) {
+    std::string heading = DescribeThread(other);
+    for (const ThreadState& state : other.states) heading += ", " + Describe(state);
+    table.Add({other.holding_lock.empty() && other.holding_gil.empty() ? "perhaps on" : "held by",
+               heading + (other.holding_gil.empty() ? "" : ", with the GIL")});
+    for (const std::string& line : Glimpse(other.frames)) table.Add({"", "  " + line});
   }
   if (const auto& divergence = finding.first_divergence) {
     table.Add({"began at", fmt::format("#{}, where a call from {} paired with one from {}",
@@ -68,6 +89,7 @@ Json FindingJson(const Finding& finding) {
           {"summary", finding.summary},
           {"where", finding.where ? ToJson(*finding.where) : Json()},
           {"doing", finding.where ? finding.doing : ""},
+          {"waits_on", JsonArray(finding.waits_on, GroupJson)},
           {"first_divergence", divergence},
           {"seconds", finding.seconds > 0 ? Json(finding.seconds) : Json()},
           {"chain", JsonArray(finding.chain, link_json)},
@@ -96,12 +118,14 @@ std::string DiagnosisText(const Diagnosis& diagnosis) {
   return text + UnansweredText(diagnosis.unanswered);
 }
 
-std::string DiagnosisJson(const Diagnosis& diagnosis) {
+std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks) {
   const bool explained = !diagnosis.summary.empty() || diagnosis.findings.empty();
-  return Serialise({{"state", NameOf(diagnosis.state)},
-                    {"summary", explained ? diagnosis.summary : diagnosis.findings.front().summary},
-                    {"findings", JsonArray(diagnosis.findings, FindingJson)},
-                    {"unanswered", ToJson(diagnosis.unanswered)}});
+  Json json = {{"state", NameOf(diagnosis.state)},
+               {"summary", explained ? diagnosis.summary : diagnosis.findings.front().summary},
+               {"findings", JsonArray(diagnosis.findings, FindingJson)},
+               {"unanswered", ToJson(diagnosis.unanswered)}};
+  if (stacks != nullptr) json["groups"] = GroupsJson(*stacks);
+  return Serialise(json);
 }
 
 }  // namespace hangscope

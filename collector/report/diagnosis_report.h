@@ -9,6 +9,6 @@ namespace hangscope {
 
 // Fits a screen, whatever the job's size.
 std::string DiagnosisText(const Diagnosis& diagnosis);
-std::string DiagnosisJson(const Diagnosis& diagnosis);
+std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks = nullptr);
 
 }  // namespace hangscope

@@ -15,7 +15,9 @@ inline Json ToJson(const RankSet& ranks) {
 }
 
 inline Json ToJson(const Frame& frame) {
-  return {{"function", frame.function}, {"file", frame.file}, {"line", frame.line}};
+  Json json = {{"function", frame.function}, {"file", frame.file}, {"line", frame.line}};
+  if (frame.Native()) json["module"] = frame.module;
+  return json;
 }
 
 inline Json ToJson(const Unanswered& unanswered) {
@@ -33,6 +35,10 @@ template <typename Item>
 Json ToJson(const std::vector<Item>& items) {
   return JsonArray(items, [](const Item& item) { return ToJson(item); });
 }
+
+// A thread's stack and state, without the threads and helpers under it.
+Json GroupJson(const StackGroup& group);
+Json GroupsJson(const StacksAnswer& stacks);
 
 // One line of ASCII, so that no name from a job can act on a terminal.
 inline std::string Serialise(const Json& json) {

@@ -1,32 +1,78 @@
 #include "collector/report/stacks_report.h"
 
+#include <algorithm>
+
 #include "collector/analysis/phrases.h"
 #include "collector/report/json.h"
-#include "collector/report/text_table.h"
-#include "schemas/text.h"
 
 namespace hangscope {
+namespace {
 
-std::string StacksText(const std::vector<StackGroup>& groups, const RankDirectory& directory,
-                       const std::vector<Unanswered>& unanswered) {
-  size_t ranks = 0;
-  std::string body;
-  for (const StackGroup& group : groups) {
-    ranks += group.ranks.size();
-    body += "\n" + Describe(group.ranks, directory) + "\n";
-    for (const Frame& frame : group.frames) body += "  " + Describe(frame) + "\n";
-    if (group.frames.empty()) body += "  (no Python code is running)\n";
-  }
-  return Count(ranks, "rank") + " in " + Count(groups.size(), "distinct stack") +
-         " (main threads, innermost frame first)\n" + body + UnansweredText(unanswered);
+Json StateJson(const ThreadState& state) {
+  return {{"ranks", ToJson(state.ranks)},
+          {"state", state.state},
+          {"call", state.call},
+          {"target", state.target}};
 }
 
-std::string StacksJson(const std::vector<StackGroup>& groups,
-                       const std::vector<Unanswered>& unanswered) {
-  const auto group_json = [](const StackGroup& group) {
-    return Json{{"ranks", ToJson(group.ranks)}, {"frames", ToJson(group.frames)}};
+Json UsageJson(const Usage& usage) {
+  const auto seconds = [](const Span& ms) {
+    return Json{static_cast<double>(ms.least) / 1e3, static_cast<double>(ms.most) / 1e3};
   };
-  return Serialise({{"groups", JsonArray(groups, group_json)}, {"unanswered", ToJson(unanswered)}});
+  const auto bytes = [](const Span& span) { return Json{span.least, span.most}; };
+  return {{"interval_seconds", seconds(usage.interval_ms)},
+          {"cpu_seconds", seconds(usage.cpu_ms)},
+          {"io_bytes", bytes(usage.io_bytes)},
+          {"memory_bytes", bytes(usage.memory_bytes)}};
+}
+
+std::string FoldedLine(const StackGroup& group) {
+  std::string line;
+  const auto add = [&](std::string name) {
+    std::ranges::replace(name, ';', ',');
+    line += (line.empty() ? "" : ";") + name;
+  };
+  if (const std::string thread = DescribeThread(group); !thread.empty()) add(thread);
+  for (auto frame = group.frames.rbegin(); frame != group.frames.rend(); ++frame)
+    add(Describe(*frame));
+  return (line.empty() ? "(no frames)" : line) + " " + std::to_string(group.count) + "\n";
+}
+
+}  // namespace
+
+Json GroupJson(const StackGroup& group) {
+  Json json = {{"ranks", ToJson(group.ranks)},
+               {"frames", ToJson(group.frames)},
+               {"states", JsonArray(group.states, StateJson)},
+               {"holding_gil", ToJson(group.holding_gil)}};
+  if (!group.helper.empty()) json["helper"] = group.helper;
+  if (!group.thread.empty()) json["thread"] = group.thread;
+  if (!group.note.empty()) json["note"] = group.note;
+  if (!group.holding_lock.empty()) json["holding_lock"] = ToJson(group.holding_lock);
+  if (group.usage) json["usage"] = UsageJson(*group.usage);
+  return json;
+}
+
+Json GroupsJson(const StacksAnswer& stacks) {
+  return JsonArray(stacks.groups, [&](const StackGroup& group) {
+    Json json = GroupJson(group);
+    for (const char* key : {"threads", "helpers"}) json[key] = Json::array();
+    for (const StackGroup& other : GroupsOf(stacks.others, group.ranks))
+      json[other.helper.empty() ? "threads" : "helpers"].push_back(GroupJson(other));
+    return json;
+  });
+}
+
+std::string StacksJson(const StacksAnswer& stacks, const std::vector<Unanswered>& unanswered) {
+  return Serialise({{"groups", GroupsJson(stacks)}, {"unanswered", ToJson(unanswered)}});
+}
+
+std::string StacksFolded(const StacksAnswer& stacks) {
+  std::string text;
+  for (const auto* groups : {&stacks.groups, &stacks.others}) {
+    for (const StackGroup& group : *groups) text += FoldedLine(group);
+  }
+  return text;
 }
 
 }  // namespace hangscope

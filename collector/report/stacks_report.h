@@ -1,17 +1,16 @@
-// The output of `request stacks`.
+// The output of `request stacks` for programs. stack_tree.h has that for people.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "schemas/rank_directory.h"
+#include "schemas/messages.h"
 #include "schemas/stacks.h"
 
 namespace hangscope {
 
-std::string StacksText(const std::vector<StackGroup>& groups, const RankDirectory& directory,
-                       const std::vector<Unanswered>& unanswered);
-std::string StacksJson(const std::vector<StackGroup>& groups,
-                       const std::vector<Unanswered>& unanswered);
+std::string StacksJson(const StacksAnswer& stacks, const std::vector<Unanswered>& unanswered);
+// A line a stack: its frames from the outermost, between semicolons, and how many threads have it.
+std::string StacksFolded(const StacksAnswer& stacks);
 
 }  // namespace hangscope

@@ -6,7 +6,8 @@ add_library(agent STATIC
   profile_builder.cc
   profile_handler.cc
   rank_tracker.cc
-  stacks_handler.cc)
+  stacks_handler.cc
+  work_done.cc)
 target_link_libraries(agent PUBLIC bus_client dumps inspect PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(hangscope-agent main.cc)

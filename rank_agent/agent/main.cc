@@ -1,9 +1,12 @@
-// `hangscope-agent BROKER JOB AGENT_ID`, which only the launcher starts. Descriptor 3 is the socket
-// on which probes connect, and standard input ends when the launcher does.
+// `hangscope-agent BROKER JOB AGENT_ID [PID:RANK:WORLD_SIZE...]`, which only `hangscope` starts;
+// the last are the ranks that it has attached to. Descriptor 3 is the socket on which probes
+// connect. Standard input is a line to `hangscope`, and ends when that does.
+#include <span>
 #include <thread>
 
 #include "broker/client/agent_session.h"
 #include "rank_agent/agent/handlers.h"
+#include "rank_agent/inspect/access.h"
 #include "schemas/command_line.h"
 #include "schemas/system.h"
 
@@ -12,8 +15,21 @@ namespace {
 
 constexpr int kProbeSocketFd = 3;
 
-[[noreturn]] void Run(const Address& broker, const std::string& job, const std::string& id) {
+std::map<pid_t, RankClaim> ParseAttached(std::span<char*> words) {
+  std::map<pid_t, RankClaim> ranks;
+  for (const char* word : words) {
+    const auto number = [fields = Split(word, ':')](size_t i) {
+      return static_cast<int32_t>(ParseInteger(fields.at(i)).value());
+    };
+    ranks[number(0)] = {number(1), number(2)};
+  }
+  return ranks;
+}
+
+[[noreturn]] void Run(const Address& broker, const std::string& job, const std::string& id,
+                      const std::map<pid_t, RankClaim>& attached) {
   RaiseDescriptorLimit();
+  if (attached.empty()) AskAncestorThrough(STDIN_FILENO);
   std::optional<RankTracker> tracker;
   AgentSession session({
       .broker = broker,
@@ -24,9 +40,13 @@ constexpr int kProbeSocketFd = 3;
           [&](const std::shared_ptr<Answer>& answer) {
             std::thread([&tracker, answer] { Dispatch(answer, *tracker); }).detach();
           },
+      .on_welcome =
+          [&] {
+            if (!attached.empty()) send(STDIN_FILENO, "+", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+          },
       .on_trouble = [](const std::string& trouble) { Warn(trouble); },
   });
-  tracker.emplace(getppid(), UniqueFd(kProbeSocketFd),
+  tracker.emplace(getppid(), attached, UniqueFd(kProbeSocketFd),
                   [&](const std::vector<RankInfo>& ranks) { session.Publish(ranks); });
   std::thread([&] { tracker->Run(); }).detach();
   std::thread([&] {
@@ -50,9 +70,10 @@ constexpr int kProbeSocketFd = 3;
 }  // namespace hangscope
 
 int main(int argc, char** argv) {
-  if (argc != 4) {
+  if (argc < 4) {
     hangscope::Warn("the agent is started by `hangscope -- COMMAND`, not by hand");
     return hangscope::kExitCannotRun;
   }
-  hangscope::Run(hangscope::Address::Parse(argv[1]), argv[2], argv[3]);
+  hangscope::Run(hangscope::Address::Parse(argv[1]), argv[2], argv[3],
+                 hangscope::ParseAttached({argv + 4, argv + argc}));
 }

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "rank_agent/inspect/process.h"
+#include "rank_agent/inspect/access.h"
 #include "schemas/error.h"
 #include "schemas/messages.h"
 #include "schemas/text.h"
@@ -26,7 +26,8 @@ std::vector<Rank> ExpandRuns(const nlohmann::json& runs) {
 
 void ThrowIfStopped(pid_t pid) {
   const auto stat = ReadStat(pid);
-  if (stat && stat->Stopped()) throw Error("the process is stopped, so it cannot give its records");
+  if (stat && stat->Stopped() && !PausedByUs(pid, *stat))
+    throw Error("the process is stopped, so it cannot give its records");
 }
 
 void Apply(const nlohmann::json& note, ProbeNotes& notes) {

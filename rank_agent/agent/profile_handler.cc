@@ -27,7 +27,8 @@ void Profile(const LocalRank& rank, const ProfileQuery& query, Answer& answer) {
   const Instant start = answer.Time().FromBrokerNs(query.start_ns);
   const Instant end = start + nanoseconds(query.duration_ns);
   const Duration period = FromSeconds(1.0 / query.rate_hz);
-  PythonReader reader(rank.info.pid);
+  const ProcessView process(rank.info.pid);
+  PythonReader reader(process);
   ProfileBuilder builder;
   RankProfile profile{rank.info.rank, HostName(), rank.info.pid};
   Instant now = start;

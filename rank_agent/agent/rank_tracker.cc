@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "rank_agent/inspect/access.h"
 #include "rank_agent/inspect/rank_finder.h"
 
 namespace hangscope {
@@ -16,8 +17,15 @@ bool StillRuns(const RankInfo& info, const Descendants& processes) {
 
 }  // namespace
 
-RankTracker::RankTracker(pid_t launcher, UniqueFd probe_socket, Listener on_scan)
-    : probe_socket_(std::move(probe_socket)), on_scan_(std::move(on_scan)), tree_(launcher) {}
+RankTracker::RankTracker(pid_t launcher, std::map<pid_t, RankClaim> attached, UniqueFd probe_socket,
+                         Listener on_scan)
+    : probe_socket_(std::move(probe_socket)),
+      on_scan_(std::move(on_scan)),
+      attached_(std::move(attached)),
+      tree_(
+          [this, launcher = attached_.empty() ? launcher : -1](pid_t pid, const ProcessStat& stat) {
+            return stat.parent == launcher || attached_.contains(pid);
+          }) {}
 
 void RankTracker::Run() {
   const Instant start = Clock::now();
@@ -69,6 +77,8 @@ void RankTracker::Scan() {
   // This also turns away any process that is not the job's.
   std::erase_if(probes_, [&](const auto& probe) { return !processes.contains(probe.first); });
   for (const auto& [pid, probe] : probes_) processes.at(pid).stated = probe->Claim();
+  std::erase_if(attached_, [&](const auto& rank) { return !processes.contains(rank.first); });
+  for (const auto& [pid, claim] : attached_) processes.at(pid).stated = claim;
 
   std::map<Rank, LocalRank> ranks;
   for (const auto& [rank, pid] : FindRanks(processes)) {
@@ -93,6 +103,7 @@ void RankTracker::Scan() {
 
 LocalRank RankTracker::Describe(Rank rank, pid_t pid, const Descendants& processes) const {
   const Descendant& process = processes.at(pid);
+  const bool joined = process.stated && probes_.contains(pid);
   const RankClaim inherited = process.inherited.value_or(RankClaim{});
   LocalRank local{{.rank = rank,
                    .world_size = process.stated.value_or(inherited).world_size,
@@ -100,8 +111,8 @@ LocalRank RankTracker::Describe(Rank rank, pid_t pid, const Descendants& process
                    .start_ticks = process.stat.start_ticks,
                    .incarnation = inherited.attempt,
                    .state = process.stat.Stopped() ? RankState::kStopped : RankState::kAlive,
-                   .joined = process.stated.has_value()},
-                  process.stated ? probes_.at(pid) : nullptr,
+                   .joined = joined},
+                  joined ? probes_.at(pid) : nullptr,
                   std::make_shared<std::atomic<int>>(0),
                   process.python};
   for (const auto& [other, descendant] : processes) {
@@ -110,6 +121,7 @@ LocalRank RankTracker::Describe(Rank rank, pid_t pid, const Descendants& process
   if (const auto before = ranks_.find(rank); before != ranks_.end()) {
     const RankInfo& old = before->second.info;
     if (old.pid == pid) local.readers = before->second.readers;
+    if (old.pid == pid && PausedByUs(pid, process.stat)) local.info.state = old.state;
     // A command that a script ran before the trainer was no incarnation of it.
     const int restarts =
         StillRuns(old, processes) || before->second.python != process.python ? 0 : 1;

@@ -30,8 +30,10 @@ class RankTracker {
  public:
   using Listener = std::function<void(const std::vector<RankInfo>&)>;
 
+  // Follows the launcher's descendants or, if any are given, the `attached` ranks and theirs.
   // `on_scan` runs on the tracker's thread.
-  RankTracker(pid_t launcher, UniqueFd probe_socket, Listener on_scan);
+  RankTracker(pid_t launcher, std::map<pid_t, RankClaim> attached, UniqueFd probe_socket,
+              Listener on_scan);
 
   [[noreturn]] void Run();
 
@@ -46,6 +48,7 @@ class RankTracker {
   const UniqueFd probe_socket_;
   const Listener on_scan_;
   const Wakeup wakeup_;
+  std::map<pid_t, RankClaim> attached_;
   ProcessTree tree_;
   std::map<pid_t, std::shared_ptr<ProbeLink>> probes_;
 

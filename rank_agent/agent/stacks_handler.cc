@@ -1,27 +1,39 @@
+#include <algorithm>
+
 #include "rank_agent/agent/handlers.h"
-#include "rank_agent/inspect/python_reader.h"
+#include "rank_agent/agent/work_done.h"
+#include "rank_agent/inspect/process_stacks.h"
 #include "schemas/codec.h"
 
 namespace hangscope {
 namespace {
 
-Activity MeasureActivity(const LocalRank& rank, PythonReader& reader) {
-  const pid_t pid = rank.info.pid;
-  Activity activity{rank.info.rank, Nanoseconds(Clock::now().time_since_epoch())};
-  for (const pid_t thread : reader.ThreadsInPython()) {
-    const ProcessStat stat = ReadStat(pid, thread).value_or(ProcessStat{});
-    activity.cpu_ns += stat.cpu_ns;
-    activity.page_faults += stat.page_faults;
-    activity.io_bytes += ReadIoBytes(pid, thread);
+constexpr size_t kMaxHelpers = 128;
+
+// A forked worker still has the frames that its parent was in.
+void DropInheritedFrames(Stack& stack) {
+  const auto start = std::ranges::find_if(stack, [](const Frame& frame) {
+    return frame.function == "_bootstrap" && frame.file.ends_with("/multiprocessing/process.py");
+  });
+  if (start != stack.end()) stack.erase(start + 1, stack.end());
+}
+
+void AddHelpers(const LocalRank& rank, const StacksQuery& query, std::vector<StackGroup>& groups) {
+  for (size_t i = 0; i < rank.helpers.size() && i < kMaxHelpers; ++i) {
+    const auto stat = ReadStat(rank.helpers[i]);
+    if (!stat || stat->Dead()) continue;
+    std::vector<StackGroup> threads;
+    try {
+      threads = ProcessStacks(rank.helpers[i]).Read(query, rank.info.rank);
+    } catch (const Error& error) {
+      threads = {{.ranks = {rank.info.rank}, .note = error.what()}};
+    }
+    for (StackGroup& thread : threads) {
+      thread.helper = stat->name.empty() ? "unnamed" : stat->name;
+      DropInheritedFrames(thread.frames);
+      groups.push_back(std::move(thread));
+    }
   }
-  // A compiler's short-lived children show only in what their parents have reaped.
-  activity.children_cpu_ns = ReadStat(pid).value_or(ProcessStat{}).reaped_cpu_ns;
-  for (const pid_t helper : rank.helpers) {
-    const ProcessStat stat = ReadStat(helper).value_or(ProcessStat{});
-    activity.children_cpu_ns += stat.cpu_ns + stat.reaped_cpu_ns;
-    activity.io_bytes += ReadIoBytes(helper);
-  }
-  return activity;
 }
 
 }  // namespace
@@ -29,24 +41,30 @@ Activity MeasureActivity(const LocalRank& rank, PythonReader& reader) {
 void HandleStacks(const Work& work) {
   struct Gathered {
     std::mutex mutex;
-    StackMerger merger;
+    StackMerger mains;
+    StackMerger others;
     std::vector<Activity> activity;
     RankSet ranks;
   };
   const auto query = Decode<StacksQuery>(work.answer->Arguments());
   const auto gathered = std::make_shared<Gathered>();
   ForEachRank(work, [query, gathered](const LocalRank& rank) {
-    PythonReader reader(rank.info.pid);
-    Stack stack = reader.MainStack();
-    const Activity activity = query.activity ? MeasureActivity(rank, reader) : Activity{};
+    ProcessStacks process(rank.info.pid);
+    std::vector<StackGroup> groups = process.Read(query, rank.info.rank);
+    groups[0].usage = UsageSinceLastLook(rank.info);
+    const Activity activity =
+        query.activity ? MeasureActivity(rank, process.ThreadsInPython()) : Activity{};
+    if (query.helpers) AddHelpers(rank, query, groups);
     const std::lock_guard lock(gathered->mutex);
-    gathered->merger.Add({rank.info.rank}, std::move(stack));
+    for (StackGroup& group : groups)
+      (&group == groups.data() ? gathered->mains : gathered->others).Add(std::move(group));
     if (query.activity) gathered->activity.push_back(activity);
     gathered->ranks.Add(rank.info.rank);
   });
   const std::lock_guard lock(gathered->mutex);
   work.answer->Send(gathered->ranks,
-                    Encode(StacksAnswer{gathered->merger.Groups(), gathered->activity}));
+                    Encode(StacksAnswer{gathered->mains.Groups(), gathered->activity,
+                                        gathered->others.Groups()}));
 }
 
 }  // namespace hangscope

@@ -21,13 +21,13 @@ std::vector<std::string> ReadStrings(pid_t pid, std::string_view entry) {
   return strings;
 }
 
+}  // namespace
+
 std::string ReadEntry(pid_t pid, pid_t thread, std::string_view entry) {
   const std::string path =
       thread == 0 ? std::string(entry) : fmt::format("task/{}/{}", thread, entry);
-  return ReadFile(ProcPath(pid, path), 4096).value_or("");
+  return ReadFile(ProcPath(pid, path), 16 << 10).value_or("");
 }
-
-}  // namespace
 
 std::string ProcPath(pid_t pid, std::string_view entry) {
   return fmt::format("/proc/{}/{}", pid, entry);
@@ -50,10 +50,12 @@ std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
                      .state = line[close + 2],
                      .parent = static_cast<pid_t>(field(4)),
                      .start_ticks = static_cast<uint64_t>(field(22)),
+                     .start_ns = field(22) * tick_ns,
                      .threads = field(20),
                      .cpu_ns = (field(14) + field(15)) * tick_ns,
                      .reaped_cpu_ns = (field(16) + field(17)) * tick_ns,
                      .page_faults = field(10) + field(12),
+                     .memory_bytes = field(24) * getpagesize(),
                      .forked_without_exec = (field(9) & kForkNoExecFlag) != 0,
                      .environment_span = {field(50), field(51)}};
 }
@@ -67,6 +69,30 @@ int64_t ReadIoBytes(pid_t pid, pid_t thread) {
     }
   }
   return bytes;
+}
+
+std::vector<pid_t> ListThreads(pid_t pid) {
+  std::vector<pid_t> threads;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator entry(ProcPath(pid, "task"), gone), end;
+       !gone && entry != end; entry.increment(gone)) {
+    threads.push_back(
+        static_cast<pid_t>(ParseInteger(entry->path().filename().native()).value_or(0)));
+  }
+  return threads;
+}
+
+std::string ReadStatusField(pid_t pid, pid_t thread, std::string_view name) {
+  const std::string status = ReadEntry(pid, thread, "status");
+  const size_t at = status.find(fmt::format("\n{}:", name));
+  if (at == std::string::npos) return "";
+  const std::string_view rest = std::string_view(status).substr(at + name.size() + 2);
+  return std::string(Trim(rest.substr(0, rest.find('\n'))));
+}
+
+uid_t UserOf(pid_t pid) {
+  const std::string users = ReadStatusField(pid, 0, "Uid");
+  return ParseInteger(Split(users, '\t').front()).value_or(-1);
 }
 
 Environment ReadEnvironment(pid_t pid) {

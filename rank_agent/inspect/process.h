@@ -16,10 +16,12 @@ struct ProcessStat {
   char state = '?';
   pid_t parent = 0;
   uint64_t start_ticks = 0;
+  int64_t start_ns = 0;  // on CLOCK_BOOTTIME
   int64_t threads = 0;
   int64_t cpu_ns = 0;
   int64_t reaped_cpu_ns = 0;  // of children that it has waited for
   int64_t page_faults = 0;
+  int64_t memory_bytes = 0;
   bool forked_without_exec = false;
   // Where its environment lies, which moves when it execs.
   std::pair<uint64_t, uint64_t> environment_span;
@@ -36,11 +38,19 @@ std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread = 0);
 // Bytes read and written, whether or not they reached a disk.
 int64_t ReadIoBytes(pid_t pid, pid_t thread = 0);
 
+std::vector<pid_t> ListThreads(pid_t pid);
+// Its real user.
+uid_t UserOf(pid_t pid);
+// One line of its status file, such as "NSpid", without the name.
+std::string ReadStatusField(pid_t pid, pid_t thread, std::string_view name);
+
 // These two read the process's memory, and block for as long as it holds its own memory lock.
 Environment ReadEnvironment(pid_t pid);
 std::vector<std::string> ReadCommandLine(pid_t pid);
 
 std::string ExecutablePath(pid_t pid);
 std::string ProcPath(pid_t pid, std::string_view entry);
+// One of its short files, or of a thread's.
+std::string ReadEntry(pid_t pid, pid_t thread, std::string_view entry);
 
 }  // namespace hangscope

@@ -1,22 +1,12 @@
 #include "rank_agent/inspect/process_memory.h"
 
-#include <fcntl.h>
-
-#include "rank_agent/inspect/process.h"
+#include "rank_agent/inspect/access.h"
 
 namespace hangscope {
 
 // /proc/PID/mem rather than process_vm_readv, which older container runtimes forbid, and which
 // would follow a reused pid.
-ProcessMemory::ProcessMemory(pid_t pid)
-    : memory_(open(ProcPath(pid, "mem").c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (memory_) return;
-  if (errno == ENOENT || errno == ESRCH) throw Error("the process has exited");
-  throw Error(
-      "its memory cannot be read ({}): check kernel.yama.ptrace_scope, and that the rank "
-      "runs as the launcher's user",
-      ErrnoText());
-}
+ProcessMemory::ProcessMemory(pid_t pid) : memory_(OpenMemory(pid)) {}
 
 std::string ProcessMemory::Read(uint64_t address, size_t size) const {
   std::string bytes(size, '\0');

@@ -31,6 +31,16 @@ void Identify(pid_t pid, Descendant& process) {
 
 }  // namespace
 
+std::vector<pid_t> AncestorsOf(pid_t pid, const Descendants& processes) {
+  std::vector<pid_t> ancestors;
+  // The size check ends a loop that pid reuse between two reads could make.
+  while (processes.contains(pid = processes.at(pid).stat.parent) &&
+         ancestors.size() < processes.size()) {
+    ancestors.push_back(pid);
+  }
+  return ancestors;
+}
+
 Descendants& ProcessTree::Scan() {
   for (auto it = descendants_.begin(); it != descendants_.end();) {
     auto& [pid, process] = *it;
@@ -63,7 +73,7 @@ void ProcessTree::AdoptNewProcesses() {
   // Pids wrap, so a child may come before its parent.
   const auto adopt = [&](const auto& stranger) {
     const auto& [pid, stat] = stranger;
-    if (stat.parent != root_ && !descendants_.contains(stat.parent)) return false;
+    if (!is_top_(pid, stat) && !descendants_.contains(stat.parent)) return false;
     Identify(pid, descendants_[pid] = {stat});
     return true;
   };

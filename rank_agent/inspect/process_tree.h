@@ -1,7 +1,8 @@
-// The descendants of one process, followed from scan to scan. A scan lists /proc, but reads only
-// new processes and our own, so it stays cheap on a crowded node. Not thread-safe.
+// Some processes and their descendants, followed from scan to scan. A scan lists /proc, but reads
+// only new processes and our own, so it stays cheap on a crowded node. Not thread-safe.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <unordered_map>
@@ -25,16 +26,21 @@ struct Descendant {
 
 using Descendants = std::map<pid_t, Descendant>;
 
+// The nearest first.
+std::vector<pid_t> AncestorsOf(pid_t pid, const Descendants& processes);
+
 class ProcessTree {
  public:
-  explicit ProcessTree(pid_t root) : root_(root) {}
+  using Test = std::function<bool(pid_t, const ProcessStat&)>;
+
+  explicit ProcessTree(Test is_top) : is_top_(std::move(is_top)) {}
 
   Descendants& Scan();
 
  private:
   void AdoptNewProcesses();
 
-  const pid_t root_;
+  const Test is_top_;
   Descendants descendants_;
   // The inode of each process's /proc folder, which changes when its pid is reused.
   std::unordered_map<pid_t, ino_t> seen_;

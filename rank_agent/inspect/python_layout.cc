@@ -26,7 +26,13 @@ constexpr PythonLayout kPython310 = {.runtime_interpreters = 32,
                                      .text_length = 16,
                                      .text_state = 32,
                                      .text_ascii_data = 48,
-                                     .text_wide_data = 72};
+                                     .text_wide_data = 72,
+                                     .gil_locked = 368,
+                                     .gil_holder = 360,
+                                     .frame_locals = 352,
+                                     .type_shared_keys = 872,
+                                     .thread_cframe = 48,
+                                     .cframe_previous = 8};
 
 constexpr PythonLayout kPython311 = {.runtime_interpreters = 40,
                                      .interpreter_next = 0,
@@ -48,10 +54,17 @@ constexpr PythonLayout kPython311 = {.runtime_interpreters = 40,
                                      .text_state = 32,
                                      .text_ascii_data = 48,
                                      .text_wide_data = 72,
+                                     .gil_locked = 376,
+                                     .gil_holder = 368,
+                                     .frame_locals = 72,
+                                     .type_shared_keys = 872,
                                      .thread_native_id = 160,
                                      .frame_owner = 69,
                                      .code_instructions = 184,
-                                     .cframe_frame = 8};
+                                     .cframe_frame = 8,
+                                     .thread_cframe = 56,
+                                     .cframe_previous = 16,
+                                     .frame_is_entry = 68};
 
 constexpr PythonLayout kPython312 = {.runtime_interpreters = 40,
                                      .interpreter_next = 0,
@@ -73,6 +86,10 @@ constexpr PythonLayout kPython312 = {.runtime_interpreters = 40,
                                      .text_state = 32,
                                      .text_ascii_data = 40,
                                      .text_wide_data = 56,
+                                     .gil_locked = 1056,
+                                     .gil_holder = 1048,
+                                     .frame_locals = 72,
+                                     .type_shared_keys = 880,
                                      .thread_native_id = 144,
                                      .frame_owner = 70,
                                      .code_instructions = 192,
@@ -109,11 +126,16 @@ PythonLayout PublishedLayout(const PythonRuntime& runtime, const ProcessMemory& 
                          .text_length = entry(552, 632, 728),
                          .text_state = entry(544, 624, 720),
                          .text_ascii_data = entry(560, 640, 736),
+                         .gil_locked = entry(136, 144, 144),
+                         .gil_holder = entry(144, 152, 152),
+                         .frame_locals = entry(256, 280, 344),
                          .thread_native_id = entry(200, 224, 248),
                          .frame_owner = entry(264, 288, 352),
                          .code_instructions = entry(344, 384, 448)};
   layout.text_wide_data = layout.text_ascii_data + 16;
   const bool free_threaded = entry(16, 16, 16) != 0;
+  if (free_threaded) layout.object_header = 32;
+  layout.type_shared_keys = layout.object_header + (runtime.minor_version < 15 ? 864 : 872);
   if (free_threaded && runtime.minor_version >= 14) {
     layout.frame_copy_index = entry(0, 304, 368);
     layout.code_copies = entry(0, 392, 456);

@@ -16,6 +16,9 @@ struct PythonLayout {
   size_t code_file, code_name, code_lines, code_first_line;
   size_t object_type, bytes_size, bytes_data;
   size_t text_length, text_state, text_ascii_data, text_wide_data;
+  // The GIL lies in the runtime up to 3.11, and then in the interpreter.
+  size_t gil_locked, gil_holder;
+  size_t frame_locals, type_shared_keys;
 
   // 3.10 has none of these, and counts instructions where later versions point at them.
   std::optional<size_t> thread_native_id, frame_owner, code_instructions;
@@ -23,7 +26,10 @@ struct PythonLayout {
   std::optional<size_t> cframe_frame;
   // Free-threaded builds from 3.14 give each thread its own copy of the instructions.
   std::optional<size_t> frame_copy_index, code_copies;
+  // Up to 3.11, the chain of those structures marks where C code entered the interpreter.
+  std::optional<size_t> thread_cframe, cframe_previous, frame_is_entry;
   int text_kind_shift = 2;
+  size_t object_header = 16;
 };
 
 // Throws Error for a version that we cannot read.

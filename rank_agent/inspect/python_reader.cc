@@ -1,6 +1,7 @@
 #include "rank_agent/inspect/python_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "rank_agent/inspect/python_lines.h"
 
@@ -8,7 +9,6 @@ namespace hangscope {
 namespace {
 
 constexpr uint64_t kPageBytes = 4096;
-constexpr uint64_t kMaxTextLength = 4096;
 constexpr uint64_t kMaxLineTableBytes = 16 << 20;
 constexpr size_t kMaxCachedCodes = 1 << 16;
 // Frames with this owner or a later one mark an entry from C, and run no Python code.
@@ -32,50 +32,62 @@ size_t Reach(std::initializer_list<std::optional<size_t>> offsets) {
   return std::max(offsets).value_or(0) + sizeof(uint64_t);
 }
 
-void AppendUtf8(uint32_t code, std::string& text) {
-  if (code < 0x80) return text.push_back(static_cast<char>(code));
-  const int continuations = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text.push_back(static_cast<char>(0xff80 >> continuations | code >> (6 * continuations)));
-  for (int i = continuations - 1; i >= 0; --i) {
-    text.push_back(static_cast<char>(0x80 | (code >> (6 * i) & 0x3f)));
-  }
-}
-
 }  // namespace
 
-PythonReader::PythonReader(pid_t pid)
-    : pid_(pid),
-      memory_(pid),
-      runtime_(FindPythonRuntime(pid, memory_)),
-      layout_(LayoutOf(runtime_, memory_)) {}
+PythonReader::PythonReader(const ProcessView& process)
+    : memory_(process.memory),
+      runtime_(FindPythonRuntime(process)),
+      layout_(LayoutOf(runtime_, memory_)),
+      objects_(memory_, runtime_, layout_) {}
 
 std::vector<PythonReader::Thread> PythonReader::Threads() const {
   return Retrying([&] { return TryThreads(); });
 }
 
 PythonReader::FrameIds PythonReader::ReadFrames(const Thread& thread) {
-  return Retrying([&] { return TryFrames(thread); });
+  return Retrying([&] { return TryFrames(thread).ids; });
 }
 
-Stack PythonReader::MainStack() {
-  const std::vector<Thread> threads = Threads();
-  if (threads.empty()) throw Error("its interpreter is starting or has shut down");
-  Stack stack;
-  for (const uint32_t id : ReadFrames(threads.front())) stack.push_back(frames_[id]);
-  return stack;
+PythonReader::ThreadStack PythonReader::ReadStack(const Thread& thread) {
+  return Retrying([&] {
+    Walk walk = TryFrames(thread);
+    if (layout_.thread_cframe) LocateRuns(thread, walk.runs);
+    ThreadStack stack{{}, std::move(walk.runs)};
+    for (const uint32_t id : walk.ids) stack.frames.push_back(frames_[id]);
+    return stack;
+  });
 }
 
-std::vector<pid_t> PythonReader::ThreadsInPython() {
-  std::vector<pid_t> ids = {pid_};
-  if (!layout_.thread_native_id) return ids;
-  for (const Thread& thread : Threads()) {
-    try {
-      if (!thread.main && !TryFrames(thread).empty()) ids.push_back(static_cast<pid_t>(thread.id));
-    } catch (const TornRead&) {
-      // It has just ended.
-    }
+void PythonReader::LocateRuns(const Thread& thread, std::vector<Run>& runs) const {
+  uint64_t cframe = memory_.Word(thread.state + *layout_.thread_cframe);
+  for (Run& run : runs) {
+    run.c_stack = cframe;
+    if (cframe != 0) cframe = memory_.Word(cframe + *layout_.cframe_previous);
   }
-  return ids;
+}
+
+PythonReader::Identity PythonReader::Identify(const Thread& thread) {
+  Identity identity{.id = layout_.thread_native_id ? static_cast<pid_t>(thread.id) : 0};
+  if (thread.main) return identity;
+  try {
+    // A thread that `threading` has started runs within its own object's _bootstrap(self).
+    const Walk walk = Retrying([&] { return TryFrames(thread); });
+    if (walk.ids.empty() || frames_[walk.ids.back()].function != "_bootstrap") return identity;
+    const uint64_t self = memory_.Word(walk.outermost + layout_.frame_locals) & ~kReferenceTags;
+    if (identity.id == 0)
+      identity.id = objects_.SmallInteger310(objects_.Attribute(self, "_native_id"));
+    identity.name = objects_.Text(objects_.Attribute(self, "_name"));
+  } catch (const TornRead&) {
+    // It has just ended, or its class keeps attributes in a way of its own.
+  }
+  return identity;
+}
+
+uint64_t PythonReader::GilHolder() const {
+  uint64_t base = runtime_.state;
+  if (runtime_.minor_version >= 12) base = memory_.Word(base + layout_.runtime_interpreters);
+  if (base == 0 || memory_.Block(base + layout_.gil_locked, 4).At<int32_t>(0) != 1) return 0;
+  return memory_.Word(base + layout_.gil_holder);
 }
 
 std::vector<PythonReader::Thread> PythonReader::TryThreads() const {
@@ -104,7 +116,7 @@ uint64_t PythonReader::InnermostFrame(const Thread& thread) const {
                                               : address;
 }
 
-PythonReader::FrameIds PythonReader::TryFrames(const Thread& thread) {
+PythonReader::Walk PythonReader::TryFrames(const Thread& thread) {
   const size_t frame_bytes =
       Reach({layout_.frame_previous, layout_.frame_code, layout_.frame_instruction,
              layout_.frame_owner, layout_.frame_copy_index});
@@ -127,7 +139,8 @@ PythonReader::FrameIds PythonReader::TryFrames(const Thread& thread) {
     if (address != 0) copy_up_to(address);
   }
 
-  FrameIds ids;
+  Walk walk;
+  FrameIds& ids = walk.ids;
   uint64_t landmark = 0;  // moved at each power of two, which finds a loop in a torn chain
   for (size_t steps = 1; address != 0 && ids.size() < kMaxFrames; ++steps) {
     if (address == landmark) throw TornRead();
@@ -136,8 +149,12 @@ PythonReader::FrameIds PythonReader::TryFrames(const Thread& thread) {
         address - copy_start + frame_bytes > copy.size())
       copy_up_to(address);
     const MemoryBlock frame = copy.Part(address - copy_start, frame_bytes);
-    address = frame.At(layout_.frame_previous);
-    if (layout_.frame_owner && frame.At<uint8_t>(*layout_.frame_owner) >= kFirstShimOwner) continue;
+    const uint64_t here = std::exchange(address, frame.At(layout_.frame_previous));
+    if (layout_.frame_owner && frame.At<uint8_t>(*layout_.frame_owner) >= kFirstShimOwner) {
+      walk.runs.push_back({ids.size(), here});
+      continue;
+    }
+    walk.outermost = here;
 
     const uint64_t code_address = frame.At(layout_.frame_code) & ~kReferenceTags;
     const MemoryBlock header = memory_.Block(code_address, code_bytes);
@@ -145,12 +162,15 @@ PythonReader::FrameIds PythonReader::TryFrames(const Thread& thread) {
     // From 3.13 a constructor's call has a shim under it, which tracebacks leave out too.
     if (code.file != "__init__")
       ids.push_back(Intern(code, InstructionOf(frame, code_address, header)));
+    if (layout_.thread_cframe &&
+        (!layout_.frame_is_entry || frame.At<uint8_t>(*layout_.frame_is_entry) != 0))
+      walk.runs.push_back({ids.size(), 0});
   }
   if (address != 0) {
     Code marker{.function = fmt::format("(frames beyond {} left out)", kMaxFrames)};
     ids.push_back(Intern(marker, 0));
   }
-  return ids;
+  return walk;
 }
 
 PythonReader::Code& PythonReader::CodeAt(uint64_t address, const MemoryBlock& header) {
@@ -164,7 +184,7 @@ PythonReader::Code& PythonReader::CodeAt(uint64_t address, const MemoryBlock& he
   const auto [name, file, lines, first_line] = identity;
   const uint64_t table_bytes = memory_.Word(lines + layout_.bytes_size);
   if (table_bytes > kMaxLineTableBytes) throw TornRead();
-  Code code{identity, ReadText(name), ReadText(file),
+  Code code{identity, objects_.Text(name), objects_.Text(file),
             memory_.Read(lines + layout_.bytes_data, table_bytes), static_cast<int>(first_line)};
   if (codes_.size() >= kMaxCachedCodes) codes_.clear();
   return codes_[address] = std::move(code);
@@ -191,28 +211,6 @@ uint32_t PythonReader::Intern(Code& code, int64_t instruction) {
   const auto [entry, added] = frame_ids_.emplace(frame, frames_.size());
   if (added) frames_.push_back(frame);
   return code.frame_by_instruction[instruction] = entry->second;
-}
-
-std::string PythonReader::ReadText(uint64_t address) const {
-  const MemoryBlock header = memory_.Block(address, layout_.text_ascii_data);
-  const uint32_t state = header.At<uint32_t>(layout_.text_state) >> layout_.text_kind_shift;
-  const size_t width = state & 7;
-  const bool compact = (state & 8) != 0;
-  const bool ascii = (state & 16) != 0;
-  if (width != 1 && width != 2 && width != 4) throw TornRead();
-  const uint64_t length = std::min(header.At(layout_.text_length), kMaxTextLength);
-  if (compact && ascii) return memory_.Read(address + layout_.text_ascii_data, length);
-
-  // An instance of a subclass of str has a pointer where the others have their characters.
-  const uint64_t data = address + layout_.text_wide_data;
-  const std::string units = memory_.Read(compact ? data : memory_.Word(data), length * width);
-  std::string text;
-  for (size_t i = 0; i < units.size(); i += width) {
-    uint32_t code = 0;
-    std::memcpy(&code, &units[i], width);
-    AppendUtf8(code, text);
-  }
-  return text;
 }
 
 }  // namespace hangscope

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "rank_agent/inspect/python_layout.h"
+#include "rank_agent/inspect/python_objects.h"
 #include "schemas/stacks.h"
 
 namespace hangscope {
@@ -26,14 +26,30 @@ class PythonReader {
   // Indices into Frames(), innermost first, so that sampling builds no strings.
   using FrameIds = std::vector<uint32_t>;
 
-  // All of these throw Error.
-  explicit PythonReader(pid_t pid);
+  // The frames that one call of the interpreter's C loop is running.
+  struct Run {
+    size_t end;        // one past its outermost frame
+    uint64_t c_stack;  // an address within that call's own C frame
+  };
+  struct ThreadStack {
+    Stack frames;
+    std::vector<Run> runs;  // innermost first
+  };
+  // From its `threading.Thread`, if it has one.
+  struct Identity {
+    std::string name;
+    pid_t id = 0;  // the kernel's, as the process itself sees it; 0 if unknown
+  };
+
+  // All of these throw Error. `process` must outlive the reader.
+  explicit PythonReader(const ProcessView& process);
   // The main thread comes first.
   std::vector<Thread> Threads() const;
   FrameIds ReadFrames(const Thread& thread);
-  Stack MainStack();
-  // The kernel's ids of the threads that are running Python code. 3.10 tells only the main one.
-  std::vector<pid_t> ThreadsInPython();
+  ThreadStack ReadStack(const Thread& thread);
+  Identity Identify(const Thread& thread);
+  // The `state` of the thread that holds the GIL, or 0.
+  uint64_t GilHolder() const;
 
   const std::vector<Frame>& Frames() const { return frames_; }
 
@@ -48,18 +64,24 @@ class PythonReader {
     std::unordered_map<int64_t, uint32_t> frame_by_instruction;
   };
 
+  struct Walk {
+    FrameIds ids;
+    std::vector<Run> runs;
+    uint64_t outermost = 0;
+  };
+
   std::vector<Thread> TryThreads() const;
   uint64_t InnermostFrame(const Thread& thread) const;
-  FrameIds TryFrames(const Thread& thread);
+  Walk TryFrames(const Thread& thread);
+  void LocateRuns(const Thread& thread, std::vector<Run>& runs) const;
   Code& CodeAt(uint64_t address, const MemoryBlock& header);
   int64_t InstructionOf(const MemoryBlock& frame, uint64_t code, const MemoryBlock& header) const;
   uint32_t Intern(Code& code, int64_t instruction);
-  std::string ReadText(uint64_t address) const;
 
-  const pid_t pid_;
-  const ProcessMemory memory_;
+  const ProcessMemory& memory_;
   const PythonRuntime runtime_;
   const PythonLayout layout_;
+  const PythonObjects objects_;
   std::unordered_map<uint64_t, Code> codes_;
   std::vector<Frame> frames_;
   std::map<Frame, uint32_t> frame_ids_;

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "rank_agent/inspect/process_memory.h"
+#include "rank_agent/inspect/process_view.h"
 
 namespace hangscope {
 
@@ -14,6 +14,6 @@ struct PythonRuntime {
 };
 
 // Throws Error if the process has no interpreter.
-PythonRuntime FindPythonRuntime(pid_t pid, const ProcessMemory& memory);
+PythonRuntime FindPythonRuntime(const ProcessView& process);
 
 }  // namespace hangscope

@@ -8,17 +8,6 @@
 namespace hangscope {
 namespace {
 
-// The nearest first.
-std::vector<pid_t> AncestorsOf(pid_t pid, const Descendants& processes) {
-  std::vector<pid_t> ancestors;
-  // The size check ends a loop that pid reuse between two reads could make.
-  while (processes.contains(pid = processes.at(pid).stat.parent) &&
-         ancestors.size() < processes.size()) {
-    ancestors.push_back(pid);
-  }
-  return ancestors;
-}
-
 // A rank's child may make a world of its own, to evaluate a checkpoint say. One that shares the
 // rank's world is a rank too, as when the first rank starts the others.
 void IgnorePrivateWorlds(Descendants& processes) {

@@ -1,6 +1,7 @@
 #include "rank_agent/launcher/helper.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -49,7 +50,7 @@ Instant Helper::OnTime(Instant now) {
 void Helper::Start(Instant now) {
   start_at_ = now + 2s;  // In case the system has no room for it now.
   int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return;
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) return;
   const UniqueFd childs_end(ends[0]);
   lifeline_ = UniqueFd(ends[1]);
   pid_ = fork();

@@ -1,8 +1,8 @@
 // One of our processes beside the job, restarted whenever it is killed or crashes.
 //
 // It has its own process group, ignores the signals that a scheduler sends to a whole step, and is
-// the kernel's first choice when memory runs out. Its standard input is a pipe that ends when the
-// launcher does, which is its cue to leave.
+// the kernel's first choice when memory runs out. Its standard input is a line to the launcher,
+// whose end is its cue to leave.
 #pragma once
 
 #include <sys/types.h>
@@ -25,8 +25,11 @@ class Helper {
   // Starts it if that is due, and returns when to call again.
   Instant OnTime(Instant now);
   void OnChildEnded(pid_t pid, int wait_status, Instant now);
+  void OnLineClosed() { lifeline_ = {}; }
   void Dismiss();
   bool Running() const { return pid_ > 0; }
+  // Our end of its standard input, a SOCK_SEQPACKET pair, or -1.
+  int Line() const { return lifeline_.Get(); }
 
  private:
   void Start(Instant now);

@@ -7,8 +7,9 @@
 
 #include <filesystem>
 
-#include "rank_agent/launcher/attachment.h"
+#include "rank_agent/inspect/access.h"
 #include "rank_agent/launcher/job.h"
+#include "rank_agent/launcher/outfit.h"
 #include "rank_agent/launcher/signal_relay.h"
 #include "schemas/command_line.h"
 #include "schemas/error.h"
@@ -63,8 +64,13 @@ class Supervisor {
 
  private:
   void HandleEvents(Instant deadline) {
-    pollfd readable{signals_.Get(), POLLIN, 0};
-    poll(&readable, 1, MillisecondsUntil(deadline));
+    std::vector<pollfd> readable = {{signals_.Get(), POLLIN, 0}};
+    for (const Helper& helper : helpers_) readable.push_back({helper.Line(), POLLIN, 0});
+    poll(readable.data(), readable.size(), MillisecondsUntil(deadline));
+    for (size_t i = 0; i < helpers_.size(); ++i) {
+      if (readable[i + 1].revents == POLLIN) ServeAsAncestor(helpers_[i].Line());
+      if (readable[i + 1].revents > POLLIN) helpers_[i].OnLineClosed();
+    }
     signalfd_siginfo received{};
     while (read(signals_.Get(), &received, sizeof(received)) > 0) {
       if (received.ssi_signo == SIGCHLD) {
@@ -77,9 +83,13 @@ class Supervisor {
 
   void Reap() {
     int status = 0;
-    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+    // Other threads of ours pause ranks' threads for the agent, and such stops are theirs to
+    // handle.
+    constexpr int kOptions = WNOHANG | WUNTRACED | WCONTINUED | __WNOTHREAD;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, kOptions)) > 0;) {
       if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
-        if (pid == job_) relay_.OnJobStopped(WIFSTOPPED(status) ? WSTOPSIG(status) : 0);
+        if (pid == job_ && status >> 16 == 0)
+          relay_.OnJobStopped(WIFSTOPPED(status) ? WSTOPSIG(status) : 0);
       } else if (pid == job_) {
         job_status_ = status;
       } else {
@@ -103,10 +113,10 @@ void Launch(const std::string& chosen_broker, const std::vector<std::string>& co
   sigset_t all;
   sigfillset(&all);
   UniqueFd signals(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
-  std::optional<Attachment> attachment;
+  std::optional<Outfit> outfit;
   try {
     if (!signals) throw Error("cannot watch signals ({})", ErrnoText());
-    attachment.emplace(chosen_broker, command);
+    outfit.emplace(chosen_broker, command);
   } catch (const std::exception& error) {
     Warn(fmt::format("{}; running the job without hangscope", error.what()));
     Exec(command);
@@ -114,15 +124,15 @@ void Launch(const std::string& chosen_broker, const std::vector<std::string>& co
 
   // Ranks whose parent has died stay our descendants, where the agent looks for them.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const pid_t job = StartJob(command, attachment->JobEnvironment(), TakeOverSignals());
+  const pid_t job = StartJob(command, outfit->JobEnvironment(), TakeOverSignals());
   if (job < 0) {
     Warn(fmt::format("cannot start the job ({}): check the limit on processes", ErrnoText()));
-    attachment.reset();
+    outfit.reset();
     _exit(kExitCannotRun);
   }
   LetGoOfInheritedDescriptors();
-  const int status = Supervisor(job, std::move(signals), attachment->Helpers(), own_words).Run();
-  attachment.reset();
+  const int status = Supervisor(job, std::move(signals), outfit->Helpers(), own_words).Run();
+  outfit.reset();
   EndLike(status);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/client/key.h"
+#include "rank_agent/launcher/attach.h"
 #include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/launcher.h"
 #include "schemas/command_line.h"
@@ -13,17 +14,34 @@ namespace hangscope {
 namespace {
 
 int Keygen() {
-  try {
-    const bool created = CreateKeyIfMissing();
-    LoadKey();
-    fmt::print("{} {}\nCopy it to the same place on every host that does not share this folder.\n",
-               created ? "Created the key" : "Kept the existing key",
-               Printable(KeyPath().string()));
-  } catch (const Error& error) {
-    Warn(error.what());
-    return kExitCannotRun;
-  }
+  const bool created = CreateKeyIfMissing();
+  LoadKey();
+  fmt::print("{} {}\nCopy it to the same place on every host that does not share this folder.\n",
+             created ? "Created the key" : "Kept the existing key", Printable(KeyPath().string()));
   return kExitNothingWrong;
+}
+
+CLI::App* AddAttach(CLI::App& app, AttachOptions& options) {
+  CLI::App& attach = *app.add_subcommand(
+      "attach", "Show the stacks of a job that was started without hangscope, and a verdict");
+  attach
+      .add_option("PID", options.pids,
+                  "Ranks, or their launcher (default: your only job on this host)")
+      ->type_name("");
+  CLI::Option* broker = attach
+                            .add_option("--broker", options.broker,
+                                        "Instead, stay as this host's agent for that broker")
+                            ->type_name("HOST:PORT");
+  for (const auto& [flag, help] : {std::pair("--native", "Show C and C++ frames too"),
+                                   {"--all-threads", "Show every thread"},
+                                   {"--full", "Fold no frames"},
+                                   {"--json", "Print JSON"}}) {
+    attach
+        .add_flag_callback(
+            flag, [&, flag = flag] { options.report_flags.emplace_back(flag); }, help)
+        ->excludes(broker);
+  }
+  return &attach;
 }
 
 int Main(std::span<char*> words) {
@@ -43,6 +61,8 @@ int Main(std::span<char*> words) {
       ->type_name("HOST:PORT");
   const CLI::App* keygen =
       app.add_subcommand("keygen", "Create the key that admits programs to the bus");
+  AttachOptions attach_options;
+  const CLI::App* attach = AddAttach(app, attach_options);
   app.prefix_command();
   if (const auto status = ParseCommandLine(app, static_cast<int>(own_words.size()), words.data())) {
     return *status;
@@ -52,7 +72,14 @@ int Main(std::span<char*> words) {
                      rest[0]));
     return kExitCannotRun;
   }
-  if (keygen->parsed()) return Keygen();
+  if (attach_options.broker.empty()) attach_options.broker = broker;
+  try {
+    if (keygen->parsed()) return Keygen();
+    if (attach->parsed()) return Attach(attach_options);
+  } catch (const std::exception& error) {
+    Warn(error.what());
+    return kExitCannotRun;
+  }
   if (command.empty()) {
     Warn("no command to run: write `hangscope -- torchrun ...`, or see `hangscope --help`");
     return kExitCannotRun;

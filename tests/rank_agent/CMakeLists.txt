@@ -1,1 +1,9 @@
-hangscope_test(rank_agent_test SOURCES rank_finder_test.cc rendezvous_test.cc LIBRARIES launcher)
+hangscope_test(rank_agent_test
+  SOURCES process_stacks_test.cc rank_finder_test.cc rendezvous_test.cc
+  LIBRARIES launcher)
+target_compile_definitions(rank_agent_test PRIVATE NATIVE_RANK="$<TARGET_FILE:native_rank>")
+
+add_executable(native_rank native_rank.cc)
+target_compile_options(native_rank PRIVATE -g -fno-optimize-sibling-calls)
+add_executable(native_rank_with_frame_pointers native_rank.cc)
+target_compile_options(native_rank_with_frame_pointers PRIVATE -O0 -fno-omit-frame-pointer)

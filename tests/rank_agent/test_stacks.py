@@ -1,17 +1,11 @@
 """Finding ranks and reading their stacks, against real interpreters."""
 
 import json
-import os
 import re
 import sys
 from pathlib import Path
 
-import pytest
 from harness import PARKED, functions, reasons, wait_for
-
-VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
-PYTHONS = dict(item.split("=") for item in os.environ.get("TEST_PYTHONS", "").split())
-PYTHONS["of the tests"] = sys.executable
 
 # Prints what the interpreter itself takes its stack to be, on the line where it then blocks.
 SELF_REPORTING = (
@@ -71,13 +65,10 @@ spin()
 """
 
 
-@pytest.mark.parametrize("version", [*VERSIONS, "of the tests"])
-def test_the_stack_is_the_one_that_python_reports(site, version):
-    if version not in PYTHONS:
-        pytest.skip(f"no Python {version}; tools/test installs it if micromamba or conda is there")
+def test_the_stack_is_the_one_that_python_reports(site, python):
     script = site.folder / "données.py"
     script.write_text(SELF_REPORTING)
-    job = site.launch(PYTHONS[version], script, env={"RANK": 0}).wait_for_output("READY")
+    job = site.launch(python, script, env={"RANK": 0}).wait_for_output("READY")
     expected = json.loads(job.output.removesuffix("READY\n"))
 
     def past_its_report(answer):
@@ -127,9 +118,3 @@ def test_stacks_need_no_probe(site):
     site.wait_for_ranks(1)
     assert "parked" in functions(site.ask("request", "stacks")["groups"][0])
     assert "not joined" in reasons(site.ask("request", "nccl-trace", status=3))[0]
-
-
-def test_a_rank_without_python_gets_a_reason(site):
-    site.launch("cat", env={"OMPI_COMM_WORLD_RANK": 0})
-    site.wait_for_ranks(1)
-    assert reasons(site.ask("request", "stacks", status=3)) == {0: "it runs no Python interpreter"}

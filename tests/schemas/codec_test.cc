@@ -65,8 +65,8 @@ TEST(Compression, RefusesWhatWouldPassTheLimit) {
 
 TEST(StackMerger, PutsTheOddOneOutFirst) {
   StackMerger merger;
-  for (const Rank rank : {0, 1, 3}) merger.Add({rank}, {{"all_reduce", "c10d.py", 9}});
-  merger.Add({2}, {{"all_reduce", "c10d.py", 10}});
+  for (const Rank rank : {0, 1, 3}) merger.Add({{rank}, {{"all_reduce", "c10d.py", 9}}});
+  merger.Add({{2}, {{"all_reduce", "c10d.py", 10}}});
   const auto groups = merger.Groups();
   ASSERT_EQ(groups.size(), 2);
   EXPECT_EQ(groups[0].ranks, RankSet({2}));

@@ -14,7 +14,7 @@ void AnswerStacks(const Simulation& simulation, Answer& answer) {
   StackMerger merger;
   std::vector<Activity> activity;
   for (const Rank rank : answer.Ranks().ToVector()) {
-    merger.Add({rank}, simulation.StackOf(rank, WallNs()));
+    merger.Add({{rank}, simulation.StackOf(rank, WallNs())});
     if (query.activity) activity.push_back(simulation.ActivityOf(rank, WallNs()));
   }
   answer.Send(answer.Ranks(), Encode(StacksAnswer{merger.Groups(), activity}));

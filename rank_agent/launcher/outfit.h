@@ -11,10 +11,10 @@
 
 namespace hangscope {
 
-class Attachment {
+class Outfit {
  public:
   // Opens sockets but starts no process. Throws Error, and the job then runs without us.
-  Attachment(const std::string& chosen_broker, const std::vector<std::string>& command);
+  Outfit(const std::string& chosen_broker, const std::vector<std::string>& command);
 
   const Environment& JobEnvironment() const { return job_environment_; }
   std::vector<Helper>& Helpers() { return helpers_; }

@@ -1,0 +1,17 @@
+// /proc gives a blocked thread's stack pointer and pc, but not the frame pointer that code built
+// with one needs, as all of Ubuntu 24.04 is. This finds it without disturbing the thread.
+#pragma once
+
+#include "rank_agent/inspect/frame_rules.h"
+#include "rank_agent/inspect/process_view.h"
+
+namespace hangscope {
+
+// The first place above `sp` with a return address whose call provably went to the function that
+// begins between `earliest` and `latest`. Nothing after an indirect call, or on aarch64, where
+// frames are found from the stack pointer.
+std::optional<uint64_t> FindFrameRecord(const ProcessView& process,
+                                        const FrameRules::ReadWord& read, uint64_t sp,
+                                        uint64_t earliest, uint64_t latest);
+
+}  // namespace hangscope

@@ -1,0 +1,149 @@
+#include "rank_agent/inspect/process_stacks.h"
+
+#include <algorithm>
+
+#include "rank_agent/inspect/mixed_stack.h"
+#include "rank_agent/inspect/process.h"
+#include "rank_agent/inspect/system_call.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+std::string StateName(const ProcessStat& stat) {
+  if (stat.Stopped()) return std::string(kStopped);
+  return std::string(stat.state == 'R' ? kRunning : stat.state == 'D' ? kDiskWait : kSleeping);
+}
+
+std::unique_ptr<const ProcessView> OpenOrExplain(pid_t pid) {
+  try {
+    return std::make_unique<ProcessView>(pid);
+  } catch (const Error& error) {
+    const auto stat = ReadStat(pid);
+    if (!stat || stat->Dead()) throw;
+    throw Error("its state is '{}', and {}", StateName(*stat), error.what());
+  }
+}
+
+std::string KernelName(pid_t pid, pid_t thread) {
+  return thread == 0 ? "unnamed" : ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
+}
+
+}  // namespace
+
+ProcessStacks::ProcessStacks(pid_t pid) : process_(OpenOrExplain(pid)), unwinder_(*process_) {
+  try {
+    python_threads_ = python_.emplace(*process_).Threads();
+    if (python_threads_.empty()) throw Error("its interpreter is starting or has shut down");
+    gil_holder_ = python_->GilHolder();
+  } catch (const Error& error) {
+    python_threads_.clear();
+    note_ = error.what();
+  }
+}
+
+pid_t ProcessStacks::OurIdFor(pid_t id) {
+  const pid_t pid = process_->pid;
+  if (!our_ids_) {
+    // The field lists a thread's id in each namespace, the innermost last.
+    const bool nested = ReadStatusField(pid, 0, "NSpid").find('\t') != std::string::npos;
+    our_ids_.emplace();
+    for (const pid_t ours : ListThreads(pid)) {
+      const std::string ids = nested ? ReadStatusField(pid, ours, "NSpid") : "";
+      (*our_ids_)[ParseInteger(Split(ids, '\t').back()).value_or(ours)] = ours;
+    }
+  }
+  return our_ids_->contains(id) ? our_ids_->at(id) : 0;
+}
+
+ProcessStacks::Thread ProcessStacks::Identify(const PythonReader::Thread& thread) {
+  auto [name, id] = python_->Identify(thread);
+  if (thread.main && (id == 0 || id == process_->pid)) return {process_->pid, "", thread};
+  const pid_t ours = OurIdFor(id);
+  // After a fork, the main thread's state may still hold its parent's id.
+  if (thread.main) return {ours == 0 ? process_->pid : ours, "", thread};
+  return {ours, name.empty() ? KernelName(process_->pid, ours) : name, thread};
+}
+
+std::vector<ProcessStacks::Thread> ProcessStacks::OtherThreads(const Thread& main) {
+  std::vector<Thread> threads;
+  for (const PythonReader::Thread& thread : python_threads_) {
+    if (!thread.main) threads.push_back(Identify(thread));
+  }
+  for (const pid_t id : ListThreads(process_->pid)) {
+    if (id != main.id && std::ranges::count(threads, id, &Thread::id) == 0 &&
+        threads.size() < PythonReader::kMaxThreads)
+      threads.push_back({id, KernelName(process_->pid, id)});
+  }
+  return threads;
+}
+
+StackGroup ProcessStacks::ReadThread(const Thread& thread, bool native, bool may_pause, Rank rank) {
+  StackGroup group{.ranks = {rank}, .thread = thread.name};
+  if (thread.python && thread.python->state == gil_holder_) group.holding_gil = {rank};
+  // Before the stack, since a pause changes it.
+  if (const auto stat = thread.id == 0 ? std::nullopt : ReadStat(process_->pid, thread.id)) {
+    ThreadState& state = group.states.emplace_back(ThreadState{{rank}, StateName(*stat)});
+    if (const auto call =
+            stat->state == 'R' ? std::nullopt : SystemCall::Of(process_->pid, thread.id)) {
+      state.call = call->Name();
+      state.target = call->Target(*process_);
+    }
+  }
+  const auto read_python = [&] {
+    return thread.python ? python_->ReadStack(*thread.python) : PythonReader::ThreadStack();
+  };
+  group.frames = native && thread.id != 0
+                     ? ReadMixedStack(*process_, unwinder_, thread.id, may_pause, read_python)
+                     : read_python().frames;
+  return group;
+}
+
+std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank) {
+  const bool native = query.native || python_threads_.empty();
+  const Thread main =
+      python_threads_.empty() ? Thread{process_->pid} : Identify(python_threads_[0]);
+  std::vector<StackGroup> groups = {ReadThread(main, native, query.native, rank)};
+  groups[0].note = note_;
+
+  const auto call = SystemCall::Of(process_->pid, main.id);
+  const pid_t claimed_owner = call ? call->MutexOwner(*process_) : 0;
+  const pid_t owner = claimed_owner == 0 ? 0 : OurIdFor(claimed_owner);
+  const auto name_the_lock = [&](const std::string& lock) {
+    for (ThreadState& state : groups[0].states) state.target = lock;
+  };
+  if (owner == main.id) name_the_lock("a mutex that it holds itself");
+  if (!query.all_threads && (owner == 0 || owner == main.id)) return groups;
+
+  for (const Thread& thread : OtherThreads(main)) {
+    const bool owns = owner != 0 && thread.id == owner;
+    if (!owns && !(query.all_threads && (native || thread.python))) continue;
+    try {
+      StackGroup group = ReadThread(thread, native || !thread.python, query.native, rank);
+      if (owns) {
+        group.holding_lock = {rank};
+        name_the_lock("a mutex that thread " + thread.name + " holds");
+      }
+      // One that has ended meanwhile has no state, and one that has left Python no frames.
+      if (!group.frames.empty() && (thread.id == 0 || !group.states.empty()))
+        groups.push_back(std::move(group));
+    } catch (const TornRead&) {
+    }
+  }
+  return groups;
+}
+
+std::vector<pid_t> ProcessStacks::ThreadsInPython() {
+  std::vector<pid_t> ids = {process_->pid};
+  for (const PythonReader::Thread& thread : python_threads_) {
+    try {
+      if (thread.main || python_->ReadFrames(thread).empty()) continue;
+      if (const pid_t id = Identify(thread).id) ids.push_back(id);
+    } catch (const TornRead&) {
+      // It has just ended.
+    }
+  }
+  return ids;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,45 @@
+// Everything that `stacks` says of one process: each thread's name, frames and state.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "rank_agent/inspect/python_reader.h"
+#include "rank_agent/inspect/unwinder.h"
+
+namespace hangscope {
+
+class ProcessStacks {
+ public:
+  // Throws Error, which for a process that we may not read gives its state and the remedy.
+  explicit ProcessStacks(pid_t pid);
+
+  // One group for each thread, the main one first, all marked as `rank`'s. A process whose Python
+  // frames cannot be read gets native ones and a note. Throws Error.
+  std::vector<StackGroup> Read(const StacksQuery& query, Rank rank);
+  // The kernel's ids of the main thread and of those that are running Python code.
+  std::vector<pid_t> ThreadsInPython();
+
+ private:
+  struct Thread {
+    pid_t id = 0;  // 0 if unknown
+    std::string name;
+    std::optional<PythonReader::Thread> python;
+  };
+
+  Thread Identify(const PythonReader::Thread& thread);
+  std::vector<Thread> OtherThreads(const Thread& main);
+  // The id that we know a thread by, from the one that it has in its own pid namespace; or 0.
+  pid_t OurIdFor(pid_t id);
+  StackGroup ReadThread(const Thread& thread, bool native, bool may_pause, Rank rank);
+
+  const std::unique_ptr<const ProcessView> process_;
+  Unwinder unwinder_;
+  std::optional<PythonReader> python_;
+  std::vector<PythonReader::Thread> python_threads_;
+  uint64_t gil_holder_ = 0;
+  std::string note_;
+  std::optional<std::map<pid_t, pid_t>> our_ids_;
+};
+
+}  // namespace hangscope

@@ -1,0 +1,32 @@
+// The helpers that both the launcher and `attach` keep beside a job.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "broker/client/job_directory.h"
+#include "rank_agent/launcher/helper.h"
+
+namespace hangscope {
+
+// A file of ours, by its path from this program's folder. Throws Error if it is missing.
+std::string InstalledFile(const std::filesystem::path& from_bin);
+
+// Runs the broker if the address is this host's and nobody else does. Port 0 is replaced by a free
+// one. Throws Error.
+Helper BrokerHelper(Address& address, const std::string& job);
+
+// `id` also names the socket on which probes connect. Nothing if another agent has that.
+// `attached` are the agent's further arguments. Throws Error.
+std::optional<Helper> AgentHelper(const Address& broker, const std::string& job,
+                                  const std::string& id,
+                                  const std::vector<std::string>& attached = {});
+
+// Lists the job for a bare `collector`, or warns that it cannot.
+void ListJob(const ListedJob& job, std::optional<JobListing>& listing);
+
+std::string RandomId();
+
+}  // namespace hangscope

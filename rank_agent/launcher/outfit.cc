@@ -1,0 +1,39 @@
+#include "rank_agent/launcher/outfit.h"
+
+#include "rank_agent/launcher/companions.h"
+#include "rank_agent/launcher/rendezvous.h"
+#include "rank_agent/probe/wire.h"
+#include "schemas/system.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+Environment EnvironmentFor(const std::string& probe_socket) {
+  const std::string hooks = InstalledFile("../lib/hangscope");
+  const auto python_path = Setting("PYTHONPATH");
+  Environment additions = {{probe::kSocketVariable, probe_socket},
+                           {"HANGSCOPE_LAUNCHER_PID", std::to_string(getpid())},
+                           {"PYTHONPATH", python_path ? hooks + ":" + *python_path : hooks}};
+  // Some versions of torch record nothing by default. The older name is left alone, since setting
+  // it makes every rank print a warning.
+  if (!Setting("TORCH_FR_BUFFER_SIZE") && !Setting("TORCH_NCCL_TRACE_BUFFER_SIZE")) {
+    additions["TORCH_FR_BUFFER_SIZE"] = additions["HANGSCOPE_FR_BUFFER_SIZE"] = "2000";
+  }
+  return additions;
+}
+
+}  // namespace
+
+Outfit::Outfit(const std::string& chosen_broker, const std::vector<std::string>& command) {
+  const Rendezvous rendezvous =
+      FindRendezvous(chosen_broker, command, ReadEnvironment(getpid()), getppid());
+  Address broker = rendezvous.broker.value_or(Address{"127.0.0.1", 0});
+  const std::string id = RandomId();
+  job_environment_ = EnvironmentFor(id);
+  helpers_.push_back(BrokerHelper(broker, rendezvous.job));
+  helpers_.push_back(AgentHelper(broker, rendezvous.job, id).value());
+  ListJob({broker, rendezvous.job, Join(command, " ")}, listing_);
+}
+
+}  // namespace hangscope

@@ -1,0 +1,152 @@
+#include "rank_agent/launcher/running_jobs.h"
+
+#include <algorithm>
+#include <set>
+
+#include "rank_agent/inspect/rank_finder.h"
+#include "rank_agent/launcher/rendezvous.h"
+#include "schemas/error.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+std::string JobIdOf(pid_t pid) {
+  try {
+    return FindRendezvous("", {}, ReadEnvironment(pid), 0).job;
+  } catch (const Error&) {
+    return "unnamed";
+  }
+}
+
+bool HasProcessGroup(pid_t pid) {
+  return std::ranges::any_of(ListThreads(pid), [&](pid_t thread) {
+    const std::string name = ReadEntry(pid, thread, "comm");
+    return name.starts_with("pt_gloo") || name.starts_with("pt_nccl") ||
+           name.starts_with("gloo_tcp");
+  });
+}
+
+bool IsUnder(pid_t pid, const std::set<pid_t>& tops, const Descendants& processes) {
+  return std::ranges::any_of(AncestorsOf(pid, processes),
+                             [&](pid_t above) { return tops.contains(above); });
+}
+
+// What an earlier run has left behind has the same variables, and must not be mixed in.
+void RefuseRivals(const FoundJob& job, const std::set<pid_t>& members,
+                  const Descendants& processes) {
+  for (const pid_t pid : members) {
+    const Descendant& process = processes.at(pid);
+    const auto holder = job.ranks.find(process.inherited->rank);
+    if (!process.python || process.wrapper || process.bystander || process.helper_of != 0 ||
+        holder == job.ranks.end() || holder->second == pid ||
+        IsUnder(holder->second, {pid}, processes))
+      continue;
+    throw Error(
+        "pids {} and {} both claim rank {}: name the ranks, or their launcher, as in `hangscope "
+        "attach PID...`",
+        holder->second, pid, holder->first);
+  }
+}
+
+std::vector<FoundJob> JobsByVariables(const Descendants& processes) {
+  std::map<std::pair<uid_t, std::string>, std::set<pid_t>> members_by_job;
+  for (const auto& [pid, process] : processes) {
+    if (process.inherited) members_by_job[{UserOf(pid), JobIdOf(pid)}].insert(pid);
+  }
+  std::vector<FoundJob> jobs;
+  for (const auto& [key, members] : members_by_job) {
+    // Their descendants show which of them only launch another job's ranks.
+    Descendants family;
+    for (const auto& [pid, process] : processes) {
+      if (members.contains(pid) || IsUnder(pid, members, processes)) family[pid] = process;
+    }
+    FoundJob job{key.second};
+    for (const auto& [rank, pid] : FindRanks(family)) {
+      if (!members.contains(pid)) continue;
+      job.ranks[rank] = pid;
+      job.world_size = std::max({job.world_size, rank + 1, family[pid].inherited->world_size});
+    }
+    RefuseRivals(job, members, family);
+    if (!job.ranks.empty()) jobs.push_back(std::move(job));
+  }
+  return jobs;
+}
+
+FoundJob InThisOrder(const std::vector<pid_t>& pids) {
+  FoundJob job{.id = "unnamed", .numbered_by_us = true};
+  for (const pid_t pid : pids) job.ranks[job.world_size++] = pid;
+  return job;
+}
+
+// mp.spawn and Lightning tell ranks their numbers in ways that we cannot see, and start them in
+// order.
+void AddSpawnedJobs(const Descendants& processes, std::vector<FoundJob>& jobs) {
+  std::set<pid_t> joined;
+  for (const auto& [pid, process] : processes) {
+    if (process.python && HasProcessGroup(pid)) joined.insert(pid);
+  }
+  std::set<pid_t> known;
+  for (const FoundJob& job : jobs) {
+    for (const auto& [rank, pid] : job.ranks) {
+      if (joined.erase(pid) > 0) known.insert(pid);
+    }
+  }
+  std::erase_if(joined, [&](pid_t pid) { return IsUnder(pid, known, processes); });
+  std::map<pid_t, std::vector<pid_t>> by_starter;
+  for (const pid_t pid : joined) {
+    const pid_t parent = processes.at(pid).stat.parent;
+    by_starter[joined.contains(parent) ? processes.at(parent).stat.parent : parent].push_back(pid);
+  }
+  for (auto& [starter, pids] : by_starter) {
+    std::erase_if(jobs, [&, starter = starter](const FoundJob& job) {
+      return job.ranks.size() == 1 && job.ranks.begin()->second == starter;
+    });
+    std::ranges::stable_sort(pids, {},
+                             [&](pid_t pid) { return processes.at(pid).stat.start_ticks; });
+    jobs.push_back(InThisOrder(pids));
+  }
+}
+
+std::string Choice(const FoundJob& job) {
+  constexpr size_t kCommandShown = 50;
+  std::string pids;
+  for (const auto& [rank, pid] : job.ranks) pids += fmt::format(" {}", pid);
+  const std::string command = Join(ReadCommandLine(job.ranks.begin()->second), " ");
+  return fmt::format("`hangscope attach{}` ({})", pids,
+                     command.size() <= kCommandShown
+                         ? command
+                         : "..." + command.substr(command.size() - kCommandShown));
+}
+
+}  // namespace
+
+FoundJob FindJobToAttachTo(const std::vector<pid_t>& pids) {
+  ProcessTree tree([&](pid_t pid, const ProcessStat&) {
+    return pids.empty() ? geteuid() == 0 || UserOf(pid) == geteuid()
+                        : std::ranges::count(pids, pid) > 0;
+  });
+  const Descendants& processes = tree.Scan();
+  for (const pid_t pid : pids) {
+    if (!processes.contains(pid))
+      throw Error("there is no process {}: check the pid with `ps`", pid);
+  }
+  std::vector<FoundJob> jobs = JobsByVariables(processes);
+  AddSpawnedJobs(processes, jobs);
+  // Whatever runs in a Slurm shell has a rank variable.
+  const auto lone = [](const FoundJob& job) { return job.world_size < 2; };
+  if (pids.empty() && !std::ranges::all_of(jobs, lone)) std::erase_if(jobs, lone);
+  if (jobs.size() == 1) return jobs.front();
+  if (jobs.empty() && !pids.empty()) return InThisOrder(pids);
+  if (jobs.empty()) {
+    throw Error(
+        "no process of yours on this host looks like a rank: name them, as in `hangscope attach "
+        "PID...`{}",
+        geteuid() == 0 ? "" : ", or use sudo for another user's");
+  }
+  std::vector<std::string> choices(jobs.size());
+  std::ranges::transform(jobs, choices.begin(), Choice);
+  throw Error("{} jobs run here; choose {}", jobs.size(), Join(choices, " or "));
+}
+
+}  // namespace hangscope

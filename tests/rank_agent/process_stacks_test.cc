@@ -1,0 +1,106 @@
+// Reading a process over and over must not disturb it. These read directly, since that is faster
+// than through the bus.
+#include "rank_agent/inspect/process_stacks.h"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "tests/matchers.h"
+
+namespace hangscope {
+namespace {
+
+class Target {
+ public:
+  explicit Target(std::vector<const char*> command) {
+    int ends[2];
+    EXPECT_EQ(pipe(ends), 0);
+    output_ = UniqueFd(ends[0]);
+    command.push_back(nullptr);
+    if ((pid = fork()) == 0) {
+      dup2(ends[1], STDOUT_FILENO);
+      execvp(command[0], const_cast<char**>(command.data()));
+      _exit(127);
+    }
+    close(ends[1]);
+    char ready = 0;
+    EXPECT_EQ(read(output_.Get(), &ready, 1), 1);
+  }
+  ~Target() {
+    kill(pid, SIGKILL);
+    waitpid(pid, nullptr, 0);
+  }
+
+  // How many of the reads had this function in the main thread.
+  int Read(int times, std::string_view function) const {
+    int found = 0;
+    for (int i = 0; i < times; ++i) {
+      const Stack stack =
+          ProcessStacks(pid).Read({.native = true, .all_threads = true}, 0)[0].frames;
+      found += std::ranges::count(stack, function, &Frame::function) == 1 ? 1 : 0;
+    }
+    EXPECT_EQ(waitpid(pid, nullptr, WNOHANG | WUNTRACED), 0) << "it has died or stopped";
+    return found;
+  }
+
+  pid_t pid = 0;
+
+ private:
+  UniqueFd output_;
+};
+
+class BlockedThread : public testing::TestWithParam<const char*> {};
+
+TEST_P(BlockedThread, SeesNoInterruption) {
+  EXPECT_EQ(Target({NATIVE_RANK, GetParam()}).Read(500, "main"), 500);
+}
+
+INSTANTIATE_TEST_SUITE_P(In, BlockedThread, testing::Values("epoll_wait", "poll", "sleep", "recv"));
+
+TEST(RunningThread, SeesNoInterruptionOfACallThatItHasJustMade) {
+#if !defined(__x86_64__)
+  GTEST_SKIP() << "only on x86-64 can an interrupted call be made again";
+#endif
+  EXPECT_GT(Target({NATIVE_RANK, "spin_then_epoll"}).Read(10000, "main"), 9900);
+}
+
+TEST(RunningThread, LosesNoSignal) {
+  constexpr char kCounting[] = R"(
+import os, signal
+count = 0
+def on_signal(*_):
+    global count
+    count += 1
+signal.signal(signal.SIGUSR1, on_signal)
+def run():
+    print("READY", flush=True)
+    while True:
+        before = count
+        signal.raise_signal(signal.SIGUSR1)
+        assert count == before + 1
+run()
+)";
+  EXPECT_GT(Target({"python3", "-c", kCounting}).Read(1000, "run"), 950);
+}
+
+TEST(ChurningPython, SurvivesTenThousandReads) {
+  constexpr char kChurning[] = R"(
+import gc, threading
+def leaf():
+    cycle = [[] for _ in range(50)]
+    cycle.append(cycle)
+def churn():
+    print("READY", flush=True)
+    while True:
+        threads = [threading.Thread(target=leaf) for _ in range(2)]
+        [thread.start() for thread in threads]
+        gc.collect(0)
+        [thread.join() for thread in threads]
+churn()
+)";
+  EXPECT_GT(Target({"python3", "-c", kChurning}).Read(10'000, "churn"), 9'900);
+}
+
+}  // namespace
+}  // namespace hangscope

@@ -38,17 +38,17 @@ Mapping ParseMapping(std::string_view line) {
 
 }  // namespace
 
-ProcessView::ProcessView(pid_t process)
-    : pid(process),
-      memory(pid),
-      listing_(ReadFile(ProcPath(pid, "maps"), kMaxListingBytes).value_or("")) {
+const std::vector<Mapping>& ProcessView::Mappings() const {
+  if (!mappings_.empty()) return mappings_;
+  listing_ = ReadFile(ProcPath(pid, "maps"), kMaxListingBytes).value_or("");
   for (const std::string_view line : Split(listing_, '\n')) {
     if (!line.empty()) mappings_.push_back(ParseMapping(line));
   }
+  return mappings_;
 }
 
 const Mapping* ProcessView::MappingAbove(uint64_t address) const {
-  const auto found = std::ranges::upper_bound(mappings_, address, {}, &Mapping::end);
+  const auto found = std::ranges::upper_bound(Mappings(), address, {}, &Mapping::end);
   return found == mappings_.end() ? nullptr : &*found;
 }
 

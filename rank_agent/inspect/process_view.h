@@ -1,4 +1,6 @@
-// Another process's address space: its memory, and what was mapped where when the view was made.
+// Another process's address space: its memory, and what is mapped where. The list is read at
+// its first use, since that takes a millisecond and holds up the process's own mmap calls.
+// One thread at a time may use a view.
 #pragma once
 
 #include <string>
@@ -22,10 +24,10 @@ struct Mapping {
 class ProcessView {
  public:
   // Throws Error if the process is gone or we may not read it.
-  explicit ProcessView(pid_t process);
+  explicit ProcessView(pid_t process) : pid(process), memory(pid) {}
   ProcessView(const ProcessView&) = delete;
 
-  const std::vector<Mapping>& Mappings() const { return mappings_; }
+  const std::vector<Mapping>& Mappings() const;
   // The first that ends above the address, or null. A stack may since have grown down to it.
   const Mapping* MappingAbove(uint64_t address) const;
   const Mapping* CodeAt(uint64_t address) const;
@@ -34,8 +36,8 @@ class ProcessView {
   const ProcessMemory memory;
 
  private:
-  const std::string listing_;
-  std::vector<Mapping> mappings_;
+  mutable std::string listing_;
+  mutable std::vector<Mapping> mappings_;
 };
 
 }  // namespace hangscope

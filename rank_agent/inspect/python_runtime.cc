@@ -22,9 +22,7 @@ std::vector<const Mapping*> Candidates(const ProcessView& process) {
   return found;
 }
 
-}  // namespace
-
-PythonRuntime FindPythonRuntime(const ProcessView& process) {
+PythonRuntime Search(const ProcessView& process) {
   bool replaced = false;
   for (const Mapping* mapping : Candidates(process)) {
     const auto module = Module::At(process, *mapping);
@@ -42,6 +40,26 @@ PythonRuntime FindPythonRuntime(const ProcessView& process) {
   if (replaced)
     throw Error("its libpython was replaced on disk, and only root can read the old one");
   throw Error("it runs no Python interpreter");
+}
+
+}  // namespace
+
+PythonRuntime FindPythonRuntime(const ProcessView& process) {
+  constexpr size_t kMostKept = 4096;
+  static std::mutex mutex;
+  static auto& known = *new std::map<std::tuple<pid_t, uint64_t, uint64_t>, PythonRuntime>;
+  // The environment moves when the process execs.
+  const ProcessStat stat = ReadStat(process.pid).value_or(ProcessStat{});
+  const std::tuple key(process.pid, stat.start_ticks, stat.environment_span.first);
+  std::unique_lock lock(mutex);
+  if (known.contains(key)) return known[key];
+  lock.unlock();
+  const PythonRuntime runtime = Search(process);
+  lock.lock();
+  if (known.size() == kMostKept) known.clear();
+  // Someone who may not trace it is not told where that lies.
+  if (stat.environment_span.first != 0) known[key] = runtime;
+  return runtime;
 }
 
 }  // namespace hangscope

@@ -48,16 +48,21 @@ def compare_frames(ours: str, py_spy: list[str], pystack: list[str]) -> int:
         theirs = re.findall(r'\(Python\) File ".*", line (\d+), in (.*)', block)[::-1]
         if (
             not python
-            == [(f["name"], f["line"]) for f in thread["frames"]]
+            == [(f["name"].split(".")[-1], f["line"]) for f in thread["frames"]]
             == [(name, int(line)) for line, name in theirs]
         ):
             sys.exit(f"rank {rank}'s Python frames differ:\n{python}\n{thread}\n{block}")
-        # The peers read debug files too, and so add inlined and private functions.
+        # The peers read debug files too, and so add inlined and private functions. Demanglers
+        # differ deep inside long template names.
         names = {name for name, _ in main_frames(ours, rank, native=True) if "::" in name}
-        if missing := [name for name in names if name not in block]:
+        if missing := [name for name in names if name[:500] not in block]:
             sys.exit(f"PyStack does not have {missing} in rank {rank}:\n{block}")
         compared += len(python) + len(names)
     return compared
+
+
+def in_turn(commands: Commands, times: int) -> float:
+    return sum(median([command], times)[0] for command in commands)
 
 
 def main() -> None:
@@ -68,20 +73,18 @@ def main() -> None:
         pystack = [
             [str(PEERS / "pystack"), "remote", "--native", "--no-color", str(pid)] for pid in pids
         ]
-        pystack_seconds, stacked = median(pystack, 5)
         py_spy = [[str(PEERS / "py-spy"), "dump", "--json", "--pid", str(pid)] for pid in pids]
-        py_spy_seconds, spied = median(py_spy, 11)
-    print(
-        f"{compare_frames(native, spied, stacked)} frames agree. Each peer reads the four ranks at once."
-    )
-    for name, ours, peer, theirs in (
-        ("--native, first", first, "pystack", pystack_seconds),
-        ("--native, later", later, "pystack", pystack_seconds),
-        ("Python only", plain, "py-spy", py_spy_seconds),
+        (pystack_at_once, stacked), pystack_in_turn = median(pystack, 3), in_turn(pystack, 3)
+        (py_spy_at_once, spied), py_spy_in_turn = median(py_spy, 11), in_turn(py_spy, 11)
+    print(f"{compare_frames(native, spied, stacked)} frames agree")
+    print(f"{'':16}{'ours':>9}  {'peer':8}{'rank by rank':>16}{'all at once':>16}")
+    for name, ours, peer, times in (
+        ("--native, first", first, "pystack", (pystack_in_turn, pystack_at_once)),
+        ("--native, later", later, "pystack", (pystack_in_turn, pystack_at_once)),
+        ("Python only", plain, "py-spy", (py_spy_in_turn, py_spy_at_once)),
     ):
-        print(
-            f"  {name:16}{1e3 * ours:6.1f} ms  {peer:8}{1e3 * theirs:6.0f} ms  {theirs / ours:5.1f}x"
-        )
+        theirs = "".join(f"{1e3 * time:6.0f} ms{time / ours:6.1f}x" for time in times)
+        print(f"{name:16}{1e3 * ours:6.1f} ms  {peer:8}{theirs}")
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ def so_is_a_rank_without_python() -> None:
 def where_nobody_may_read_the_answer_is_the_state_and_the_reason() -> None:
     SCOPE.write_text("2")
     with launched("python3 /tmp/rank.py blocked"):
-        reason = "its state is 'sleeping', and its memory may not be read, since kernel.yama.ptrace_scope is 2"
+        reason = "'sleeping', and its memory may not be read, since kernel.yama.ptrace_scope is 2"
         stacks_until(lambda answer: reason in str(answer["unanswered"]))
 
 

@@ -97,7 +97,8 @@ struct StacksQuery {
   bool native = false;  // may pause a running thread for a moment
   bool all_threads = false;
   bool helpers = false;
-  HANGSCOPE_MAP(activity, native, all_threads, helpers)
+  bool never_pause = false;
+  HANGSCOPE_MAP(activity, native, all_threads, helpers, never_pause)
 };
 
 // One part of the answer to `stacks`.

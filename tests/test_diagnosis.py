@@ -100,6 +100,12 @@ def test_the_report_shows_the_thread_that_the_culprit_waits_for(site):
     assert re.search(pattern, site.collector("diagnose").stdout)
 
 
+def test_a_wrong_root_convicts_nobody(site):
+    start(site, "wrong_root", culprit=3)
+    (finding,) = verdict(site, "hung", innocent=range(4))["findings"]
+    assert (finding["kind"], 3 in finding["suspects"]) == ("stalled", True)
+
+
 def test_independent_causes_are_each_reported(site):
     start(site, "two_causes").wait_for_output("FAULT-ARMED", 2)
     findings = verdict(site, "hung", innocent=[0, 3])["findings"]

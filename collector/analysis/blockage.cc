@@ -1,10 +1,10 @@
 #include "collector/analysis/blockage.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "collector/analysis/knots.h"
 #include "collector/analysis/roots.h"
-#include "collector/analysis/source_files.h"
 
 namespace hangscope {
 namespace {
@@ -22,7 +22,8 @@ bool HasNeighbours(const RankSet& ranks, const RankSet& members) {
 RankSet FindHolders(const Waits& waits, const RankSet& mismatched) {
   RankSet holders;
   for (const Wait& wait : waits.all) {
-    if (wait.finished.empty() || !wait.missing.empty() || wait.opaque) continue;
+    // In a broadcast, a healthy rank can be left holding the part of one that takes another root.
+    if (!wait.needs_all || wait.finished.empty() || !wait.missing.empty() || wait.opaque) continue;
     const RankSet oldest = wait.waiters - wait.queued;
     if (!(oldest & mismatched).empty()) continue;
     const RankSet& members = wait.table->group.members;
@@ -37,10 +38,7 @@ RankSet FindBystanders(const Evidence& evidence, const WaitGraph& graph) {
   RankSet bystanders;
   for (const Knot& knot : graph.Knots()) {
     if (knot.ranks.empty() || knot.waits.empty()) continue;
-    bystanders |= evidence.Where(knot.ranks, [](const RankEvidence& its) {
-      return its.stack != nullptr && !InCommunication(*its.stack) &&
-             (OutsideCommunication(*its.stack) || !its.work.empty());
-    });
+    bystanders |= evidence.Where(knot.ranks, std::mem_fn(&RankEvidence::PlainlyNotWaiting));
   }
   return bystanders;
 }

@@ -59,7 +59,8 @@ int64_t OldestUnfinishedCollectiveNs(const RankCollectives* records) {
 }
 
 bool SameStack(const Sighting& left, const Sighting& right) {
-  return left.stack == nullptr || right.stack == nullptr || *left.stack == *right.stack;
+  return left.stack == nullptr || right.stack == nullptr || *left.stack == *right.stack ||
+         SteadyFrames(*left.stack) == SteadyFrames(*right.stack);
 }
 
 bool Moved(const Sighting& before, const Sighting& after) {
@@ -107,12 +108,12 @@ std::string WorkBetween(const Sighting& first, const Sighting& last, bool stack_
   return Join(signs, ", ");
 }
 
-// Library code that polls, as a DataLoader does for its workers, is no sign of work.
-bool UserCodeMoved(const Sighting& before, const Sighting& after) {
-  return !SameStack(before, after) && UserFrames(*before.stack) != UserFrames(*after.stack);
-}
-
 }  // namespace
+
+bool RankEvidence::PlainlyNotWaiting() const {
+  return stack != nullptr && !InCommunication(*stack) &&
+         (OutsideCommunication(*stack) || !work.empty());
+}
 
 double RankEvidence::AgeOf(const CollectiveRecord& record) const {
   return records->taken_ns == 0 ? 0
@@ -161,7 +162,7 @@ void Evidence::CompareLooks() {
     bool stack_changed = false;
     for (; since > 0 && !Moved(at(since - 1), at(since)); --since) {
       // The first change may be the rank's last step into where it is stuck.
-      if (since + 1 >= last) stack_changed |= UserCodeMoved(at(since - 1), at(since));
+      if (since + 1 >= last) stack_changed |= !SameStack(at(since - 1), at(since));
     }
     evidence.moving = since == last;
     evidence.settled_ns = NewestNs(at(last - 1).records);

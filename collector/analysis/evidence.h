@@ -29,6 +29,7 @@ struct RankEvidence {
   std::string work;          // how it is visibly working; empty if it is not
 
   bool Joined() const { return records != nullptr || (placed != nullptr && placed->info.joined); }
+  bool PlainlyNotWaiting() const;
   // 0 for a saved dump.
   double AgeOf(const CollectiveRecord& record) const;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "collector/analysis/source_files.h"
 
@@ -29,7 +30,13 @@ std::map<Frame, double> SharesOf(const RankProfile& profile) {
 }  // namespace
 
 bool StaysOnOneLine(const RankProfile& profile) {
-  return SharesOf(profile).size() == 1;
+  const auto main = std::ranges::find(profile.threads, true, &ThreadProfile::main);
+  if (main == profile.threads.end()) return false;
+  std::set<Stack> stacks;
+  for (const StackChange& change : main->changes) {
+    if (change.node != kNoNode) stacks.insert(SteadyFrames(StackOf(profile, change.node)));
+  }
+  return stacks.size() == 1;
 }
 
 std::optional<LostTime> FindLostTime(const std::vector<RankProfile>& profiles, Rank rank,

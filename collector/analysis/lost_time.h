@@ -17,7 +17,7 @@ struct LostTime {
 std::optional<LostTime> FindLostTime(const std::vector<RankProfile>& profiles, Rank rank,
                                      const RankSet& peers);
 
-// Whether its main thread was on the same line of the user's code in every sample.
+// Whether its main thread was in the same place in every sample.
 bool StaysOnOneLine(const RankProfile& profile);
 
 }  // namespace hangscope

@@ -66,6 +66,10 @@ bool InC10d(const Frame& frame) {
   return WithinTorch(frame.file) == "distributed/distributed_c10d.py";
 }
 
+bool IsWaitingLibrary(std::string_view file) {
+  return IsStandard(file) || WithinTorch(file).value_or("").starts_with("utils/data/");
+}
+
 const Frame& InnermostPython(const Stack& stack) {
   static const Frame kNone;
   const auto frame = std::ranges::find(stack, false, &Frame::Native);
@@ -103,6 +107,15 @@ Stack UserFrames(const Stack& stack) {
 std::optional<Frame> InnermostUserFrame(const Stack& stack) {
   const auto frame = std::ranges::find_if(stack, UserTest(stack));
   return frame == stack.end() ? std::nullopt : std::optional(*frame);
+}
+
+Stack SteadyFrames(const Stack& stack) {
+  Stack frames;
+  for (const Frame& frame : stack) {
+    if (!frame.Native() && !(frames.empty() && IsWaitingLibrary(frame.file)))
+      frames.push_back(frame);
+  }
+  return frames;
 }
 
 std::string LibraryCall(const Stack& stack) {
@@ -143,8 +156,7 @@ bool InDeviceWait(const Stack& stack) {
 }
 
 bool OutsideCommunication(const Stack& stack) {
-  const std::string_view file = InnermostPython(stack).file;
-  if (IsStandard(file) || WithinTorch(file).value_or("").starts_with("utils/data/")) return true;
+  if (IsWaitingLibrary(InnermostPython(stack).file)) return true;
   return !stack.empty() && stack.front().Native() && !InCommunication(stack) &&
          !InDeviceWait(stack) && !InNativeCode(stack, {"/libtorch", "/libc10", kUnreadFrames});
 }

@@ -17,6 +17,9 @@ std::string_view ShortPath(std::string_view path);
 // site-packages or, when the trainer itself is installed there, outside the former and torch.
 Stack UserFrames(const Stack& stack);
 std::optional<Frame> InnermostUserFrame(const Stack& stack);
+// Without native frames, and without the innermost ones of libraries that poll as they wait, as a
+// DataLoader does for its workers. A rank that is stuck keeps the same.
+Stack SteadyFrames(const Stack& stack);
 // The library function that the user's code has called, such as "queue.get". Empty if none.
 std::string LibraryCall(const Stack& stack);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <set>
 #include <utility>
 
 #include "collector/analysis/phrases.h"
@@ -99,13 +100,17 @@ std::vector<Finding> JudgeByStacks(const Evidence& evidence) {
         .Add(rank);
   }
 
+  // Ranks in different operations may well be waiting for each other.
+  std::set<std::string> operations;
+  for (const Rank rank : waiters.ToVector()) operations.insert(LibraryCall(*evidence[rank].stack));
+
   std::vector<Finding> findings;
   if (outsiders.empty()) findings.push_back(JudgeAllWaiting(evidence, waiters));
   for (const auto& [key, ranks] : alike) {
     Finding& finding = findings.emplace_back(JudgeOutsiders(evidence, key.first, ranks, waiters));
     // With several outside, the others may wait for just one of them.
     const Stack* stack = evidence[ranks.First()].stack;
-    const bool alone = outsiders.size() == 1 && unseen.empty();
+    const bool alone = outsiders.size() == 1 && unseen.empty() && operations.size() == 1;
     const bool plain = key.first == Kind::kExited ||
                        (stack != nullptr && OutsideCommunication(*stack)) ||
                        (key.first == Kind::kBusy && !parked.Contains(ranks.First()));

@@ -79,6 +79,7 @@ class WaitFinder {
       const bool open =
           !record.Finished() || (!call.p2p && timed_out_.contains({table, record.sequence}));
       if (!open || record.entered_ns > its.settled_ns) continue;
+      if (call.p2p && table->group.backend == "gloo" && PostedAhead(its, record)) continue;
       const auto index = call.p2p ? TransferWait(rank, record, call, table)
                                   : CollectiveWait(rank, record, call, table);
       if (!index || waits_.all[*index].waiters.Contains(rank)) continue;
@@ -88,6 +89,18 @@ class WaitFinder {
       if (waits_.first_record[rank] == nullptr) waits_.first_record[rank] = &record;
       Join(rank, *index, its.AgeOf(record));
     }
+  }
+
+  // An irecv may stay open for the whole job, while the rank goes on with other things.
+  bool PostedAhead(const RankEvidence& its, const CollectiveRecord& transfer) const {
+    const Rank peer = its.records->calls[transfer.call].peer;
+    // Gloo fails a wait whose peer is gone.
+    if (world_.Contains(peer) && evidence_[peer].exited) return true;
+    if (its.PlainlyNotWaiting()) return true;
+    return std::any_of(&transfer, std::to_address(its.records->records.end()),
+                       [&](const CollectiveRecord& later) {
+                         return !later.Finished() && !its.records->calls[later.call].p2p;
+                       });
   }
 
   std::optional<size_t> CollectiveWait(Rank rank, const CollectiveRecord& record, const Call& call,
@@ -103,6 +116,7 @@ class WaitFinder {
                           Describe(table->group)),
               table};
     wait.opaque = !table->members_known;
+    wait.needs_all = NeedsEveryMember(call);
     const CollectiveRow* row = table->Row(record.sequence);
     if (table->group.misnumbered || row == nullptr) {
       wait.missing = table->group.members;  // Less the waiters, once they are known.

@@ -21,6 +21,7 @@ struct Wait {
   // If none is missing: members that issued it, but have earlier operations to finish first.
   RankSet queued;
   RankSet finished;
+  bool needs_all = false;      // see NeedsEveryMember
   bool peers_went_on = false;  // those have finished a later collective of the group too
   // We cannot tell whom it needs: the members are unknown, or it is a recv from any source.
   bool opaque = false;

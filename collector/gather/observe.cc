@@ -23,10 +23,12 @@ uint32_t RecordsPerRank(Rank world_size) {
   return std::clamp(kRecordsPerLook / std::max(world_size, 1), 64, 2000);
 }
 
-Look TakeLook(LiveJob& job, uint32_t records, Rank& world_size) {
+Look TakeLook(LiveJob& job, uint32_t records, bool native, Rank& world_size) {
   auto [collectives, unanswered] = job.Collectives({records});
-  // Without records, only native frames tell a wait for other ranks from any other.
-  auto [stacks, without_stacks] = job.Stacks({.activity = true, .native = collectives.empty()});
+  // Only native frames tell a wait that leaves no record from any other.
+  auto [stacks, without_stacks] = job.Stacks({.activity = true,
+                                              .native = native || collectives.empty(),
+                                              .never_pause = !collectives.empty()});
   // Asked last, since a request makes each agent look at its processes afresh.
   const RosterPage roster = job.Roster();
   world_size = roster.world_size;
@@ -122,7 +124,7 @@ Diagnosis Observe(LiveJob& job, const DiagnosisOptions& options) {
   for (bool sure = false; !sure;) {
     const Instant began = Clock::now();
     Look look = TakeLook(job, snapshot.looks.empty() ? 1 : RecordsPerRank(snapshot.world_size),
-                         snapshot.world_size);
+                         !diagnosis.findings.empty(), snapshot.world_size);
     look.seconds = Seconds(began - start);
     look.sampled = std::exchange(sampled, {});
     look.parked = std::exchange(parked, {});

@@ -103,7 +103,8 @@ std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank)
   const bool native = query.native || python_threads_.empty();
   const Thread main =
       python_threads_.empty() ? Thread{process_->pid} : Identify(python_threads_[0]);
-  std::vector<StackGroup> groups = {ReadThread(main, native, query.native, rank)};
+  const bool may_pause = query.native && !query.never_pause;
+  std::vector<StackGroup> groups = {ReadThread(main, native, may_pause, rank)};
   groups[0].note = note_;
 
   const auto call = SystemCall::Of(process_->pid, main.id);
@@ -119,7 +120,7 @@ std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank)
     const bool owns = owner != 0 && thread.id == owner;
     if (!owns && !(query.all_threads && (native || thread.python))) continue;
     try {
-      StackGroup group = ReadThread(thread, native || !thread.python, query.native, rank);
+      StackGroup group = ReadThread(thread, native || !thread.python, may_pause, rank);
       if (owns) {
         group.holding_lock = {rank};
         name_the_lock("a mutex that thread " + thread.name + " holds");

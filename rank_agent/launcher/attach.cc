@@ -34,9 +34,9 @@ std::vector<std::string> AgentArguments(const FoundJob& job) {
 
 void SayWhatIsUnseen(const FoundJob& job) {
   if (job.numbered_by_us) {
-    Warn(
-        "no variable gives these processes' ranks, so they are numbered in order: go by their "
-        "pids");
+    std::string pids;
+    for (const auto& [rank, pid] : job.ranks) pids += fmt::format(" {}", pid);
+    Warn("no variable gives their ranks, so these pids are numbered in order from 0:" + pids);
   }
   if (const RankSet elsewhere = RankSet::FirstN(job.world_size) - RanksOf(job);
       !elsewhere.empty()) {

@@ -102,8 +102,14 @@ void AddSpawnedJobs(const Descendants& processes, std::vector<FoundJob>& jobs) {
     std::erase_if(jobs, [&, starter = starter](const FoundJob& job) {
       return job.ranks.size() == 1 && job.ranks.begin()->second == starter;
     });
-    std::ranges::stable_sort(pids, {},
-                             [&](pid_t pid) { return processes.at(pid).stat.start_ticks; });
+    for (const auto& [pid, process] : processes) {
+      // One that is stuck before init_process_group has no such threads.
+      if (process.stat.parent == starter && !joined.contains(pid) &&
+          std::ranges::count(ReadCommandLine(pid), "--multiprocessing-fork") > 0)
+        pids.push_back(pid);
+    }
+    std::ranges::stable_sort(
+        pids, {}, [&](pid_t pid) { return std::pair(processes.at(pid).stat.start_ticks, pid); });
     jobs.push_back(InThisOrder(pids));
   }
 }
@@ -132,6 +138,7 @@ FoundJob FindJobToAttachTo(const std::vector<pid_t>& pids) {
       throw Error("there is no process {}: check the pid with `ps`", pid);
   }
   std::vector<FoundJob> jobs = JobsByVariables(processes);
+  if (jobs.empty() && pids.size() > 1) return InThisOrder(pids);
   AddSpawnedJobs(processes, jobs);
   // Whatever runs in a Slurm shell has a rank variable.
   const auto lone = [](const FoundJob& job) { return job.world_size < 2; };

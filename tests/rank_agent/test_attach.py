@@ -6,6 +6,7 @@ Bare, it looks at every process of the user's. So those tests run in a pid names
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -91,6 +92,17 @@ def test_a_job_that_moves_gets_no_finding(site):
     job = hung(site, "straggler")
     answer = attach(site, job.pid, status=0)
     assert (answer["state"], answer["findings"]) == ("unknown", [])
+
+
+def test_a_loop_inside_an_installed_trainer_is_not_taken_for_a_hang(site):
+    (site.folder / "site-packages").mkdir()
+    shutil.copy(JOBS / "healthy.py", site.folder / "site-packages/trainer.py")
+    (site.folder / "train.py").write_text("import trainer; trainer.time.sleep = id; trainer.main()")
+    env = {"PYTHONPATH": site.folder / "site-packages"}
+    job = site.torchrun(site.folder / "train.py", ranks=2, env=env, alone=True)
+    job.wait_for_output("step 5")
+    for _ in range(3):
+        assert attach(site, job.pid, status=0)["findings"] == []
 
 
 def test_spawned_ranks_are_found_by_their_threads(site):

@@ -84,7 +84,7 @@ def a_sibling_is_refused() -> None:
 
 
 def a_rank_with_our_hooks_is_read_without_the_launcher() -> None:
-    for how, *frames in (("blocked", "pause", "ffi_call"), ("running",)):
+    for how, *frames in (("blocked", "pause"), ("running",)):
         with launched(f"python3 /tmp/rank.py {how}") as launcher:
             launcher.send_signal(signal.SIGSTOP)
             group = expect_stack(*frames, how, "<module>")
@@ -92,7 +92,7 @@ def a_rank_with_our_hooks_is_read_without_the_launcher() -> None:
 
 
 def a_rank_without_them_is_read_through_the_launcher() -> None:
-    for how, *frames in (("blocked", "pause", "ffi_call"), ("running",)):
+    for how, *frames in (("blocked", "pause"), ("running",)):
         with launched(f"python3 -I /tmp/rank.py {how}") as launcher:
             expect_stack(*frames, how, "<module>")
             launcher.send_signal(signal.SIGSTOP)

@@ -4,6 +4,7 @@ add_library(schemas STATIC
   compression.cc
   messages.cc
   rank_set.cc
+  snapshot_file.cc
   stacks.cc
   system.cc
   text.cc)

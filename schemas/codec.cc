@@ -3,8 +3,7 @@
 #include "schemas/collectives.h"
 #include "schemas/error.h"
 #include "schemas/msgpack_adaptors.h"
-#include "schemas/profile.h"
-#include "schemas/stacks.h"
+#include "schemas/snapshot.h"
 
 namespace hangscope {
 namespace {
@@ -84,6 +83,16 @@ void Validate(const RankProfile& payload) {
   }
 }
 
+void Validate(const Snapshot& snapshot) {
+  RequireIndex(snapshot.world_size, 0, kRankLimit + 1);
+  RequireIndex(0, 0, snapshot.looks.size());
+  for (const Look& look : snapshot.looks) {
+    for (const RankCollectives& records : look.collectives) Validate(records);
+  }
+  for (const RankCollectives& records : snapshot.with_call_sites) Validate(records);
+  for (const RankProfile& profile : snapshot.profiles) Validate(profile);
+}
+
 }  // namespace
 
 std::string EncodeMessage(const Message& message) {
@@ -136,5 +145,6 @@ HANGSCOPE_PAYLOAD(RankCollectives);
 HANGSCOPE_PAYLOAD(ProfileQuery);
 HANGSCOPE_PAYLOAD(RankProfile);
 HANGSCOPE_PAYLOAD(PingAnswer);
+HANGSCOPE_PAYLOAD(Snapshot);
 
 }  // namespace hangscope

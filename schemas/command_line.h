@@ -18,6 +18,8 @@ inline constexpr int kExitNothingWrong = 0;
 inline constexpr int kExitProblemFound = 1;
 inline constexpr int kExitCannotRun = 2;
 inline constexpr int kExitSomeUnanswered = 3;
+// The launcher's, after --on-hang terminate. It is what timeout(1) uses.
+inline constexpr int kExitTerminated = 124;
 
 // Returns the exit status if the program should end here.
 template <typename App, typename ParseError = CLI::ParseError>

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "schemas/ending.h"
 #include "schemas/fields.h"
 #include "schemas/rank_set.h"
 
@@ -30,6 +31,8 @@ inline constexpr std::string_view kStacksCommand = "stacks";
 inline constexpr std::string_view kCollectivesCommand = "nccl-trace";
 inline constexpr std::string_view kProfileCommand = "profile";
 inline constexpr std::string_view kPingCommand = "ping";
+inline constexpr std::string_view kReleaseCommand = "release";
+inline constexpr std::string_view kTerminateCommand = "terminate";
 
 enum class RankState : uint8_t { kAlive = 0, kStopped = 1, kExited = 2 };
 
@@ -42,8 +45,14 @@ struct RankInfo {
   int32_t incarnation = 0;
   RankState state = RankState::kAlive;
   bool joined = false;  // it has joined a process group, and its probe has said so
-  HANGSCOPE_MAP(rank, world_size, pid, start_ticks, incarnation, state, joined)
+  bool idle = false;  // no group's counters have moved in the last second
+  bool asked_to_end = false;  // its launcher has had SIGTERM, SIGINT or SIGHUP
+  std::optional<Ending> ending;
+  HANGSCOPE_MAP(rank, world_size, pid, start_ticks, incarnation, state, joined, idle, asked_to_end, ending)
   bool operator==(const RankInfo&) const = default;
+
+  // Commands that a script runs before the trainer pass for ranks, and may fail harmlessly.
+  bool Failed() const { return ending && ending->Failed() && (joined || world_size > 1); }
 };
 
 // A host's wall clock minus the broker's.
@@ -129,6 +138,28 @@ struct RosterPage {
   HANGSCOPE_MAP(job, world_size, agents, unreachable, malformed_messages, more)
 };
 
+struct Subscribe {
+  static constexpr std::string_view kType = "subscribe";
+  bool pulses = true;
+  HANGSCOPE_MAP(pulses)
+};
+
+// All heartbeats in one, for subscribers.
+struct Pulse {
+  static constexpr std::string_view kType = "pulse";
+  std::string job;
+  Rank world_size = 0;
+  int32_t attempt = 0;  // the lowest incarnation
+  RankSet moving;
+  RankSet idle;  // stopped and exited ranks too
+  RankSet stopped;
+  RankSet exited;
+  RankSet failed;
+  RankSet unheard;  // they have been heard before
+  bool asked_to_end = false;
+  HANGSCOPE_MAP(job, world_size, attempt, moving, idle, stopped, exited, failed, unheard, asked_to_end)
+};
+
 // From a collector to the broker, and under the broker's own id from there to each agent.
 struct Request {
   static constexpr std::string_view kType = "request";
@@ -177,7 +208,7 @@ struct Done {
 
 // std::monostate stands for a type from a later release, which readers skip.
 using Message = std::variant<std::monostate, Hello, Welcome, Refusal, Heartbeat, HeartbeatEcho,
-                             RosterQuery, RosterPage, Request, Reply, Credit, Cancel, Done>;
+                             RosterQuery, RosterPage, Subscribe, Pulse, Request, Reply, Credit, Cancel, Done>;
 
 // The answer to `ping`.
 struct PingAnswer {

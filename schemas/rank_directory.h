@@ -13,6 +13,7 @@ struct PlacedRank {
   std::string host;
   int64_t heard_ms_ago = 0;
   ClockOffset clock;
+  HANGSCOPE_MAP(info, host, heard_ms_ago, clock)
 };
 
 using RankDirectory = std::map<Rank, PlacedRank>;

@@ -23,6 +23,7 @@ struct Look {
   // For a job without records: ranks sampled since the previous look, and seen to stay on one line.
   RankSet sampled;
   RankSet parked;
+  HANGSCOPE_MAP(seconds, directory, stacks, activity, collectives, unanswered, unheard, sampled, parked)
 };
 
 struct Snapshot {
@@ -33,6 +34,15 @@ struct Snapshot {
   std::vector<RankCollectives> with_call_sites;
   std::vector<RankProfile> profiles;
   std::vector<StacksAnswer> close_ups;  // of one rank each, with all its threads and helpers
+
+  // How long a wait must last to count as a hang. By default it follows the job's own pauses.
+  std::optional<double> hang_after_seconds;
+  // The watchdog has timed the wait itself, and found that work has gone on past its limit.
+  std::optional<double> waited_seconds;
+  bool overdue = false;
+  // Its findings never held from one look to the next.
+  bool unsteady = false;
+  HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds, waited_seconds, overdue, unsteady)
 };
 
 }  // namespace hangscope

@@ -98,11 +98,11 @@ void CollectorSession::Send(const Message& message) {
   }
 }
 
-Message CollectorSession::Receive(Instant deadline, Instant wake) {
+Message CollectorSession::Receive(Instant deadline, Instant wake, std::span<const int> wake_on) {
   Message message;
   Event event = Event::kIdle;
   try {
-    event = connection_.Wait(std::min(deadline, wake), message);
+    event = connection_.Wait(std::min(deadline, wake), message, wake_on);
   } catch (const Error& error) {
     throw Error("from the broker at {}: {}; use one version of hangscope on every host",
                 broker_.ToString(), error.what());
@@ -132,6 +132,16 @@ RosterPage CollectorSession::Roster(const std::optional<RankSet>& ranks) {
     if (page->more) continue;
     page->agents = std::move(agents);
     return std::move(*page);
+  }
+}
+
+std::optional<Pulse> CollectorSession::NextPulse(Instant wake, std::span<const int> wake_on) {
+  if (!std::exchange(subscribed_, true)) Send(Subscribe{});
+  std::optional<Pulse> newest;
+  while (true) {
+    Message message = Receive(Instant::max(), newest ? Clock::now() : wake, wake_on);
+    if (!std::holds_alternative<Pulse>(message)) return newest;
+    newest = std::get<Pulse>(std::move(message));
   }
 }
 

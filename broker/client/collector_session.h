@@ -33,6 +33,10 @@ class CollectorSession {
   // Returns who did not answer, and why.
   std::vector<Unanswered> Ask(const Question& question);
 
+  // The newest pulse, or nothing if none comes by `wake` or one of `wake_on` is readable first.
+  // The first call subscribes, after which the session is of no other use.
+  std::optional<Pulse> NextPulse(Instant wake, std::span<const int> wake_on);
+
   const Address& Broker() const { return broker_; }
   const BrokerClock& Time() const { return clock_; }
 
@@ -40,13 +44,14 @@ class CollectorSession {
   void Connect();
   void Send(const Message& message);
   // Empty if `wake` comes first. It is an Error to hear nothing by `deadline`.
-  Message Receive(Instant deadline, Instant wake = Instant::max());
+  Message Receive(Instant deadline, Instant wake = Instant::max(), std::span<const int> wake_on = {});
 
   const Address broker_;
   const Duration patience_;
   Connection connection_;
   BrokerClock clock_;
   uint64_t last_id_ = 0;
+ bool subscribed_ = false;
 };
 
 }  // namespace hangscope

@@ -32,13 +32,21 @@ void Broker::OnDisconnect(PeerId peer) {
   if (roster_.IsAgent(peer)) spdlog::info("an agent left");
   roster_.OnDisconnect(peer);
   collectors_.erase(peer);
+  subscribers_.erase(peer);
   for (auto& [id, fanout] : fanouts_) fanout.OnDisconnect(peer);
 }
 
 Instant Broker::OnTime(Instant now) {
   for (auto& [id, fanout] : fanouts_) fanout.OnTime(now);
   std::erase_if(fanouts_, [](const auto& entry) { return entry.second.Over(); });
-  Instant next = Instant::max();
+  if (!subscribers_.empty() && now >= next_pulse_) {
+    Pulse pulse = roster_.TakePulse(now);
+    pulse.job = job_;
+    for (const PeerId peer : std::vector(subscribers_.begin(), subscribers_.end())) peers_.Send(peer, pulse);
+    last_pulse_ = now;
+    next_pulse_ = now + kHeartbeatInterval;
+  }
+  Instant next = subscribers_.empty() ? Instant::max() : next_pulse_;
   for (const auto& [id, fanout] : fanouts_) next = std::min(next, fanout.Deadline());
   return next;
 }
@@ -75,6 +83,9 @@ void Broker::FromAgent(PeerId peer, Message& message, Instant now) {
   if (const auto* heartbeat = std::get_if<Heartbeat>(&message)) {
     peers_.Send(peer, HeartbeatEcho{heartbeat->sent_ns, WallNs()});
     roster_.OnHeartbeat(peer, *heartbeat, now);
+    // A pulse costs a pass over the roster, but a dying rank waits for the watchdog.
+    for (const RankInfo& info : heartbeat->changed)
+      next_pulse_ = std::min(next_pulse_, last_pulse_ + std::chrono::milliseconds(info.Failed() ? 20 : 200));
   } else if (auto* reply = std::get_if<Reply>(&message)) {
     const auto fanout = fanouts_.find(reply->id);
     if (fanout != fanouts_.end()) fanout->second.OnReply(peer, std::move(*reply));
@@ -84,6 +95,10 @@ void Broker::FromAgent(PeerId peer, Message& message, Instant now) {
 void Broker::FromCollector(PeerId peer, const Message& message, Instant now) {
   if (const auto* query = std::get_if<RosterQuery>(&message)) {
     SendRoster(peer, *query, now);
+  } else if (const auto* subscribe = std::get_if<Subscribe>(&message)) {
+    subscribers_.erase(peer);
+    if (subscribe->pulses) subscribers_.insert(peer);
+    next_pulse_ = now;
   } else if (const auto* request = std::get_if<Request>(&message)) {
     Start(peer, *request, now);
   } else if (const auto* credit = std::get_if<Credit>(&message)) {

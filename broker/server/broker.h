@@ -21,7 +21,7 @@ class Broker {
 
   void OnMessage(PeerId peer, std::string_view bytes, Instant now);
   void OnDisconnect(PeerId peer);
-  // Ends overdue requests, and returns when to call again.
+  // Ends overdue requests, sends pulses, and returns when to call again.
   Instant OnTime(Instant now);
 
   size_t ConnectedAgents() const { return roster_.ConnectedAgents(); }
@@ -40,6 +40,9 @@ class Broker {
   std::string job_;
   Roster roster_;
   std::unordered_set<PeerId> collectors_;
+  std::unordered_set<PeerId> subscribers_;
+  Instant last_pulse_;
+  Instant next_pulse_;
   std::map<uint64_t, Fanout> fanouts_;
   uint64_t last_id_ = 0;
   int64_t malformed_messages_ = 0;

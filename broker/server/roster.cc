@@ -150,6 +150,26 @@ Roster::Plan Roster::PlanFor(const std::optional<RankSet>& ranks, Instant now) c
   return plan;
 }
 
+Pulse Roster::TakePulse(Instant now) const {
+  Pulse pulse{.world_size = WorldSize()};
+  for (const auto& [rank, claims] : claims_) {
+    if (rank >= pulse.world_size) break;
+    const auto& [agent, info] = claims.back();
+    pulse.attempt = rank == claims_.begin()->first ? info.incarnation : std::min(pulse.attempt, info.incarnation);
+    pulse.asked_to_end |= info.asked_to_end;
+    if (info.Failed()) pulse.failed.Add(rank);
+    if (Exited(info)) {
+      pulse.exited.Add(rank);
+    } else if (agent->peer == kNoConnection || now - agent->last_heard >= kSilentAfter) {
+      pulse.unheard.Add(rank);
+      continue;
+    }
+    if (info.state == RankState::kStopped) pulse.stopped.Add(rank);
+    (info.idle || info.state != RankState::kAlive ? pulse.idle : pulse.moving).Add(rank);
+  }
+  return pulse;
+}
+
 RosterPage Roster::Describe(const std::optional<RankSet>& ranks, Instant now) const {
   RosterPage page{.world_size = WorldSize(), .unreachable = PlanFor(ranks, now).unreachable};
   std::unordered_map<const Agent*, size_t> positions;

@@ -31,6 +31,7 @@ class Roster {
   // Both throw Error if `ranks` names one that the job does not have.
   Plan PlanFor(const std::optional<RankSet>& ranks, Instant now) const;
   RosterPage Describe(const std::optional<RankSet>& ranks, Instant now) const;
+  Pulse TakePulse(Instant now) const;
 
  private:
   struct Agent {

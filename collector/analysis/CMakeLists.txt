@@ -5,6 +5,7 @@ add_library(analysis STATIC
   diagnosis.cc
   divergence.cc
   evidence.cc
+  first_failure.cc
   habit.cc
   knots.cc
   lost_time.cc

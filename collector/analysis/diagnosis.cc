@@ -7,6 +7,7 @@
 
 #include "collector/analysis/blockage.h"
 #include "collector/analysis/close_up.h"
+#include "collector/analysis/first_failure.h"
 #include "collector/analysis/mismatch.h"
 #include "collector/analysis/phrases.h"
 #include "collector/analysis/stack_verdict.h"
@@ -26,8 +27,8 @@ bool AnyoneMoves(const Evidence& evidence, const RankSet& ranks) {
 }
 
 // Why a live job's finding may yet pass by itself, or nothing.
-std::optional<std::string> Doubt(const Evidence& evidence, const Finding& finding,
-                                 const DiagnosisOptions& options) {
+std::optional<std::string> Doubt(const Evidence& evidence, const Finding& finding) {
+ const Snapshot& snapshot = evidence.Source();
   if (finding.kind == Kind::kMismatch || finding.kind == Kind::kExited) return std::nullopt;
   double watched = evidence.LastLook().seconds;
   // Where the records hold too short a history, a straggler must last through further looks.
@@ -40,14 +41,14 @@ std::optional<std::string> Doubt(const Evidence& evidence, const Finding& findin
       usual_pause = std::max(usual_pause, static_cast<double>(its.records->usual_pause_ns) / 1e9);
   }
   if (watched <
-      std::min(kLeastWatchSeconds, options.hang_after_seconds.value_or(kLeastWatchSeconds))) {
+      std::min(kLeastWatchSeconds, snapshot.hang_after_seconds.value_or(kLeastWatchSeconds))) {
     return "This has been seen for only a moment: ask again.";
   }
-  if (finding.kind == Kind::kStopped || finding.kind == Kind::kStraggler) return std::nullopt;
+  if (finding.kind == Kind::kStopped || finding.kind == Kind::kStraggler || snapshot.waited_seconds) return std::nullopt;
   // Calling a job slow needs no such care as calling it hung.
   const double by_history = finding.kind == Kind::kBusy ? 0 : 2 * usual_pause;
   const double needed =
-      options.hang_after_seconds.value_or(std::max(kLeastHangSeconds, by_history));
+      snapshot.hang_after_seconds.value_or(std::max(kLeastHangSeconds, by_history));
   if (finding.seconds >= needed) return std::nullopt;
   return fmt::format(
       "This has lasted {}, and counts as a hang after {}{}: ask again, or set --hang-after.",
@@ -105,6 +106,24 @@ void JudgeQuietJob(const Evidence& evidence, Diagnosis& diagnosis) {
   }
 }
 
+// Makes the state unknown, and every culprit a mere suspect.
+void WithholdBlame(Diagnosis& diagnosis, std::string why) {
+  diagnosis.state = JobState::kUnknown;
+  diagnosis.summary = std::move(why);
+  for (Finding& finding : diagnosis.findings) {
+    finding.suspects |= std::exchange(finding.culprits, {});
+    finding.state = JobState::kUnknown;
+  }
+}
+
+void ApplyWatchdogsTiming(const Snapshot& snapshot, Finding& finding) {
+  if (!snapshot.waited_seconds) return;
+  if (finding.kind != Kind::kStraggler) finding.seconds = *snapshot.waited_seconds;
+  if (finding.kind != Kind::kBusy || !snapshot.overdue) return;
+  finding.state = JobState::kHung;
+  finding.evidence.emplace_back("it has worked for longer than --slow-limit, so this may be an endless loop");
+}
+
 }  // namespace
 
 std::string_view NameOf(JobState state) {
@@ -118,10 +137,15 @@ std::string_view NameOf(Kind kind) {
   return kNames[static_cast<int>(kind)];
 }
 
-Diagnosis Diagnose(const Snapshot& snapshot, const DiagnosisOptions& options) {
+Diagnosis Diagnose(const Snapshot& snapshot) {
   const Evidence evidence(snapshot);
   const RankSet world = RankSet::FirstN(snapshot.world_size);
   Diagnosis diagnosis{.unanswered = evidence.LastLook().unanswered};
+  diagnosis.findings = JudgeFailure(evidence);
+  if (!diagnosis.findings.empty()) {
+    diagnosis.state = JobState::kFailed;
+    return diagnosis;
+  }
   if (snapshot.live && snapshot.looks.size() < 2) {
     diagnosis.summary = "One look cannot tell stuck from moving.";
     diagnosis.wants_another_look = true;
@@ -149,9 +173,10 @@ Diagnosis Diagnose(const Snapshot& snapshot, const DiagnosisOptions& options) {
   std::vector<Finding> doubted;
   for (Finding& finding : findings) {
     AddCloseUp(snapshot.close_ups, finding);
+ ApplyWatchdogsTiming(snapshot, finding);
     if (finding.kind == Kind::kMismatch && finding.stuck && !deaths)
       finding.state = JobState::kHung;
-    const auto its_doubt = snapshot.live ? Doubt(evidence, finding, options) : std::nullopt;
+    const auto its_doubt = snapshot.live ? Doubt(evidence, finding) : std::nullopt;
     if (its_doubt) doubt = its_doubt;
     (its_doubt ? doubted : diagnosis.findings).push_back(std::move(finding));
   }
@@ -165,16 +190,14 @@ Diagnosis Diagnose(const Snapshot& snapshot, const DiagnosisOptions& options) {
     return std::tuple(finding.culprits.empty(), finding.kind, finding.Implicated().size());
   });
   diagnosis.state = std::ranges::max(diagnosis.findings, {}, &Finding::state).state;
+  if (snapshot.unsteady) WithholdBlame(diagnosis, "The picture changes from look to look: ask again.");
   return diagnosis;
 }
 
-void WithholdBlame(Diagnosis& diagnosis, std::string why) {
-  diagnosis.state = JobState::kUnknown;
-  diagnosis.summary = std::move(why);
-  for (Finding& finding : diagnosis.findings) {
-    finding.suspects |= std::exchange(finding.culprits, {});
-    finding.state = JobState::kUnknown;
-  }
+RankSet Diagnosis::Implicated() const {
+  RankSet ranks;
+  for (const Finding& finding : findings) ranks |= finding.Implicated();
+  return ranks;
 }
 
 }  // namespace hangscope

@@ -12,6 +12,7 @@ namespace hangscope {
 
 // In order of precedence.
 enum class JobState { kHealthy, kUnknown, kSlow, kHung, kFailed };
+inline constexpr JobState kJobStates[] = {JobState::kHealthy, JobState::kUnknown, JobState::kSlow, JobState::kHung, JobState::kFailed};
 
 enum class Kind {
   kMismatch,
@@ -49,6 +50,7 @@ struct Finding {
   // Where the evidence does not decide, the fault lies among these, and there is no culprit.
   RankSet suspects;
   RankSet waiting;
+  RankSet followers;  // they failed, or were ended, only because of this
   std::vector<WaitLink> chain;  // nearest to the cause first
   double seconds = 0;           // how long it has lasted; 0 if unknown
   std::string summary;
@@ -64,6 +66,8 @@ struct Finding {
   double watched_seconds = 0;  // the history behind a straggler
   bool stuck = false;          // a mismatch that ranks are still waiting on
 
+  bool certain = false;  // no further waiting could end it
+
   RankSet Implicated() const { return culprits | suspects; }
 };
 
@@ -73,16 +77,10 @@ struct Diagnosis {
   std::vector<Finding> findings;
   std::vector<Unanswered> unanswered;
   bool wants_another_look = false;
+
+  RankSet Implicated() const;
 };
 
-struct DiagnosisOptions {
-  // How long a wait must last to count as a hang. By default it follows the job's own pauses.
-  std::optional<double> hang_after_seconds;
-};
-
-Diagnosis Diagnose(const Snapshot& snapshot, const DiagnosisOptions& options = {});
-
-// Makes the state unknown, and every culprit a mere suspect.
-void WithholdBlame(Diagnosis& diagnosis, std::string why);
+Diagnosis Diagnose(const Snapshot& snapshot);
 
 }  // namespace hangscope

@@ -105,6 +105,12 @@ std::string WorkBetween(const Sighting& first, const Sighting& last, bool stack_
     }
   }
   if (stack_changed) signs.emplace_back("a changing stack");
+  // These can wait on a file server or a compiler's pool for minutes. A job may run within an
+  // import, though, so that counts only until it has joined.
+  if (last.stack != nullptr && !InCommunication(*last.stack)) {
+    if (last.records == nullptr && InImport(*last.stack)) signs.emplace_back("importing");
+    if (InCompiler(*last.stack)) signs.emplace_back("compiling");
+  }
   return Join(signs, ", ");
 }
 
@@ -156,6 +162,8 @@ void Evidence::CompareLooks() {
     for (size_t look = 0; look <= last; ++look) {
       if (at(look).stack != nullptr) evidence.stack = at(look).stack;
     }
+    if (evidence.placed != nullptr && evidence.placed->info.ending && !evidence.placed->info.ending->traceback.empty())
+      evidence.stack = &evidence.placed->info.ending->traceback;
     if (last == 0) continue;
 
     size_t since = last;

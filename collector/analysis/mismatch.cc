@@ -135,7 +135,8 @@ Finding Judge(const Evidence& evidence, const Split& split) {
     const Stack* stack = evidence.CallSite(rank, table->group, row->sequence, false);
     // A rank that is still inside the call shows where it made it.
     const Stack* now = evidence[rank].stack;
-    if (stack == nullptr && !row->finished.Contains(rank) && now != nullptr &&
+    const bool failed = evidence[rank].placed != nullptr && evidence[rank].placed->info.Failed();
+ if (stack == nullptr && (failed || !row->finished.Contains(rank)) && now != nullptr &&
         InCommunication(*now))
       stack = now;
     return stack == nullptr ? std::nullopt : InnermostUserFrame(*stack);

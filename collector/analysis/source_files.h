@@ -27,6 +27,8 @@ std::string LibraryCall(const Stack& stack);
 bool InCommunication(const Stack& stack);
 bool InInitProcessGroup(const Stack& stack);
 bool InDeviceWait(const Stack& stack);
+bool InImport(const Stack& stack);
+bool InCompiler(const Stack& stack);
 // It is plainly in something else, such as a queue or a DataLoader. A frame of the user's own
 // counts only with the native ones, since `work.wait()` and `loss.item()` show no others.
 bool OutsideCommunication(const Stack& stack);

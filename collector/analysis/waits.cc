@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "collector/analysis/first_failure.h"
 #include "collector/analysis/operations.h"
 #include "collector/analysis/phrases.h"
 #include "collector/analysis/source_files.h"
@@ -46,7 +47,7 @@ class WaitFinder {
   }
 
   Waits Run() && {
-    if (!evidence_.Source().live) FindTimedOutCollectives();
+    if (!evidence_.Source().live || !evidence_.Where(FailedInCommunication).empty()) FindTimedOutCollectives();
     for (Rank rank = 0; rank < evidence_.WorldSize(); ++rank) {
       const RankEvidence& its = evidence_[rank];
       if (its.moving || its.stale || its.exited || its.stopped || its.unheard) continue;

@@ -6,17 +6,20 @@
 #include "collector/cli/find_broker.h"
 #include "collector/cli/output.h"
 #include "collector/cli/progress_bar.h"
-#include "collector/gather/observe.h"
+#include "collector/gather/observer.h"
 #include "collector/gather/saved_dumps.h"
+#include "collector/gather/saved_snapshot.h"
 #include "collector/report/collectives_report.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/ping_report.h"
 #include "collector/report/profile_report.h"
+#include "collector/report/snapshot_folder.h"
 #include "collector/report/stack_tree.h"
 #include "collector/report/stacks_report.h"
 #include "collector/report/status_report.h"
 #include "collector/report/text_table.h"
 #include "collector/trace/chrome_trace.h"
+#include "collector/watchdog/watchdog.h"
 #include "schemas/command_line.h"
 #include "schemas/dumps/dump_writer.h"
 #include "schemas/error.h"
@@ -62,8 +65,8 @@ int Deliver(Output& output, const Diagnosis& diagnosis, bool json,
   return diagnosis.state > JobState::kUnknown ? kExitProblemFound : status;
 }
 
-// Dumps from two moments in one folder would be analysed as one.
-void PrepareDumpFolder(const std::string& folder) {
+// Dumps from two moments in one folder would be analysed as one, and a snapshot would be lost.
+void PrepareEmptyFolder(const std::string& folder) {
   std::error_code problem;
   std::filesystem::create_directories(folder, problem);
   if (problem)
@@ -101,7 +104,15 @@ int ShowStatus(const Options& options) {
 int DiagnoseJob(const Options& options) {
   Output output(options.output);
   LiveJob job = Connect(options);
-  const Diagnosis diagnosis = Observe(job, {options.hang_after_seconds});
+  if (!options.save_folder.empty()) PrepareEmptyFolder(options.save_folder);
+  Observer observer(job, false);
+  observer.Seen().hang_after_seconds = options.hang_after_seconds;
+  observer.LookUntilSure();
+  if (!options.save_folder.empty()) {
+    if (observer.Seen().profiles.empty()) observer.AddProfiles(std::chrono::milliseconds(300));
+    SaveSnapshotFolder(std::filesystem::canonical(options.save_folder), observer.Seen(), observer.Verdict());
+  }
+  const Diagnosis& diagnosis = observer.Verdict();
   if (!options.with_stacks) return Deliver(output, diagnosis, options.json);
   const StacksAnswer stacks = job.Stacks(StacksQueryOf(options)).answers;
   if (!options.json)
@@ -110,9 +121,16 @@ int DiagnoseJob(const Options& options) {
   return Deliver(output, diagnosis, options.json, &stacks);
 }
 
+int WatchJob(const Options& options) {
+  const bool incident = Watch({FindBroker(options.broker), options.watch, options.json, options.launchers_job});
+  return incident ? kExitProblemFound : kExitNothingWrong;
+}
+
 int AnalyzeDumps(const Options& options) {
   Output output(options.output);
-  return Deliver(output, Diagnose(LoadDumps(options.paths)), options.json);
+  std::optional<Snapshot> snapshot = LoadSnapshot(options.paths);
+ if (!snapshot) snapshot = LoadDumps(options.paths);
+ return Deliver(output, Diagnose(*snapshot), options.json);
 }
 
 int RequestStacks(const Options& options) {
@@ -133,7 +151,7 @@ int RequestCollectives(const Options& options) {
   constexpr size_t kRecentRows = 3;
   Output output(options.output);
   const bool saving = !options.save_folder.empty();
-  if (saving) PrepareDumpFolder(options.save_folder);
+  if (saving) PrepareEmptyFolder(options.save_folder);
   const auto [ranks, unanswered] =
       Connect(options).Collectives({options.only_active && !saving ? 1U : 0U, options.call_sites});
   if (saving) SaveDumps(options.save_folder, ranks);

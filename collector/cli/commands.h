@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "schemas/watch_settings.h"
+
 namespace hangscope {
 
 struct Options {
@@ -27,10 +29,13 @@ struct Options {
   int rate_hz = 100;
   std::optional<double> hang_after_seconds;
   std::vector<std::string> paths;
+ WatchSettings watch;
+ std::optional<std::string> launchers_job;
 };
 
 int ShowStatus(const Options& options);
 int DiagnoseJob(const Options& options);
+int WatchJob(const Options& options);
 int AnalyzeDumps(const Options& options);
 int RequestStacks(const Options& options);
 int RequestCollectives(const Options& options);

@@ -48,6 +48,10 @@ Gathered<std::vector<RoundTrip>> LiveJob::Ping() {
   return gathered;
 }
 
+std::vector<Unanswered> LiveJob::Command(std::string_view name) {
+  return session_.Ask({name, "", ranks_, timeout_, [](const RankSet&, std::string_view) {}});
+}
+
 ProfileQuery LiveJob::PlanProfile(Duration duration, int rate_hz) const {
   constexpr auto kLead = 250ms;
   return {session_.Time().ToBrokerNs(Clock::now() + kLead), Nanoseconds(duration), rate_hz};

@@ -31,12 +31,15 @@ class LiveJob {
   LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration timeout);
 
   const Address& Broker() const { return session_.Broker(); }
-  RosterPage Roster() { return session_.Roster(ranks_); }
+  void SetTimeout(Duration timeout) { timeout_ = timeout; }
+ RosterPage Roster() { return session_.Roster(ranks_); }
   RosterPage RosterOf(const RankSet& ranks) { return session_.Roster(ranks); }
   Gathered<StacksAnswer> Stacks(const StacksQuery& query, const std::optional<RankSet>& only = {});
   Gathered<std::vector<RankCollectives>> Collectives(const CollectivesQuery& query,
                                                      const std::optional<RankSet>& only = {});
   Gathered<std::vector<RoundTrip>> Ping();
+  // For a command that has no answer.
+  std::vector<Unanswered> Command(std::string_view name);
 
   // A window that starts as soon as every agent can have heard of it.
   ProfileQuery PlanProfile(Duration duration, int rate_hz) const;
@@ -49,7 +52,7 @@ class LiveJob {
  private:
   CollectorSession session_;
   const std::optional<RankSet> ranks_;
-  const Duration timeout_;
+  Duration timeout_;
 };
 
 }  // namespace hangscope

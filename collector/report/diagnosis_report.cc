@@ -86,7 +86,8 @@ Json FindingJson(const Finding& finding) {
           {"culprits", ToJson(finding.culprits)},
           {"suspects", ToJson(finding.suspects)},
           {"waiting", ToJson(finding.waiting)},
-          {"summary", finding.summary},
+          {"followers", ToJson(finding.followers)},
+{"summary", finding.summary},
           {"where", finding.where ? ToJson(*finding.where) : Json()},
           {"doing", finding.where ? finding.doing : ""},
           {"waits_on", JsonArray(finding.waits_on, GroupJson)},
@@ -98,6 +99,12 @@ Json FindingJson(const Finding& finding) {
 }
 
 }  // namespace
+
+std::string DiagnosisLine(const Diagnosis& diagnosis) {
+  if (diagnosis.findings.empty()) return Headline(diagnosis) + " " + diagnosis.summary;
+  const Finding& finding = diagnosis.findings.front();
+  return Printable(Headline(diagnosis) + " " + finding.summary + (finding.where ? " In " + Describe(*finding.where) + "." : ""));
+}
 
 std::string DiagnosisText(const Diagnosis& diagnosis) {
   std::string text = Headline(diagnosis) + " ";

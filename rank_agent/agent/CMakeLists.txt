@@ -7,6 +7,7 @@ add_library(agent STATIC
   profile_handler.cc
   rank_tracker.cc
   stacks_handler.cc
+  vital_signs.cc
   work_done.cc)
 target_link_libraries(agent PUBLIC bus_client dumps inspect PRIVATE nlohmann_json::nlohmann_json)
 

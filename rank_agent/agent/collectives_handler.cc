@@ -9,7 +9,7 @@ namespace hangscope {
 namespace {
 
 RankCollectives ReadCollectives(const LocalRank& rank, bool call_sites, Instant deadline) {
-  if (!rank.probe) {
+  if (!rank.info.joined) {
     throw Error("it has not joined a PyTorch process group, or its PYTHONPATH has lost our hooks");
   }
   const ProbeNotes notes = rank.probe->Notes();

@@ -21,11 +21,24 @@ void HandlePing(const Work& work) {
   work.answer->Send(ranks, Encode(PingAnswer{HostName()}));
 }
 
+void HandleRelease(const Work& work) {
+  work.tracker.ReleaseDying();
+  HandlePing(work);
+}
+
+void HandleTerminate(const Work& work) {
+  if (work.tracker.Attached()) throw Error("it was attached to, and has no launcher of ours to end it");
+  send(STDIN_FILENO, &kEndTheJob, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+  HandlePing(work);
+}
+
 auto* HandlerFor(std::string_view command) {
   if (command == kStacksCommand) return &HandleStacks;
   if (command == kCollectivesCommand) return &HandleCollectives;
   if (command == kProfileCommand) return &HandleProfile;
   if (command == kPingCommand) return &HandlePing;
+ if (command == kReleaseCommand) return &HandleRelease;
+ if (command == kTerminateCommand) return &HandleTerminate;
   throw Error("its agent (hangscope {}) has no command '{}'", Version(), command);
 }
 
@@ -40,7 +53,7 @@ struct Outstanding {
 void Dispatch(const std::shared_ptr<Answer>& answer, RankTracker& tracker) {
   try {
     const auto handler = HandlerFor(answer->Command());
-    Work work{answer};
+    Work work{answer, tracker};
     for (LocalRank& rank : tracker.Current()) {
       if (!answer->Ranks().Contains(rank.info.rank)) continue;
       if (rank.info.state == RankState::kExited) {

@@ -13,6 +13,7 @@ namespace hangscope {
 
 struct Work {
   std::shared_ptr<Answer> answer;
+  RankTracker& tracker;
   std::vector<LocalRank> ranks;
 };
 

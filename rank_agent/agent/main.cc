@@ -42,7 +42,7 @@ std::map<pid_t, RankClaim> ParseAttached(std::span<char*> words) {
           },
       .on_welcome =
           [&] {
-            if (!attached.empty()) send(STDIN_FILENO, "+", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+            if (!attached.empty()) send(STDIN_FILENO, &kAgentWelcomed, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
           },
       .on_trouble = [](const std::string& trouble) { Warn(trouble); },
   });
@@ -50,9 +50,7 @@ std::map<pid_t, RankClaim> ParseAttached(std::span<char*> words) {
                   [&](const std::vector<RankInfo>& ranks) { session.Publish(ranks); });
   std::thread([&] { tracker->Run(); }).detach();
   std::thread([&] {
-    char ignored = 0;
-    while (read(STDIN_FILENO, &ignored, 1) > 0) {
-    }
+    for (LauncherNews news{}; read(STDIN_FILENO, &news, sizeof(news)) > 0;) tracker->Tell(news);
     tracker->Current();  // So that the broker hears of the last exits.
     session.Stop();
     // In case ZeroMQ is stuck resolving a name.

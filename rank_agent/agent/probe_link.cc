@@ -1,6 +1,8 @@
 #include "rank_agent/agent/probe_link.h"
 
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include <cstring>
@@ -30,12 +32,27 @@ void ThrowIfStopped(pid_t pid) {
     throw Error("the process is stopped, so it cannot give its records");
 }
 
-void Apply(const nlohmann::json& note, ProbeNotes& notes) {
+void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
+  if (!notes.ending) notes.ending = {note.at("ending_ns").get<int64_t>()};
+  Ending& ending = *notes.ending;
+  if (ending.announced) return;  // The first failure is the cause.
+  ending.signal = note.value("signal", 0);
+  ending.exception = note.value("exception", "");
+  ending.announced = ending.signal != 0 || !ending.exception.empty();
+  for (const auto& frame : note.value("traceback", nlohmann::json::array()))
+    ending.traceback.push_back({frame.at(0), frame.at(1), frame.at(2)});
+  if (const pid_t thread = note.value("thread", pid); thread != pid)
+    ending.thread = ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
+}
+
+void Apply(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
+  if (note.contains("ending_ns")) return ApplyEnding(note, pid, notes);
   if (note.contains("making")) {
     notes.making = RankSet::Of(ExpandRuns(note.at("making")));
     return;
   }
-  notes.group_names.push_back(note.at("group"));
+  notes.ending.reset();  // It has come back, with a new group.
+ notes.group_names.push_back(note.at("group"));
   const RankClaim claim{note.at("rank"), note.at("world_size")};
   if (claim.rank < 0 || claim.rank >= claim.world_size || claim.world_size > kRankLimit) return;
   notes.claim = claim;
@@ -78,27 +95,73 @@ void ProbeLink::ReadNewNotes() {
   for (const std::string_view line : lines) {
     notes_read_ += std::ssize(line) + 1;
     try {
-      Apply(nlohmann::json::parse(line), notes_);
+      Apply(nlohmann::json::parse(line), pid_, notes_);
     } catch (const nlohmann::json::exception&) {
       // The group's members then show as unknown.
     }
   }
 }
 
-std::optional<std::string> ProbeLink::Dump(probe::DumpKind kind, const std::string& backend,
-                                           Instant deadline) const {
+std::optional<Ending> ProbeLink::Farewell() {
+  const std::lock_guard lock(notes_mutex_);
+  ReadNewNotes();
+  return notes_.ending;
+}
+
+void ProbeLink::OnReadable() {
+  const std::lock_guard lock(notes_mutex_);
+  ReadNewNotes();  // It takes the greeting, which must not be mistaken for an announcement.
+  char bytes[16];
+  const ssize_t got = recv(socket_.Get(), bytes, sizeof(bytes), MSG_DONTWAIT);
+  closed_ = got == 0 || (got < 0 && errno != EAGAIN);
+  if (closed_) wait_status_ = ReadStat(pid_).value_or(ProcessStat{}).wait_status;
+}
+
+void ProbeLink::Release() {
+  if (const auto ending = Farewell(); !ending || !ending->announced || std::exchange(released_, true)) return;
+  try {
+    Request(probe::DumpKind::kRelease, "");
+  } catch (const Error&) {
+    // It goes on by itself after a while.
+  }
+}
+
+std::optional<size_t> ProbeLink::Progress(Instant deadline) {
+  std::unique_lock lock(notes_mutex_);
+  const std::set<std::string> backends = notes_.backends;
+  lock.unlock();
+  std::string counters;
+  try {
+    for (const std::string& backend : backends) counters += Dump(probe::DumpKind::kProgress, backend, deadline).value_or("");
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return std::hash<std::string>()(counters);
+}
+
+UniqueFd ProbeLink::Request(probe::DumpKind kind, const std::string& backend) const {
+  // A few dozen requests. Unread descriptors count against a limit that the job's own share.
+  constexpr int kMostUnreadBytes = 32 << 10;
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     throw Error("its agent cannot open a socket ({})", ErrnoText());
   }
-  const UniqueFd reply(ends[0]);
+  UniqueFd reply(ends[0]);
+  const UniqueFd probes_end(ends[1]);
   probe::DumpRequest request{kind};
   backend.copy(request.backend, sizeof(request.backend) - 1);
-  if (!probe::Parcel<probe::DumpRequest>::Send(socket_.Get(), request, UniqueFd(ends[1]).Get())) {
+  int unread = 0;
+  ioctl(socket_.Get(), SIOCOUTQ, &unread);
+  if (unread > kMostUnreadBytes || !probe::Parcel<probe::DumpRequest>::Send(socket_.Get(), request, probes_end.Get())) {
     ThrowIfStopped(pid_);
     throw Error("its probe takes no requests");
   }
+  return reply;
+}
 
+std::optional<std::string> ProbeLink::Dump(probe::DumpKind kind, const std::string& backend,
+                                           Instant deadline) const {
+  const UniqueFd reply = Request(kind, backend);
   probe::DumpHeader header{};
   std::memcpy(&header, Receive(reply, sizeof(header), deadline).data(), sizeof(header));
   if (header.size > kMaxPartBytes) {

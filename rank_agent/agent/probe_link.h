@@ -12,6 +12,7 @@
 #include "rank_agent/probe/wire.h"
 #include "schemas/clock.h"
 #include "schemas/dumps/recorder_dump.h"
+#include "schemas/ending.h"
 #include "schemas/unique_fd.h"
 
 namespace hangscope {
@@ -23,6 +24,7 @@ struct ProbeNotes {
   KnownGroups groups;
   std::vector<std::string> group_names;  // in the order noted
   RankSet making;
+  std::optional<Ending> ending;
 };
 
 class ProbeLink {
@@ -31,9 +33,20 @@ class ProbeLink {
   explicit ProbeLink(UniqueFd socket);
 
   pid_t Pid() const { return pid_; }
-  // These two work on a stopped or dead rank too.
+  // These work on a stopped or dead rank too.
   std::optional<RankClaim> Claim();
   ProbeNotes Notes();
+  std::optional<Ending> Farewell();
+
+  // For the tracker's thread, which polls the descriptor while there is one, and then calls
+  // OnReadable. The status is known if that came before the process was reaped.
+  int Descriptor() const { return closed_ ? -1 : socket_.Get(); }
+  void OnReadable();
+  std::optional<int> WaitStatus() const { return wait_status_; }
+  // Lets a process that has announced its failure go on dying.
+  void Release();
+  // Changes whenever a group's counters do. Nothing if the probe does not answer by then.
+  std::optional<size_t> Progress(Instant deadline);
 
   // Nothing if PyTorch has no recorder for that backend. Throws Error.
   std::optional<std::string> Dump(probe::DumpKind kind, const std::string& backend,
@@ -41,10 +54,14 @@ class ProbeLink {
 
  private:
   void ReadNewNotes();
+  UniqueFd Request(probe::DumpKind kind, const std::string& backend) const;
   std::string Receive(const UniqueFd& reply, size_t size, Instant deadline) const;
 
   const UniqueFd socket_;
   const pid_t pid_;
+ bool closed_ = false;
+ bool released_ = false;
+ std::optional<int> wait_status_;
 
   std::mutex notes_mutex_;
   UniqueFd notes_file_;

@@ -2,6 +2,9 @@
 
 #include <poll.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "rank_agent/inspect/access.h"
 #include "rank_agent/inspect/rank_finder.h"
 
@@ -21,7 +24,7 @@ RankTracker::RankTracker(pid_t launcher, std::map<pid_t, RankClaim> attached, Un
                          Listener on_scan)
     : probe_socket_(std::move(probe_socket)),
       on_scan_(std::move(on_scan)),
-      attached_(std::move(attached)),
+      is_attached_(!attached.empty()), attached_(std::move(attached)),
       tree_(
           [this, launcher = attached_.empty() ? launcher : -1](pid_t pid, const ProcessStat& stat) {
             return stat.parent == launcher || attached_.contains(pid);
@@ -33,12 +36,32 @@ void RankTracker::Run() {
     AcceptProbes();
     Scan();
     // Ranks mostly appear in a job's first moments, or bring a probe, which wakes us.
-    const Duration pause =
-        std::clamp<Duration>((Clock::now() - start) / 10, 50ms, kHeartbeatInterval);
-    pollfd events[] = {{wakeup_.Fd(), POLLIN, 0}, {probe_socket_.Get(), POLLIN, 0}};
-    poll(events, std::size(events), static_cast<int>(Milliseconds(pause)));
-    wakeup_.Clear();
+    const Duration age = Clock::now() - start;
+ Sleep(std::min<Duration>(std::max<Duration>(age / 10, 50ms), kHeartbeatInterval - age % kHeartbeatInterval));
   }
+}
+
+void RankTracker::Sleep(Duration pause) {
+  std::vector<pollfd> events = {{wakeup_.Fd(), POLLIN, 0}, {probe_socket_.Get(), POLLIN, 0}};
+  for (const auto& [pid, probe] : probes_) events.push_back({probe->Descriptor(), POLLIN, 0});
+  poll(events.data(), events.size(), static_cast<int>(Milliseconds(pause)));
+  wakeup_.Clear();
+  auto event = events.begin() + 2;
+  for (const auto& [pid, probe] : probes_) {
+    if ((event++)->revents != 0) probe->OnReadable();
+  }
+}
+
+void RankTracker::Tell(const LauncherNews& news) {
+  const std::lock_guard lock(mutex_);
+  news_.push_back(news);
+  wakeup_.Raise();
+}
+
+void RankTracker::ReleaseDying() {
+  const std::lock_guard lock(mutex_);
+  release_ = true;
+  wakeup_.Raise();
 }
 
 std::vector<LocalRank> RankTracker::Current() {
@@ -71,6 +94,8 @@ void RankTracker::AcceptProbes() {
 void RankTracker::Scan() {
   std::unique_lock lock(mutex_);
   const uint64_t scan = ++scans_begun_;
+ const bool release = std::exchange(release_, false);
+ for (const LauncherNews& news : std::exchange(news_, {})) vital_signs_.OnNews(news);
   lock.unlock();
 
   Descendants& processes = tree_.Scan();
@@ -93,7 +118,19 @@ void RankTracker::Scan() {
 
   std::vector<RankInfo> infos;
   infos.reserve(ranks.size());
-  for (const auto& [rank, local] : ranks) infos.push_back(local.info);
+  for (auto& [rank, local] : ranks) {
+    // It may have closed its socket since we woke.
+    if (local.probe && local.probe->Descriptor() >= 0 && local.info.state == RankState::kExited) local.probe->OnReadable();
+    vital_signs_.Measure(local.info, local.probe.get());
+    if (local.probe && local.probe->WaitStatus()) local.info.state = RankState::kExited;
+    
+    infos.push_back(local.info);
+  }
+  for (const auto& [pid, probe] : probes_) {
+    const auto info = std::ranges::find(infos, pid, &RankInfo::pid);
+    const bool no_incident = info == infos.end() || info->asked_to_end || (info->ending && info->ending->announced && !info->Failed());
+    if (release || no_incident) probe->Release();
+  }
   on_scan_(infos);
   lock.lock();
   ranks_ = std::move(ranks);
@@ -112,7 +149,7 @@ LocalRank RankTracker::Describe(Rank rank, pid_t pid, const Descendants& process
                    .incarnation = inherited.attempt,
                    .state = process.stat.Stopped() ? RankState::kStopped : RankState::kAlive,
                    .joined = joined},
-                  joined ? probes_.at(pid) : nullptr,
+                  probes_.contains(pid) ? probes_.at(pid) : nullptr,
                   std::make_shared<std::atomic<int>>(0),
                   process.python};
   for (const auto& [other, descendant] : processes) {

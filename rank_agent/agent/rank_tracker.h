@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "broker/client/wakeup.h"
-#include "rank_agent/agent/probe_link.h"
+#include "rank_agent/agent/vital_signs.h"
 #include "rank_agent/inspect/process_tree.h"
 #include "schemas/messages.h"
 
@@ -19,7 +19,7 @@ namespace hangscope {
 
 struct LocalRank {
   RankInfo info;
-  std::shared_ptr<ProbeLink> probe;  // null until it has joined a process group
+  std::shared_ptr<ProbeLink> probe;  // null until it has joined a process group, or failed
   // How many threads are reading this process. Shared by all copies.
   std::shared_ptr<std::atomic<int>> readers;
   bool python = false;
@@ -37,10 +37,15 @@ class RankTracker {
 
   [[noreturn]] void Run();
 
+  bool Attached() const { return is_attached_; }
   // Any thread. Asks for a fresh scan, and settles for the last one if that takes long.
   std::vector<LocalRank> Current();
+  // Any thread; both take effect with the next scan.
+  void Tell(const LauncherNews& news);
+  void ReleaseDying();
 
  private:
+  void Sleep(Duration pause);
   void AcceptProbes();
   void Scan();
   LocalRank Describe(Rank rank, pid_t pid, const Descendants& processes) const;
@@ -48,13 +53,17 @@ class RankTracker {
   const UniqueFd probe_socket_;
   const Listener on_scan_;
   const Wakeup wakeup_;
-  std::map<pid_t, RankClaim> attached_;
+  const bool is_attached_;
+ std::map<pid_t, RankClaim> attached_;
   ProcessTree tree_;
+  VitalSigns vital_signs_;
   std::map<pid_t, std::shared_ptr<ProbeLink>> probes_;
 
   std::mutex mutex_;
   std::condition_variable on_scanned_;
   std::map<Rank, LocalRank> ranks_;  // written by the tracker's thread only
+  std::vector<LauncherNews> news_;
+  bool release_ = false;
   uint64_t scans_begun_ = 0;
   uint64_t scans_done_ = 0;
 };

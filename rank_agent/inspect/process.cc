@@ -34,7 +34,8 @@ std::string ProcPath(pid_t pid, std::string_view entry) {
 }
 
 std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
-  constexpr int64_t kForkNoExecFlag = 0x40;
+  constexpr int64_t kExitingFlag = 0x4;
+ constexpr int64_t kForkNoExecFlag = 0x40;
   const std::string line = ReadEntry(pid, thread, "stat");
   // The name may itself hold spaces and parentheses.
   const size_t open = line.find('(');
@@ -57,7 +58,8 @@ std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
                      .page_faults = field(10) + field(12),
                      .memory_bytes = field(24) * getpagesize(),
                      .forked_without_exec = (field(9) & kForkNoExecFlag) != 0,
-                     .environment_span = {field(50), field(51)}};
+                     .wait_status = (field(9) & kExitingFlag) != 0 ? std::optional<int>(field(52)) : std::nullopt,
+.environment_span = {field(50), field(51)}};
 }
 
 int64_t ReadIoBytes(pid_t pid, pid_t thread) {

@@ -23,6 +23,7 @@ struct ProcessStat {
   int64_t page_faults = 0;
   int64_t memory_bytes = 0;
   bool forked_without_exec = false;
+  std::optional<int> wait_status;  // from when it begins to exit until it is reaped
   // Where its environment lies, which moves when it execs.
   std::pair<uint64_t, uint64_t> environment_span;
 

@@ -9,7 +9,8 @@ add_library(launcher STATIC
   rendezvous.cc
   running_jobs.cc
   signal_relay.cc
-  signal_witness.cc)
+  signal_witness.cc
+  supervisor.cc)
 target_link_libraries(launcher PUBLIC bus_client inspect)
 
 add_executable(hangscope main.cc)

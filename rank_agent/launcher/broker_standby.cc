@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 
+#include "rank_agent/probe/wire.h"
 #include "schemas/error.h"
 #include "schemas/system.h"
 
@@ -44,6 +45,17 @@ UniqueFd WaitForBrokerPort(const Address& address) {
     }
   } while (!LauncherEndsWithin(500));
   return {};
+}
+
+UniqueFd WaitForPost(const Address& broker, const std::string& name) {
+  prctl(PR_SET_NAME, "watch-standby");
+  if (!ResolvesToThisHost(broker)) return {};
+  UniqueFd post(socket(AF_UNIX, SOCK_STREAM, 0));
+  const probe::SocketName address(name);
+  while (bind(post.Get(), address.Raw(), address.size) != 0) {
+    if (LauncherEndsWithin(500)) return {};
+  }
+  return post;
 }
 
 }  // namespace hangscope

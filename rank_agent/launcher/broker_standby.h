@@ -10,4 +10,8 @@ namespace hangscope {
 // Throws Error if the port can never be ours.
 UniqueFd WaitForBrokerPort(const Address& address);
 
+// The same for a post that only one launcher on the broker's host may hold. The descriptor that
+// holds it stays open across exec.
+UniqueFd WaitForPost(const Address& broker, const std::string& name);
+
 }  // namespace hangscope

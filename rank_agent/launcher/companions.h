@@ -24,6 +24,10 @@ std::optional<Helper> AgentHelper(const Address& broker, const std::string& job,
                                   const std::string& id,
                                   const std::vector<std::string>& attached = {});
 
+// Runs `collector watch` if the broker's address is this host's, and no other launcher here does.
+// Throws Error.
+Helper WatchdogHelper(const Address& broker, const std::string& job, const std::vector<std::string>& flags);
+
 // Lists the job for a bare `collector`, or warns that it cannot.
 void ListJob(const ListedJob& job, std::optional<JobListing>& listing);
 

@@ -1,24 +1,19 @@
 #include "rank_agent/launcher/launcher.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <filesystem>
 
-#include "rank_agent/inspect/access.h"
 #include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/outfit.h"
-#include "rank_agent/launcher/signal_relay.h"
+#include "rank_agent/launcher/supervisor.h"
 #include "schemas/command_line.h"
 #include "schemas/error.h"
 #include "schemas/system.h"
 
 namespace hangscope {
 namespace {
-
-using namespace std::chrono_literals;
 
 // Keeps our own descriptors off 0 to 2 if those came closed. The job still finds them closed.
 void ReserveStandardDescriptors() {
@@ -41,73 +36,9 @@ void LetGoOfInheritedDescriptors() {
   }
 }
 
-class Supervisor {
- public:
-  Supervisor(pid_t job, UniqueFd signals, std::vector<Helper>& helpers, std::span<char*> own_words)
-      : job_(job), signals_(std::move(signals)), helpers_(helpers), relay_(job, own_words) {}
-
-  // Returns the job's wait status.
-  int Run() {
-    while (!job_status_) {
-      Instant wake = relay_.OnTime(Clock::now());
-      for (Helper& helper : helpers_) wake = std::min(wake, helper.OnTime(Clock::now()));
-      HandleEvents(wake);
-    }
-    // Long enough to leave nothing behind as a rule. A broker that lingers for other nodes stays.
-    const Instant deadline = Clock::now() + 300ms;
-    for (Helper& helper : helpers_) helper.Dismiss();
-    while (std::ranges::any_of(helpers_, &Helper::Running) && Clock::now() < deadline) {
-      HandleEvents(deadline);
-    }
-    return *job_status_;
-  }
-
- private:
-  void HandleEvents(Instant deadline) {
-    std::vector<pollfd> readable = {{signals_.Get(), POLLIN, 0}};
-    for (const Helper& helper : helpers_) readable.push_back({helper.Line(), POLLIN, 0});
-    poll(readable.data(), readable.size(), MillisecondsUntil(deadline));
-    for (size_t i = 0; i < helpers_.size(); ++i) {
-      if (readable[i + 1].revents == POLLIN) ServeAsAncestor(helpers_[i].Line());
-      if (readable[i + 1].revents > POLLIN) helpers_[i].OnLineClosed();
-    }
-    signalfd_siginfo received{};
-    while (read(signals_.Get(), &received, sizeof(received)) > 0) {
-      if (received.ssi_signo == SIGCHLD) {
-        Reap();
-      } else if (!job_status_) {
-        relay_.OnSignal(received);
-      }
-    }
-  }
-
-  void Reap() {
-    int status = 0;
-    // Other threads of ours pause ranks' threads for the agent, and such stops are theirs to
-    // handle.
-    constexpr int kOptions = WNOHANG | WUNTRACED | WCONTINUED | __WNOTHREAD;
-    for (pid_t pid = 0; (pid = waitpid(-1, &status, kOptions)) > 0;) {
-      if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
-        if (pid == job_ && status >> 16 == 0)
-          relay_.OnJobStopped(WIFSTOPPED(status) ? WSTOPSIG(status) : 0);
-      } else if (pid == job_) {
-        job_status_ = status;
-      } else {
-        for (Helper& helper : helpers_) helper.OnChildEnded(pid, status, Clock::now());
-      }
-    }
-  }
-
-  const pid_t job_;
-  const UniqueFd signals_;
-  std::vector<Helper>& helpers_;
-  SignalRelay relay_;
-  std::optional<int> job_status_;
-};
-
 }  // namespace
 
-void Launch(const std::string& chosen_broker, const std::vector<std::string>& command,
+void Launch(const LaunchOptions& options, const std::vector<std::string>& command,
             std::span<char*> own_words) {
   ReserveStandardDescriptors();
   sigset_t all;
@@ -116,7 +47,7 @@ void Launch(const std::string& chosen_broker, const std::vector<std::string>& co
   std::optional<Outfit> outfit;
   try {
     if (!signals) throw Error("cannot watch signals ({})", ErrnoText());
-    outfit.emplace(chosen_broker, command);
+    outfit.emplace(options, command);
   } catch (const std::exception& error) {
     Warn(fmt::format("{}; running the job without hangscope", error.what()));
     Exec(command);
@@ -131,7 +62,7 @@ void Launch(const std::string& chosen_broker, const std::vector<std::string>& co
     _exit(kExitCannotRun);
   }
   LetGoOfInheritedDescriptors();
-  const int status = Supervisor(job, std::move(signals), outfit->Helpers(), own_words).Run();
+  const int status = Supervisor(job, std::move(signals), *outfit, own_words).Run();
   outfit.reset();
   EndLike(status);
 }

@@ -6,10 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "rank_agent/launcher/outfit.h"
+
 namespace hangscope {
 
 // `own_words` are the words of argv before the command.
-[[noreturn]] void Launch(const std::string& chosen_broker, const std::vector<std::string>& command,
+[[noreturn]] void Launch(const LaunchOptions& options, const std::vector<std::string>& command,
                          std::span<char*> own_words);
 
 }  // namespace hangscope

@@ -9,6 +9,7 @@
 #include "schemas/command_line.h"
 #include "schemas/error.h"
 #include "schemas/system.h"
+#include "schemas/watch_settings.h"
 
 namespace hangscope {
 namespace {
@@ -50,15 +51,19 @@ int Main(std::span<char*> words) {
   const std::vector<std::string> command(std::min(separator + 1, words.end()), words.end());
   if (!command.empty() && Setting("HANGSCOPE_DISABLE").value_or("0") != "0") Exec(command);
 
-  std::string broker;
+  LaunchOptions options;
   CLI::App app(
-      "Runs a distributed job so that `collector` can ask it where it hangs:\n"
+      "Runs a distributed job and says which rank is at fault if it hangs or fails:\n"
       "  hangscope [OPTIONS] -- torchrun --nproc-per-node 4 train.py\n"
       "The job's input, output, signals and exit status stay as they are.",
       "hangscope");
-  app.add_option("--broker", broker,
+  app.add_option("--broker", options.broker,
                  "The broker's address (default: HANGSCOPE_BROKER, or derived from the job's own)")
       ->type_name("HOST:PORT");
+  WatchSettings watch;
+  const std::vector<CLI::Option*> watch_flags = AddWatchFlags(app, watch);
+  CLI::Option* no_watchdog = app.add_flag("--no-watchdog", options.no_watchdog, "Only answer when asked");
+  for (CLI::Option* flag : watch_flags) flag->excludes(no_watchdog);
   const CLI::App* keygen =
       app.add_subcommand("keygen", "Create the key that admits programs to the bus");
   AttachOptions attach_options;
@@ -72,7 +77,7 @@ int Main(std::span<char*> words) {
                      rest[0]));
     return kExitCannotRun;
   }
-  if (attach_options.broker.empty()) attach_options.broker = broker;
+  if (attach_options.broker.empty()) attach_options.broker = options.broker;
   try {
     if (keygen->parsed()) return Keygen();
     if (attach->parsed()) return Attach(attach_options);
@@ -84,7 +89,11 @@ int Main(std::span<char*> words) {
     Warn("no command to run: write `hangscope -- torchrun ...`, or see `hangscope --help`");
     return kExitCannotRun;
   }
-  Launch(broker, command, own_words);
+  for (const CLI::Option* flag : watch_flags) {
+    if (flag->count() > 0) options.watch_flags.push_back(flag->get_name() + "=" + flag->results().back());
+  }
+  if (!watch.on_incident.empty()) options.hook_seconds = watch.on_incident_timeout;
+  Launch(options, command, own_words);
 }
 
 }  // namespace

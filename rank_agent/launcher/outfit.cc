@@ -25,14 +25,15 @@ Environment EnvironmentFor(const std::string& probe_socket) {
 
 }  // namespace
 
-Outfit::Outfit(const std::string& chosen_broker, const std::vector<std::string>& command) {
+Outfit::Outfit(const LaunchOptions& options, const std::vector<std::string>& command) : grace_(FromSeconds(8 + options.hook_seconds)) {
   const Rendezvous rendezvous =
-      FindRendezvous(chosen_broker, command, ReadEnvironment(getpid()), getppid());
+      FindRendezvous(options.broker, command, ReadEnvironment(getpid()), getppid());
   Address broker = rendezvous.broker.value_or(Address{"127.0.0.1", 0});
   const std::string id = RandomId();
   job_environment_ = EnvironmentFor(id);
   helpers_.push_back(BrokerHelper(broker, rendezvous.job));
   helpers_.push_back(AgentHelper(broker, rendezvous.job, id).value());
+  if (!options.no_watchdog) helpers_.push_back(WatchdogHelper(broker, rendezvous.job, options.watch_flags));
   ListJob({broker, rendezvous.job, Join(command, " ")}, listing_);
 }
 

@@ -11,16 +11,28 @@
 
 namespace hangscope {
 
+struct LaunchOptions {
+  std::string broker;
+  bool no_watchdog = false;
+  std::vector<std::string> watch_flags;  // for `collector watch`
+  double hook_seconds = 0;               // how long its --on-incident command may run
+};
+
 class Outfit {
  public:
   // Opens sockets but starts no process. Throws Error, and the job then runs without us.
-  Outfit(const std::string& chosen_broker, const std::vector<std::string>& command);
+  Outfit(const LaunchOptions& options, const std::vector<std::string>& command);
 
   const Environment& JobEnvironment() const { return job_environment_; }
   std::vector<Helper>& Helpers() { return helpers_; }
+  Helper& Agent() { return helpers_[1]; }
+  Helper* Watchdog() { return helpers_.size() > 2 ? &helpers_[2] : nullptr; }
+  // How long the watchdog may take over its last incident.
+  Duration WatchdogsGrace() const { return grace_; }
 
  private:
   Environment job_environment_;
+ Duration grace_;
   std::vector<Helper> helpers_;
   std::optional<JobListing> listing_;
 };

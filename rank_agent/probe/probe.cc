@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
@@ -14,6 +15,7 @@
 #include <utility>
 
 #include "rank_agent/probe/dump_service.h"
+#include "rank_agent/probe/last_words.h"
 #include "rank_agent/probe/wire.h"
 
 namespace hangscope::probe {
@@ -27,13 +29,26 @@ class Probe {
   int Note(const std::string& line) {
     const std::lock_guard lock(notes_mutex_);
     if (notes_ < 0) notes_ = memfd_create("hangscope-notes", MFD_CLOEXEC);
-    if (notes_ < 0) return errno;
+    // A signal handler appends too, without the mutex.
+    if (notes_ < 0 || fcntl(notes_, F_SETFL, O_APPEND) != 0) return errno;
     if (notes_size_ + line.size() > kMaxNotesBytes) return EFBIG;
     const ssize_t written =
-        pwrite(notes_, line.data(), line.size(), static_cast<off_t>(notes_size_));
+        write(notes_, line.data(), line.size());
     if (written != static_cast<ssize_t>(line.size())) return written < 0 ? errno : ENOSPC;
     notes_size_ += line.size();
     return std::exchange(started_, true) ? 0 : StartThread();
+  }
+
+  // These two are async-signal-safe.
+  void Announce(std::string_view note) {
+    if (write(notes_, note.data(), note.size()) < 0) return;
+    Clock::time_point never;
+    held_until_.compare_exchange_strong(never, Clock::now() + kLongestHold);
+    if (greeted_) send(socket_, "!", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
+  void WaitForRelease() const {
+    constexpr timespec kNap{0, 2'000'000};
+    while (!released_ && Clock::now() < held_until_.load()) nanosleep(&kNap, nullptr);
   }
 
   DumpService& Dumps() { return dumps_; }
@@ -45,6 +60,9 @@ class Probe {
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::seconds kLongestHold{2};
+
   int StartThread() {
     // The job's signals must go to the job's threads.
     sigset_t all;
@@ -60,6 +78,7 @@ class Probe {
   static void* Run(void* self) {
     pthread_setname_np(pthread_self(), "hangscope");
     while (static_cast<Probe*>(self)->ServeOneAgent()) usleep(100'000);
+ static_cast<Probe*>(self)->released_ = true;
     return nullptr;
   }
 
@@ -70,13 +89,20 @@ class Probe {
     const uid_t owner = PeerOf(socket_).uid;
     const bool trusted = connected && (owner == geteuid() || owner == 0);
     if (trusted && Parcel<char>::Send(socket_, 0, notes_)) {
-      DumpRequest request{};
+      greeted_ = true;
+ DumpRequest request{};
       for (int reply = -1;
            (reply = Parcel<DumpRequest>::Receive(socket_, request, MSG_WAITALL)) >= 0;) {
-        dumps_.Answer(request, reply);
+        if (request.kind != DumpKind::kRelease) {
+ dumps_.Answer(request, reply);
+} else {
+ released_ = true;
+ close(reply);
+}
       }
     }
-    close(socket_.exchange(-1));
+    greeted_ = false;
+ close(socket_.exchange(-1));
     return trusted;
   }
 
@@ -86,13 +112,23 @@ class Probe {
   size_t notes_size_ = 0;
   bool started_ = false;
   std::atomic<int> socket_ = -1;
-  DumpService dumps_;
+  std::atomic<bool> greeted_ = false;
+ std::atomic<bool> released_ = false;
+ std::atomic<Clock::time_point> held_until_;
+ DumpService dumps_;
 };
 
 std::atomic<Probe*> instance = nullptr;
 
 void ForgetInChild() {
   if (const Probe* parents = instance.exchange(nullptr)) parents->CloseDescriptors();
+}
+
+void AnnounceAndWait(std::string_view note) {
+  if (Probe* probe = instance) {
+    probe->Announce(note);
+    probe->WaitForRelease();
+  }
 }
 
 Probe* Instance() {
@@ -102,6 +138,7 @@ Probe* Instance() {
   // Registered after torch has loaded, so it runs before torch's own destructors.
   [[maybe_unused]] static const int once =
       std::atexit(hangscope_probe_close) | pthread_atfork(nullptr, nullptr, ForgetInChild);
+  WatchFatalSignals(AnnounceAndWait);
   auto* made = new Probe(socket_name);
   Probe* none = nullptr;
   if (!instance.compare_exchange_strong(none, made)) delete made;
@@ -134,6 +171,13 @@ void hangscope_probe_transfer_end(long long number) {
     probe->Dumps().Transfers().End(number);
 }
 
+void hangscope_probe_announce() {
+  if (hangscope::probe::Probe* probe = hangscope::probe::instance) probe->Announce("");
+}
+
 void hangscope_probe_close() {
-  if (hangscope::probe::Probe* probe = hangscope::probe::instance) probe->Dumps().Close();
+  if (hangscope::probe::Probe* probe = hangscope::probe::instance) {
+    probe->WaitForRelease();
+    probe->Dumps().Close();
+  }
 }

@@ -15,8 +15,11 @@ int hangscope_probe_note(const char* line);
 long long hangscope_probe_transfer_begin(int group, int peer, int is_send);
 void hangscope_probe_transfer_end(long long number);
 
-/* Call before PyTorch is torn down: a dump during its exit aborts the process. Waits a while for
- * one under way, and refuses the rest. */
+/* Has the agent read the notes now, because the process is about to fail. */
+void hangscope_probe_announce(void);
+
+/* Call before PyTorch is torn down: a dump during its exit aborts the process. Waits up to 2 s from
+ * an announcement for the evidence to be taken, and a while for a dump under way. Refuses the rest. */
 void hangscope_probe_close(void);
 
 #ifdef __cplusplus

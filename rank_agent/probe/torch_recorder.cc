@@ -21,22 +21,25 @@ Function* Find(const char* library, const char* symbol) {
 
 }  // namespace
 
-std::optional<std::string> DumpRecorder(const std::string& backend, bool call_sites) {
+std::optional<std::string> DumpRecorder(const std::string& backend, DumpKind kind) {
+  const bool entries = kind != DumpKind::kProgress;
+  const bool call_sites = kind == DumpKind::kRecorderWithCallSites;
   if (backend == "nccl") {
     auto* dump = Find<Dump>("libtorch_cuda.so", "_ZN4c10d15dump_nccl_traceB5cxx11Ebbb");
     if (dump == nullptr) return std::nullopt;
-    const CudaGuest guest;
-    return dump(true, call_sites, false);
+    std::optional<CudaGuest> guest;
+    if (entries) guest.emplace();
+    return dump(entries, call_sites, false);
   }
   // In torch 2.16 every other backend, nccl2 among them, has a recorder under its own name.
   if (auto* dump = Find<DumpByBackend>(
           "libtorch_cpu.so",
           "_ZN4c10d13dump_fr_traceEbbbRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE")) {
-    return dump(true, call_sites, false, backend);
+    return dump(entries, call_sites, false, backend);
   }
   auto* dump = Find<Dump>("libtorch_cpu.so", "_ZN4c10d13dump_fr_traceB5cxx11Ebbb");
   if (dump == nullptr || backend != "gloo") return std::nullopt;
-  return dump(true, call_sites, false);
+  return dump(entries, call_sites, false);
 }
 
 }  // namespace hangscope::probe

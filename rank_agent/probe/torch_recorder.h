@@ -5,11 +5,13 @@
 #include <optional>
 #include <string>
 
+#include "rank_agent/probe/wire.h"
+
 namespace hangscope::probe {
 
 // A pickle, or nothing if this PyTorch records nothing for that backend.
 // Call it only after a process group has been made: the first call fixes the recorder's size.
 // Lets PyTorch's exceptions through.
-std::optional<std::string> DumpRecorder(const std::string& backend, bool call_sites);
+std::optional<std::string> DumpRecorder(const std::string& backend, DumpKind kind);
 
 }  // namespace hangscope::probe

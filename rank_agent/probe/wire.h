@@ -4,6 +4,7 @@
 // The probe connects and sends one byte with the descriptor of its notes: lines of JSON in shared
 // memory, which the agent can still read when the rank is stopped or dead. After that the agent
 // sends DumpRequests, each with a socket of its own on which it gets a DumpHeader and its bytes.
+// A further byte from the probe says that it is dying, and waits for a kRelease.
 #pragma once
 
 #include <sys/socket.h>
@@ -20,7 +21,7 @@ namespace hangscope::probe {
 inline constexpr char kSocketVariable[] = "HANGSCOPE_AGENT_SOCKET";
 inline constexpr size_t kMaxNotesBytes = 16 << 20;
 
-enum class DumpKind : uint64_t { kRecorder, kRecorderWithCallSites, kTransfers };
+enum class DumpKind : uint64_t { kRecorder, kRecorderWithCallSites, kTransfers, kProgress, kRelease };
 
 struct DumpRequest {
   DumpKind kind;

@@ -7,7 +7,7 @@ could shadow the newer one that torch brings, and a thread would make the job's 
 import atexit
 from types import ModuleType
 
-from . import import_hook, permission, probe
+from . import endings, import_hook, permission, probe
 
 _installed = False
 
@@ -21,7 +21,7 @@ def install() -> None:
         permission.let_launcher_read_us()
         import_hook.after_import("torch.distributed.distributed_c10d", _watch_groups)
         # Registered first, so it runs after the job's own exit handlers, which may still hang.
-        atexit.register(probe.close)
+        atexit.register(endings.at_exit)
 
 
 def _watch_groups(c10d: ModuleType) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
-from . import probe, transfers
+from . import endings, probe, transfers
 
 # new_group is left alone because it only calls _new_group_with_tag.
 _MAKERS = ("init_process_group", "_new_group_with_tag", "split_group", "shrink_group")
@@ -25,6 +25,7 @@ def watch(c10d: ModuleType) -> None:
     for name in _MAKERS:
         if hasattr(c10d, name):
             setattr(c10d, name, _noting_groups(getattr(c10d, name), c10d))
+    c10d.destroy_process_group = _noting_exit(c10d.destroy_process_group)  # type: ignore[attr-defined]
     os.register_at_fork(after_in_child=_start_counting_afresh)
 
 
@@ -53,6 +54,16 @@ def _noting_groups(make: Callable[..., object], c10d: ModuleType) -> Callable[..
         return made
 
     return make_group
+
+
+def _noting_exit(destroy: Callable[..., object]) -> Callable[..., object]:
+    @functools.wraps(destroy)
+    def wrapper(*args: object, **kwargs: object) -> object:
+        if all(group is None for group in (*args, *kwargs.values())):
+            endings.note_leaving()
+        return destroy(*args, **kwargs)
+
+    return wrapper
 
 
 def _note_making(c10d: ModuleType, ranks: object) -> list[int] | None:
@@ -91,6 +102,7 @@ def _note_new_groups(c10d: ModuleType, began_ns: int) -> None:
             members=_runs(sorted(positions, key=positions.get)),
             began_ns=began_ns,
         )
+        endings.watch_exceptions()
         if "gloo" in backends:
             transfers.watch(c10d, group, _count)
         _count += 1

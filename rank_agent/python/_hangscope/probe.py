@@ -36,6 +36,10 @@ class contained:
         return True
 
 
+def is_loaded() -> bool:
+    return _library is not None
+
+
 def library() -> ctypes.CDLL:
     global _library
     if _library is None:

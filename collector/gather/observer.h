@@ -1,0 +1,44 @@
+// Builds a snapshot of a live job, look by look.
+#pragma once
+
+#include "collector/analysis/diagnosis.h"
+#include "collector/gather/live_job.h"
+
+namespace hangscope {
+
+class Observer {
+ public:
+  // One that is `unattended` keeps only the last few looks, and never pauses a thread.
+  Observer(LiveJob& job, bool unattended) : job_(job), unattended_(unattended) {}
+
+  // Throws Error.
+  void TakeLook();
+  // Looks until the analysis is sure, or time is up: about a second for a healthy job, and a few
+  // for one that is not. Then adds the details. Throws Error.
+  void LookUntilSure();
+
+  // Details on the ranks that the findings are about. The job may have ended meanwhile, and the
+  // verdict then stands without them.
+  void AddCloseUps();
+  // Returns whether all that were wanted have come.
+  bool AddCallSites();
+  void AddProfiles(Duration duration);
+
+  // For the settings in it; call Rejudge after changing them.
+  Snapshot& Seen() { return snapshot_; }
+  const Diagnosis& Verdict() const { return diagnosis_; }
+  void Rejudge() { diagnosis_ = Diagnose(snapshot_); }
+
+ private:
+  void SampleUntil(Instant end);
+
+  LiveJob& job_;
+  const bool unattended_;
+  const Instant start_ = Clock::now();
+  Snapshot snapshot_{.live = true};
+  Diagnosis diagnosis_;
+  RankSet sampled_;
+  RankSet parked_;
+};
+
+}  // namespace hangscope

@@ -1,0 +1,61 @@
+#include "collector/report/snapshot_folder.h"
+
+#include <fcntl.h>
+
+#include "collector/report/diagnosis_report.h"
+#include "collector/report/stack_tree.h"
+#include "collector/trace/chrome_trace.h"
+#include "schemas/error.h"
+#include "schemas/snapshot_file.h"
+#include "schemas/system.h"
+#include "schemas/unique_fd.h"
+
+namespace hangscope {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string TraceOf(const std::vector<RankProfile>& profiles) {
+  std::string text;
+  ChromeTrace trace([&](std::string_view piece) { text += piece; }, 0);
+  for (const RankProfile& profile : profiles) trace.Add(profile);
+  trace.Finish();
+  return text;
+}
+
+// Fills a hidden folder beside `folder`, and has `publish` move it or its files into place.
+void WriteDraft(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis, const auto& publish) {
+  const Look& look = snapshot.looks.back();
+  std::vector<std::pair<std::string_view, std::string>> files = {
+      {kSnapshotFileName, WriteSnapshotFile(snapshot)},
+      {"report.txt", DiagnosisText(diagnosis) + "\n" + StackTree({look.stacks}, look.directory, false)},
+      {"verdict.json", DiagnosisJson(diagnosis)}};
+  if (!snapshot.profiles.empty()) files.emplace_back("profile.json", TraceOf(snapshot.profiles));
+
+  const fs::path draft = folder.parent_path() / fmt::format(".hangscope-{}-{}.part", HostName(), getpid());
+  std::error_code problem;
+  fs::create_directories(draft, problem);
+  for (const auto& [name, content] : files) {
+    if (problem) break;
+    const UniqueFd file(open((draft / name).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    if (!file || !WriteAll(file.Get(), content) || fsync(file.Get()) != 0) problem.assign(errno, std::generic_category());
+  }
+  if (!problem) publish(draft, problem);
+  std::error_code ignored;
+  fs::remove_all(draft, ignored);
+  if (problem) throw Error("cannot save {} ({})", folder.string(), problem.message());
+}
+
+}  // namespace
+
+void SaveSnapshotFolder(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis) {
+  WriteDraft(folder, snapshot, diagnosis, [&](const fs::path& draft, std::error_code& problem) { fs::rename(draft, folder, problem); });
+}
+
+void ReviseSnapshotFolder(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis) {
+  WriteDraft(folder, snapshot, diagnosis, [&](const fs::path& draft, std::error_code& problem) {
+    for (const auto& file : fs::directory_iterator(draft, problem)) fs::rename(file, folder / file.path().filename(), problem);
+  });
+}
+
+}  // namespace hangscope

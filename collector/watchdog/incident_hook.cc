@@ -1,0 +1,90 @@
+#include "collector/watchdog/incident_hook.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <set>
+#include <thread>
+
+#include "collector/report/diagnosis_report.h"
+#include "schemas/clock.h"
+#include "schemas/error.h"
+#include "schemas/system.h"
+#include "schemas/text.h"
+
+namespace hangscope {
+namespace {
+
+std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosis& diagnosis, const RankDirectory& directory) {
+  constexpr size_t kMostHosts = 1024;  // The kernel limits a variable to 128 KiB.
+  RankSet culprits;
+  for (const Finding& finding : diagnosis.findings) culprits |= finding.culprits;
+  std::set<std::string> hosts;
+  for (const auto& [rank, placed] : directory) {
+    if (culprits.Contains(rank) && hosts.size() < kMostHosts) hosts.insert(Printable(placed.host));
+  }
+  std::map<std::string, std::string> variables = {
+      {"HANGSCOPE_INCIDENT", folder},
+      {"HANGSCOPE_VERDICT", DiagnosisLine(diagnosis)},
+      {"HANGSCOPE_STATE", std::string(NameOf(diagnosis.state))},
+      {"HANGSCOPE_KIND", std::string(NameOf(diagnosis.findings.front().kind))},
+      {"HANGSCOPE_CULPRITS", culprits.ToString().substr(0, 100'000)},
+      {"HANGSCOPE_CULPRIT_HOSTS", Join({hosts.begin(), hosts.end()}, ",")}};
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!variables.contains(std::string(Split(*entry, '=').front()))) environment.emplace_back(*entry);
+  }
+  for (const auto& [name, value] : variables) environment.push_back(fmt::format("{}={}", name, value));
+  return environment;
+}
+
+// In a process group of its own, so that all of it can be killed, and with no signal ignored.
+pid_t StartShell(std::string command, std::vector<std::string> environment) {
+  std::vector<char*> variables(environment.size() + 1);
+  for (size_t i = 0; i < environment.size(); ++i) variables[i] = environment[i].data();
+  std::string shell = "/bin/sh";
+  std::string flag = "-c";
+  char* const words[] = {shell.data(), flag.data(), command.data(), nullptr};
+
+  sigset_t all;
+  sigfillset(&all);
+  // It writes to our terminal from the background.
+  sigdelset(&all, SIGTTOU);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  pid_t pid = 0;
+  errno = posix_spawn(&pid, shell.c_str(), &files, &attributes, words, variables.data());
+  posix_spawn_file_actions_destroy(&files);
+  posix_spawnattr_destroy(&attributes);
+  return pid;
+}
+
+}  // namespace
+
+void RunIncidentHook(const WatchSettings& settings, const std::string& folder, const Diagnosis& diagnosis,
+                     const RankDirectory& directory) {
+  const pid_t pid = StartShell(settings.on_incident, EnvironmentOf(folder, diagnosis, directory));
+  if (pid <= 0) return Warn(fmt::format("cannot run the --on-incident command ({})", ErrnoText()));
+  const Instant deadline = Clock::now() + FromSeconds(settings.on_incident_timeout);
+  int status = 0;
+  while (waitpid(pid, &status, WNOHANG) == 0) {
+    if (Clock::now() >= deadline) {
+      kill(-pid, SIGKILL);
+      waitpid(pid, nullptr, 0);
+      return Warn(fmt::format("the --on-incident command was killed after {:g} s: raise --on-incident-timeout", settings.on_incident_timeout));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  if (status != 0) Warn(fmt::format("the --on-incident command failed with status {}", WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
+}
+
+}  // namespace hangscope

@@ -1,0 +1,253 @@
+#include "collector/watchdog/watchdog.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
+
+#include "collector/gather/observer.h"
+#include "collector/report/diagnosis_report.h"
+#include "collector/report/snapshot_folder.h"
+#include "collector/watchdog/incident_hook.h"
+#include "collector/watchdog/incident_store.h"
+#include "collector/watchdog/vigil.h"
+#include "schemas/error.h"
+#include "schemas/system.h"
+
+namespace hangscope {
+namespace {
+
+using namespace std::chrono_literals;
+using Ruling = Vigil::Ruling;
+
+constexpr size_t kMostIncidents = 50;
+constexpr size_t kMostSnapshots = 5;
+
+bool InputHasEnded(Duration patience) {
+  pollfd input{STDIN_FILENO, POLLIN, 0};
+  return poll(&input, 1, static_cast<int>(Milliseconds(patience))) > 0;
+}
+
+class Watchdog {
+ public:
+  explicit Watchdog(WatchOptions options) : options_(std::move(options)) {}
+
+  bool Run() {
+    constexpr auto kPatienceAlone = 10s;
+    if (options_.launchers_job) std::thread([this] { LeaveIfIdle(); }).detach();
+    std::optional<Instant> last_contact;
+    for (Duration pause = 50ms; !Dismissed(); pause = std::min<Duration>(2 * pause, 1s)) {
+      try {
+        CollectorSession pulses(options_.broker, 2s);
+        LiveJob job(options_.broker, {}, 2s);
+        connected_ = true;
+        Follow(pulses, job);
+      } catch (const Error&) {
+        observer_.reset();
+        if (connected_.exchange(false)) last_contact = Clock::now();
+        if (!options_.launchers_job && !last_contact) throw;
+        if (!options_.launchers_job && Clock::now() - *last_contact > kPatienceAlone) break;
+        std::this_thread::sleep_for(pause);
+      }
+    }
+    if (hook_.valid()) hook_.wait();
+    return had_incident_;
+  }
+
+ private:
+  bool Dismissed() const { return options_.launchers_job && InputHasEnded(0s); }
+
+  // Connecting can take seconds, and the launcher waits for us.
+  void LeaveIfIdle() const {
+    while (!InputHasEnded(1h)) {
+    }
+    while (connected_ || hook_running_) std::this_thread::sleep_for(10ms);
+    _exit(0);
+  }
+
+  // Returns when dismissed.
+  void Follow(CollectorSession& pulses, LiveJob& job) {
+    const std::vector<int> wake_on(options_.launchers_job ? 1 : 0, STDIN_FILENO);
+    Afresh(job, false);
+    bool ours = false;
+    while (!Dismissed()) {
+      if (const auto pulse = pulses.NextPulse(Clock::now() + 100ms, wake_on)) {
+        ours = pulse->job == options_.launchers_job.value_or(pulse->job);
+        if (ours) OnPulse(job, *pulse);
+      }
+      if (ours && vigil_->WantsLook(Clock::now())) Look(job);
+      if (ours && settings_.every && Clock::now() >= next_snapshot_) SaveSnapshot(job);
+      for (const std::string& remark : vigil_->TakeRemarks()) Warn(remark);
+    }
+    // A request makes each agent look at its processes afresh. Our own has just been told the status.
+    if (ours && job.Roster().world_size > 0) {
+      job.SetTimeout(300ms);
+      job.Ping();
+      OnPulse(job, CollectorSession(options_.broker, 1s).NextPulse(Clock::now() + 1s, {}).value_or(Pulse{}));
+    }
+  }
+
+  void Afresh(LiveJob& job, bool another_attempt) {
+    if (another_attempt || !vigil_) vigil_.emplace(settings_);
+    observer_.emplace(job, true);
+    observer_->Seen().waited_seconds = 0;
+  }
+
+  void OnPulse(LiveJob& job, const Pulse& pulse) {
+    if (vigil_->IsAnotherAttempt(pulse)) Afresh(job, true);
+    // A large job's answers take longer to arrive.
+    timeout_ = FromSeconds(2 + pulse.world_size / 4000.0);
+    const bool verdict_due = vigil_->OnPulse(pulse, Clock::now());
+    if (verdict_due) ExamineFailure(job);
+    if (!verdict_due && !(pulse.failed - pulse.exited - released_).empty()) job.Command(kReleaseCommand);
+    released_ = pulse.failed;
+  }
+
+  // The failed rank holds on for 2 s at most, and the job lasts only as long as it does.
+  void ExamineFailure(LiveJob& job) {
+    job.SetTimeout(timeout_ - 1400ms);
+    Afresh(job, false);
+    observer_->TakeLook();
+    // Meanwhile the others arrive in the operation that failed, or fail in their turn.
+    observer_->AddProfiles(100ms);
+    Observer later = *observer_;
+    try {
+      later.TakeLook();
+      later.Seen().profiles = observer_->Seen().profiles;
+    } catch (const Error&) {
+    }
+    const auto restarted = [&](const auto& entry) {
+      const RankDirectory& now = later.Seen().looks.back().directory;
+      return entry.second.info.ending && (!now.contains(entry.first) || now.at(entry.first).info.pid != entry.second.info.pid);
+    };
+    const bool keeps_less = later.Seen().looks.back().collectives.size() < observer_->Seen().looks.back().collectives.size();
+    Observer& best = keeps_less || std::ranges::any_of(observer_->Seen().looks.back().directory, restarted) ? *observer_ : later;
+    if (best.Verdict().state == JobState::kFailed && Announce(best)) Record(best);
+    job.Command(kReleaseCommand);
+  }
+
+  void Look(LiveJob& job) {
+    job.SetTimeout(timeout_);
+    Observer& observer = *observer_;
+    observer.Seen().overdue = false;
+    observer.TakeLook();
+    // A failure has its own pulse on the way.
+    if (std::ranges::any_of(observer.Seen().looks.back().directory, [](const auto& entry) { return entry.second.info.Failed(); })) return;
+    const Ruling ruling = vigil_->OnLook(observer.Verdict(), Clock::now());
+    observer.Seen().waited_seconds = vigil_->Waited();
+    if (ruling == Ruling::kFetchCallSites) {
+      job.SetTimeout(8s);
+      observer.AddCallSites();
+    } else if (ruling == Ruling::kNotice) {
+      const bool straggler = observer.Verdict().findings.front().kind == Kind::kStraggler;
+      straggler ? observer.AddProfiles(1s) : observer.Rejudge();
+      Warn(DiagnosisLine(observer.Verdict()));
+    } else if (ruling == Ruling::kIncident) {
+      observer.Seen().overdue = vigil_->Overdue();
+      observer.Rejudge();
+      OnIncident(job, observer);
+    }
+  }
+
+  void OnIncident(LiveJob& job, Observer& observer) {
+    job.SetTimeout(1s);
+    observer.AddCloseUps();
+    if (!Announce(observer)) return;
+    observer.AddProfiles(300ms);
+    const std::string folder = Record(observer);
+    if (settings_.on_hang == "terminate" && observer.Verdict().state == JobState::kHung) return Terminate(job);
+
+    // Call sites take seconds, so they are added to the incident once they have come.
+    const size_t before = observer.Seen().with_call_sites.size();
+    for (const Instant end = Clock::now() + 20s; !observer.AddCallSites() && Clock::now() < end && !Dismissed();)
+      std::this_thread::sleep_for(200ms);
+    if (folder.empty() || observer.Seen().with_call_sites.size() == before) return;
+    try {
+      ReviseSnapshotFolder(folder, observer.Seen(), observer.Verdict());
+    } catch (const Error&) {
+      // The incident stands as it was.
+    }
+  }
+
+  void Terminate(LiveJob& job) {
+    if (hook_.valid()) hook_.wait();
+    Warn("ending the job, as --on-hang terminate asks");
+    job.SetTimeout(timeout_);
+    for (const auto& [ranks, reason] : job.Command(kTerminateCommand)) Warn(fmt::format("cannot end {}: {}", ranks.Label(), reason));
+  }
+
+  // Returns false if a watchdog before us has reported it.
+  bool Announce(Observer& observer) {
+    const bool first = !std::exchange(had_incident_, true);
+    if (first && options_.launchers_job && incidents_.Holds(observer.Seen(), observer.Verdict())) return false;
+    WriteAll(STDERR_FILENO, "hangscope: " + DiagnosisText(observer.Verdict()));
+    if (options_.json) WriteAll(STDOUT_FILENO, DiagnosisJson(observer.Verdict()));
+    return true;
+  }
+
+  // Returns the folder, or nothing.
+  std::string Record(Observer& observer) {
+    std::string folder = Save(incidents_, observer);
+    if (!folder.empty()) Warn("the evidence is in " + folder);
+    if (settings_.on_incident.empty()) return folder;
+    if (hook_.valid()) hook_.wait();
+    hook_running_ = true;
+    hook_ = std::async(std::launch::async, [this, folder, verdict = observer.Verdict(), directory = observer.Seen().looks.back().directory] {
+      RunIncidentHook(settings_, folder, verdict, directory);
+      hook_running_ = false;
+    });
+    return folder;
+  }
+
+  // Two quick looks, since a full diagnosis would keep us from our watch.
+  void SaveSnapshot(LiveJob& job) {
+    next_snapshot_ = Clock::now() + FromSeconds(*settings_.every);
+    if (job.Roster().world_size == 0) return;
+    job.SetTimeout(timeout_);
+    Observer observer(job, true);
+    observer.Seen().hang_after_seconds = settings_.hang_after.value_or(30);
+    observer.TakeLook();
+    std::this_thread::sleep_for(500ms);
+    observer.TakeLook();
+    Save(snapshots_, observer);
+  }
+
+  std::string Save(const IncidentStore& store, Observer& observer) {
+    try {
+      std::string folder = store.Add(observer.Seen(), observer.Verdict());
+      cannot_save_ = false;
+      return folder;
+    } catch (const std::exception& error) {
+      if (!std::exchange(cannot_save_, true)) Warn(fmt::format("{}: free some space, or choose another --output", error.what()));
+      return "";
+    }
+  }
+
+  const WatchOptions options_;
+  const WatchSettings& settings_ = options_.settings;
+  const IncidentStore incidents_{settings_.output, kMostIncidents};
+  const IncidentStore snapshots_{settings_.output + "/snapshots", kMostSnapshots};
+  std::optional<Vigil> vigil_;
+  std::optional<Observer> observer_;
+  Duration timeout_ = 2s;
+  RankSet released_;
+  Instant next_snapshot_ = Clock::now() + FromSeconds(settings_.every.value_or(0));
+  bool had_incident_ = false;
+  bool cannot_save_ = false;
+  std::future<void> hook_;
+  std::atomic<bool> connected_ = false;
+  std::atomic<bool> hook_running_ = false;
+};
+
+}  // namespace
+
+bool Watch(const WatchOptions& options) {
+  // Static, since a thread of its own may still look at it.
+  static auto& watchdog = *new Watchdog(options);
+  return watchdog.Run();
+}
+
+}  // namespace hangscope

@@ -1,0 +1,75 @@
+#include "rank_agent/agent/vital_signs.h"
+
+#include <sys/wait.h>
+
+#include <utility>
+
+#include "schemas/system.h"
+
+namespace hangscope {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Longer than schedulers wait before they kill. A job that ignores the signal is watched again.
+constexpr auto kEndingTakes = 5min;
+constexpr auto kBetweenMeasures = 900ms;
+
+std::string OutOfMemoryKills() {
+  const std::string counters = ReadFile("/proc/vmstat", 1 << 16).value_or("");
+  const size_t at = counters.find("oom_kill ");
+  return at == std::string::npos ? "" : counters.substr(at, counters.find('\n', at) - at);
+}
+
+}  // namespace
+
+void VitalSigns::OnNews(const LauncherNews& news) {
+  if (news.kind == LauncherNews::kAskedToEnd) asked_to_end_ = Clock::now();
+  if (news.kind == LauncherNews::kJobEnded) job_ended_ = news;
+}
+
+void VitalSigns::Measure(RankInfo& info, ProbeLink* probe) {
+  const Instant now = Clock::now();
+  CountKills(now);
+ History& history = histories_[info.rank];
+  if (history.pid != info.pid) history = {info.pid};
+  if (now - history.measured >= kBetweenMeasures) {
+    const bool asks = probe != nullptr && info.joined && info.state == RankState::kAlive;
+    const auto progress = asks ? probe->Progress(now + 100ms) : std::nullopt;
+    history.idle = !progress || progress == history.progress;
+    if (progress) history.progress = progress;
+    history.measured = now;
+  }
+  info.idle = history.idle;
+  info.asked_to_end = asked_to_end_ && now - *asked_to_end_ < kEndingTakes;
+
+  std::optional<Ending> ending = EndingOf(info, probe);
+  if (ending && history.last_ending) {
+    ending->time_ns = history.last_ending->time_ns;
+    ending->out_of_memory = history.last_ending->out_of_memory;
+  }
+  if (ending && ending->signal == SIGKILL && (!history.last_ending || history.last_ending->signal != SIGKILL))
+    ending->out_of_memory = OutOfMemoryKills() != earlier_kills_;
+  info.ending = history.last_ending = ending;
+}
+
+// The count rises as the victim is chosen, and a large process then takes seconds to die.
+void VitalSigns::CountKills(Instant now) {
+  if (now - kills_counted_ < 15s) return;
+  earlier_kills_ = std::exchange(kills_, OutOfMemoryKills());
+  if (std::exchange(kills_counted_, now) == Instant()) earlier_kills_ = kills_;
+}
+
+std::optional<Ending> VitalSigns::EndingOf(const RankInfo& info, ProbeLink* probe) {
+  std::optional<Ending> ending = probe == nullptr ? std::nullopt : probe->Farewell();
+  std::optional<int> status = probe == nullptr ? std::nullopt : probe->WaitStatus();
+  if (job_ended_ && job_ended_->job == info.pid) status = job_ended_->wait_status;
+  if (!ending && (status || info.state == RankState::kExited)) ending = {WallNs()};
+  // What it announced is the cause, even if its launcher then ended it.
+  if (!status || ending->announced) return ending;
+  if (WIFSIGNALED(*status)) ending->signal = WTERMSIG(*status);
+  if (WIFEXITED(*status)) ending->exit_code = WEXITSTATUS(*status);
+  return ending;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,38 @@
+// The launcher's loop: relays signals, keeps the helpers running, and serves the agent.
+#pragma once
+
+#include <optional>
+
+#include "rank_agent/agent/launcher_line.h"
+#include "rank_agent/launcher/outfit.h"
+#include "rank_agent/launcher/signal_relay.h"
+
+namespace hangscope {
+
+class Supervisor {
+ public:
+  Supervisor(pid_t job, UniqueFd signals, Outfit& outfit, std::span<char*> own_words)
+      : job_(job), signals_(std::move(signals)), outfit_(outfit), relay_(job, own_words) {}
+
+  // Returns the wait status to end with.
+  int Run();
+
+ private:
+  void HandleEvents(Instant deadline);
+  void HearAgent();
+  void TellAgent(const LauncherNews& news);
+  void Reap();
+  void SignalWholeJob(int signal);
+  void WaitForHelpers();
+
+  const pid_t job_;
+  const UniqueFd signals_;
+  Outfit& outfit_;
+  SignalRelay relay_;
+  std::optional<int> job_status_;
+  bool asked_to_end_ = false;
+  bool terminated_ = false;
+  Instant kill_at_ = Instant::max();
+};
+
+}  // namespace hangscope

@@ -1,0 +1,50 @@
+#include "rank_agent/probe/last_words.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <csignal>
+#include <cstdint>
+#include <ctime>
+
+namespace hangscope::probe {
+namespace {
+
+void (*announcer)(std::string_view) = nullptr;
+
+void OnFatalSignal(int signal, siginfo_t* info, void*) {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  const auto thread = static_cast<pid_t>(syscall(SYS_gettid));
+  char note[128];
+  char* end = note;
+  const auto put = [&](std::string_view key, int64_t value) {
+    end += key.copy(end, key.size());
+    end = std::to_chars(end, end + 20, value).ptr;
+  };
+  put(R"({"ending_ns":)", now.tv_sec * 1'000'000'000 + now.tv_nsec);
+  put(R"(,"signal":)", signal);
+  put(R"(,"thread":)", thread);
+  end += std::string_view("}\n").copy(end, 2);
+  announcer({note, end});
+
+  // It arrives again, with its own details, as this returns to where it first did.
+  std::signal(signal, SIG_DFL);
+  if (syscall(SYS_rt_tgsigqueueinfo, getpid(), thread, signal, info) != 0) raise(signal);
+}
+
+}  // namespace
+
+void WatchFatalSignals(void (*announce)(std::string_view)) {
+  announcer = announce;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
+    struct sigaction action {};
+    if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+    action.sa_sigaction = OnFatalSignal;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    sigaction(signal, &action, nullptr);
+  }
+}
+
+}  // namespace hangscope::probe

@@ -1,0 +1,87 @@
+"""Tells the agent when this rank leaves the job, and with what exception."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from . import probe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import TracebackType
+
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+_MOST_FRAMES = 64
+_MOST_CHARACTERS = 300
+
+_watching = False
+_announced = False
+
+
+def watch_exceptions() -> None:
+    """Threads that are not daemons can keep a failed process from ever reaching its exit."""
+    global _watching
+    if _watching:
+        return
+    _watching = True
+    jobs_hook = sys.excepthook
+
+    def excepthook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        _announce(error)
+        jobs_hook(kind, error, traceback)
+
+    sys.excepthook = excepthook
+
+
+def note_leaving() -> None:
+    if probe.is_loaded():
+        with probe.contained("noting the exit"):
+            probe.note(ending_ns=time.time_ns())
+
+
+def at_exit() -> None:
+    # Before the first group, or under a hook of the job's own, this is how we learn of it.
+    error = getattr(sys, "last_value", None)
+    if error is not None and (probe.is_loaded() or any(name in os.environ for name in _RANK_VARIABLES)):
+        _announce(error)
+    note_leaving()
+    probe.close()
+
+
+def _announce(error: BaseException) -> None:
+    global _announced
+    with probe.contained("noting an exception"):
+        if _announced or not _ends_the_program(error):
+            return
+        _announced = True
+        if isinstance(error, KeyboardInterrupt):
+            probe.note(ending_ns=time.time_ns(), signal=2)
+        else:
+            probe.note(ending_ns=time.time_ns(), exception=_describe(error), traceback=_frames(error))
+        probe.library().hangscope_probe_announce()
+
+
+def _ends_the_program(error: BaseException) -> bool:
+    """Libraries also pass exceptions that they have caught to the hook, and go on."""
+    traceback = error.__traceback__
+    if traceback is None or traceback.tb_frame.f_back is not None or hasattr(sys, "ps1"):
+        return False
+    outermost = sys._getframe()
+    while outermost.f_back is not None:
+        outermost = outermost.f_back
+    program = traceback.tb_frame.f_globals.get("__name__") in ("__main__", "runpy")
+    return program and outermost is not traceback.tb_frame
+
+
+def _describe(error: BaseException) -> str:
+    message = str(error).strip().partition("\n")[0][:_MOST_CHARACTERS]
+    return type(error).__name__ + (f": {message}" if message else "")
+
+
+def _frames(error: BaseException) -> list[tuple[str, str, int]]:
+    import traceback
+
+    frames = [(frame.f_code.co_name, frame.f_code.co_filename, line or 0) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return frames[::-1][:_MOST_FRAMES]

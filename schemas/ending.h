@@ -27,7 +27,9 @@ struct Ending {
     const int asked_by = signal != 0 ? signal : exit_code - 128;
     return asked_by == SIGTERM || asked_by == SIGINT || asked_by == SIGHUP;
   }
-  bool Failed() const { return !Requested() && (signal != 0 || exit_code > 0 || !exception.empty()); }
+  bool Failed() const {
+    return !Requested() && (signal != 0 || exit_code > 0 || !exception.empty());
+  }
 };
 
 }  // namespace hangscope

@@ -44,11 +44,12 @@ struct RankInfo {
   uint64_t start_ticks = 0;
   int32_t incarnation = 0;
   RankState state = RankState::kAlive;
-  bool joined = false;  // it has joined a process group, and its probe has said so
-  bool idle = false;  // no group's counters have moved in the last second
+  bool joined = false;        // it has joined a process group, and its probe has said so
+  bool idle = false;          // no group's counters have moved in the last second
   bool asked_to_end = false;  // its launcher has had SIGTERM, SIGINT or SIGHUP
   std::optional<Ending> ending;
-  HANGSCOPE_MAP(rank, world_size, pid, start_ticks, incarnation, state, joined, idle, asked_to_end, ending)
+  HANGSCOPE_MAP(rank, world_size, pid, start_ticks, incarnation, state, joined, idle, asked_to_end,
+                ending)
   bool operator==(const RankInfo&) const = default;
 
   // Commands that a script runs before the trainer pass for ranks, and may fail harmlessly.
@@ -157,7 +158,8 @@ struct Pulse {
   RankSet failed;
   RankSet unheard;  // they have been heard before
   bool asked_to_end = false;
-  HANGSCOPE_MAP(job, world_size, attempt, moving, idle, stopped, exited, failed, unheard, asked_to_end)
+  HANGSCOPE_MAP(job, world_size, attempt, moving, idle, stopped, exited, failed, unheard,
+                asked_to_end)
 };
 
 // From a collector to the broker, and under the broker's own id from there to each agent.
@@ -207,8 +209,9 @@ struct Done {
 };
 
 // std::monostate stands for a type from a later release, which readers skip.
-using Message = std::variant<std::monostate, Hello, Welcome, Refusal, Heartbeat, HeartbeatEcho,
-                             RosterQuery, RosterPage, Subscribe, Pulse, Request, Reply, Credit, Cancel, Done>;
+using Message =
+    std::variant<std::monostate, Hello, Welcome, Refusal, Heartbeat, HeartbeatEcho, RosterQuery,
+                 RosterPage, Subscribe, Pulse, Request, Reply, Credit, Cancel, Done>;
 
 // The answer to `ping`.
 struct PingAnswer {

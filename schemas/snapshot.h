@@ -23,7 +23,8 @@ struct Look {
   // For a job without records: ranks sampled since the previous look, and seen to stay on one line.
   RankSet sampled;
   RankSet parked;
-  HANGSCOPE_MAP(seconds, directory, stacks, activity, collectives, unanswered, unheard, sampled, parked)
+  HANGSCOPE_MAP(seconds, directory, stacks, activity, collectives, unanswered, unheard, sampled,
+                parked)
 };
 
 struct Snapshot {
@@ -42,7 +43,8 @@ struct Snapshot {
   bool overdue = false;
   // Its findings never held from one look to the next.
   bool unsteady = false;
-  HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds, waited_seconds, overdue, unsteady)
+  HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
+                waited_seconds, overdue, unsteady)
 };
 
 }  // namespace hangscope

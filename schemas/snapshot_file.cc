@@ -23,9 +23,13 @@ bool IsSnapshotFile(std::string_view head) {
 
 Snapshot ReadSnapshotFile(std::string_view bytes) {
   const size_t end = bytes.find('\n');
-  const auto version = IsSnapshotFile(bytes) && end != bytes.npos ? ParseInteger(bytes.substr(kMagic.size(), end - kMagic.size())) : std::nullopt;
+  const auto version = IsSnapshotFile(bytes) && end != bytes.npos
+                           ? ParseInteger(bytes.substr(kMagic.size(), end - kMagic.size()))
+                           : std::nullopt;
   if (!version) throw Error("it is cut off or damaged");
-  if (*version != kFormatVersion) throw Error("it has format {}, and this release reads {}: use a newer hangscope", *version, kFormatVersion);
+  if (*version != kFormatVersion)
+    throw Error("it has format {}, and this release reads {}: use a newer hangscope", *version,
+                kFormatVersion);
   try {
     return Decode<Snapshot>(Decompress(bytes.substr(end + 1), kMaxSnapshotBytes));
   } catch (const Error& error) {

@@ -1,4 +1,4 @@
-// A snapshot on disk. docs/incidents.md describes the format, which every later release must read.
+// A snapshot on disk. docs/watchdog.md describes the format, which every later release must read.
 #pragma once
 
 #include <string>

@@ -27,21 +27,37 @@ auto AddWatchFlags(App& app, WatchSettings& settings) {
     const auto check = [](const std::string& text) -> std::string {
       char* end = nullptr;
       const double number = std::strtod(text.c_str(), &end);
-      return *end == '\0' && number >= 1 && number <= 1e7 ? "" : fmt::format("'{}' is not a number of seconds from 1 to 10000000", text);
+      return *end == '\0' && number >= 1 && number <= 1e7
+                 ? ""
+                 : fmt::format("'{}' is not a number of seconds from 1 to 10000000", text);
     };
     return app.add_option(name, value, help)->type_name("SECONDS")->check(check);
   };
   const auto is_action = [](const std::string& text) -> std::string {
     return text == "report" || text == "terminate" ? "" : "choose report or terminate";
   };
-  const auto is_named = [](const std::string& text) -> std::string { return text.empty() ? "it is empty" : ""; };
+  const auto is_named = [](const std::string& text) -> std::string {
+    return text.empty() ? "it is empty" : "";
+  };
   return std::vector{
-      app.add_option("-o,--output", settings.output, "Where incidents go (default: hangscope-out)")->type_name("DIR")->check(is_named),
-      seconds("--hang-after", settings.hang_after, "How long a wait must last to be a hang (default: 30, or twice the job's longest pause)"),
-      seconds("--slow-limit", settings.slow_limit, "How long a working rank may hold up the job (default: 1800)"),
-      app.add_option("--on-incident", settings.on_incident, "A shell command, run with HANGSCOPE_INCIDENT and HANGSCOPE_VERDICT set")->type_name("COMMAND")->check(is_named),
-      seconds("--on-incident-timeout", settings.on_incident_timeout, "When that is killed (default: 60)"),
-      app.add_option("--on-hang", settings.on_hang, "terminate ends the job on every node, with exit status 124")->type_name("report|terminate")->check(is_action),
+      app.add_option("-o,--output", settings.output, "Where incidents go (default: hangscope-out)")
+          ->type_name("DIR")
+          ->check(is_named),
+      seconds(
+          "--hang-after", settings.hang_after,
+          "How long a wait must last to be a hang (default: 30, or twice the job's longest pause)"),
+      seconds("--slow-limit", settings.slow_limit,
+              "How long a working rank may hold up the job (default: 1800)"),
+      app.add_option("--on-incident", settings.on_incident,
+                     "A shell command, run with HANGSCOPE_INCIDENT and HANGSCOPE_VERDICT set")
+          ->type_name("COMMAND")
+          ->check(is_named),
+      seconds("--on-incident-timeout", settings.on_incident_timeout,
+              "When that is killed (default: 60)"),
+      app.add_option("--on-hang", settings.on_hang,
+                     "terminate ends the job on every node, with exit status 124")
+          ->type_name("report|terminate")
+          ->check(is_action),
       seconds("--every", settings.every, "Also save a snapshot this often, keeping the last 5")};
 }
 

@@ -1,6 +1,10 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "watching")
 
 from harness import Site, python_of  # noqa: E402
 
@@ -16,3 +20,13 @@ def site(tmp_path):
 @pytest.fixture(params=[*VERSIONS, "of the tests", "of the system"])
 def python(request):
     return python_of(request.param)
+
+
+@pytest.fixture
+def loaded_cores():
+    spin = [sys.executable, "-c", "while True: pass"]
+    spinners = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
+    yield
+    for spinner in spinners:
+        spinner.kill()
+        spinner.wait()

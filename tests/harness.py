@@ -174,8 +174,10 @@ class Site:
         command = [self.programs / program, *map(str, arguments)]
         return subprocess.run(command, **self._options(env, options))
 
-    def launch(self, *command, broker=None, **options):
+    def launch(self, *command, broker=None, watch=None, **options):
+        """The watchdog runs only if `watch` is its list of flags."""
         flags = ["--broker", broker] if broker else []
+        flags += ["--no-watchdog"] if watch is None else watch
         return self.start("hangscope", *flags, "--", *command, **options)
 
     def parked_rank(self, rank=0, world_size=1, broker=None, code=PARKED, env=None):
@@ -184,12 +186,12 @@ class Site:
         job = self.launch(sys.executable, "-c", code, broker=broker, env=env)
         return job.wait_for_output("READY")
 
-    def torchrun(self, script, *arguments, ranks=4, flags=(), env=None, alone=False):
+    def torchrun(self, script, *arguments, ranks=4, flags=(), env=None, alone=False, watch=None):
         meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
         run = [torch_python(), "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
         if alone:
             return self.start(*run, *meeting, *flags, JOBS / script, *arguments, env=env)
-        return self.launch(*run, *meeting, *flags, JOBS / script, *arguments, env=env)
+        return self.launch(*run, *meeting, *flags, JOBS / script, *arguments, env=env, watch=watch)
 
     def broker(self, address="127.0.0.1:0"):
         process = self.start("broker", "--bind", address).wait_for_output("listening on")

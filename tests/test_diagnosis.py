@@ -4,8 +4,6 @@ import json
 import os
 import re
 import signal
-import subprocess
-import sys
 
 import pytest
 from harness import FULL, JOBS, full_only, torch_python
@@ -129,16 +127,6 @@ def test_a_long_checkpoint_is_slow_and_then_healthy(site):
     while "CHECKPOINT-END" not in job.output:
         assert json.loads(site.collector("diagnose", "--json").stdout)["state"] != "hung"
     verdict(site, "healthy", innocent=range(4))
-
-
-@pytest.fixture
-def loaded_cores():
-    spin = [sys.executable, "-c", "while True: pass"]
-    spinners = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
-    yield
-    for spinner in spinners:
-        spinner.kill()
-        spinner.wait()
 
 
 @pytest.mark.parametrize("name", ["healthy", "healthy_asymmetric", "healthy_pipeline"])

@@ -129,6 +129,6 @@ find_torch() {
 
 # Sets PYTHON_TOOLS to a folder with pytest and the Python linters.
 find_python_tools() {
-  cached_venv python-tools pytest pyzmq msgpack ruff==0.17.8 mypy==2.5.0
+  cached_venv python-tools pytest pytest-xdist pyzmq msgpack ruff==0.17.8 mypy==2.5.0
   export PYTHON_TOOLS=$CACHE/python-tools/bin
 }

@@ -44,14 +44,15 @@ class CollectorSession {
   void Connect();
   void Send(const Message& message);
   // Empty if `wake` comes first. It is an Error to hear nothing by `deadline`.
-  Message Receive(Instant deadline, Instant wake = Instant::max(), std::span<const int> wake_on = {});
+  Message Receive(Instant deadline, Instant wake = Instant::max(),
+                  std::span<const int> wake_on = {});
 
   const Address broker_;
   const Duration patience_;
   Connection connection_;
   BrokerClock clock_;
   uint64_t last_id_ = 0;
- bool subscribed_ = false;
+  bool subscribed_ = false;
 };
 
 }  // namespace hangscope

@@ -42,7 +42,8 @@ Instant Broker::OnTime(Instant now) {
   if (!subscribers_.empty() && now >= next_pulse_) {
     Pulse pulse = roster_.TakePulse(now);
     pulse.job = job_;
-    for (const PeerId peer : std::vector(subscribers_.begin(), subscribers_.end())) peers_.Send(peer, pulse);
+    for (const PeerId peer : std::vector(subscribers_.begin(), subscribers_.end()))
+      peers_.Send(peer, pulse);
     last_pulse_ = now;
     next_pulse_ = now + kHeartbeatInterval;
   }
@@ -85,7 +86,8 @@ void Broker::FromAgent(PeerId peer, Message& message, Instant now) {
     roster_.OnHeartbeat(peer, *heartbeat, now);
     // A pulse costs a pass over the roster, but a dying rank waits for the watchdog.
     for (const RankInfo& info : heartbeat->changed)
-      next_pulse_ = std::min(next_pulse_, last_pulse_ + std::chrono::milliseconds(info.Failed() ? 20 : 200));
+      next_pulse_ =
+          std::min(next_pulse_, last_pulse_ + std::chrono::milliseconds(info.Failed() ? 20 : 200));
   } else if (auto* reply = std::get_if<Reply>(&message)) {
     const auto fanout = fanouts_.find(reply->id);
     if (fanout != fanouts_.end()) fanout->second.OnReply(peer, std::move(*reply));

@@ -155,7 +155,8 @@ Pulse Roster::TakePulse(Instant now) const {
   for (const auto& [rank, claims] : claims_) {
     if (rank >= pulse.world_size) break;
     const auto& [agent, info] = claims.back();
-    pulse.attempt = rank == claims_.begin()->first ? info.incarnation : std::min(pulse.attempt, info.incarnation);
+    pulse.attempt = rank == claims_.begin()->first ? info.incarnation
+                                                   : std::min(pulse.attempt, info.incarnation);
     pulse.asked_to_end |= info.asked_to_end;
     if (info.Failed()) pulse.failed.Add(rank);
     if (Exited(info)) {

@@ -28,7 +28,7 @@ bool AnyoneMoves(const Evidence& evidence, const RankSet& ranks) {
 
 // Why a live job's finding may yet pass by itself, or nothing.
 std::optional<std::string> Doubt(const Evidence& evidence, const Finding& finding) {
- const Snapshot& snapshot = evidence.Source();
+  const Snapshot& snapshot = evidence.Source();
   if (finding.kind == Kind::kMismatch || finding.kind == Kind::kExited) return std::nullopt;
   double watched = evidence.LastLook().seconds;
   // Where the records hold too short a history, a straggler must last through further looks.
@@ -44,7 +44,8 @@ std::optional<std::string> Doubt(const Evidence& evidence, const Finding& findin
       std::min(kLeastWatchSeconds, snapshot.hang_after_seconds.value_or(kLeastWatchSeconds))) {
     return "This has been seen for only a moment: ask again.";
   }
-  if (finding.kind == Kind::kStopped || finding.kind == Kind::kStraggler || snapshot.waited_seconds) return std::nullopt;
+  if (finding.kind == Kind::kStopped || finding.kind == Kind::kStraggler || snapshot.waited_seconds)
+    return std::nullopt;
   // Calling a job slow needs no such care as calling it hung.
   const double by_history = finding.kind == Kind::kBusy ? 0 : 2 * usual_pause;
   const double needed =
@@ -121,7 +122,8 @@ void ApplyWatchdogsTiming(const Snapshot& snapshot, Finding& finding) {
   if (finding.kind != Kind::kStraggler) finding.seconds = *snapshot.waited_seconds;
   if (finding.kind != Kind::kBusy || !snapshot.overdue) return;
   finding.state = JobState::kHung;
-  finding.evidence.emplace_back("it has worked for longer than --slow-limit, so this may be an endless loop");
+  finding.evidence.emplace_back(
+      "it has worked for longer than --slow-limit, so this may be an endless loop");
 }
 
 }  // namespace
@@ -173,7 +175,7 @@ Diagnosis Diagnose(const Snapshot& snapshot) {
   std::vector<Finding> doubted;
   for (Finding& finding : findings) {
     AddCloseUp(snapshot.close_ups, finding);
- ApplyWatchdogsTiming(snapshot, finding);
+    ApplyWatchdogsTiming(snapshot, finding);
     if (finding.kind == Kind::kMismatch && finding.stuck && !deaths)
       finding.state = JobState::kHung;
     const auto its_doubt = snapshot.live ? Doubt(evidence, finding) : std::nullopt;
@@ -190,7 +192,8 @@ Diagnosis Diagnose(const Snapshot& snapshot) {
     return std::tuple(finding.culprits.empty(), finding.kind, finding.Implicated().size());
   });
   diagnosis.state = std::ranges::max(diagnosis.findings, {}, &Finding::state).state;
-  if (snapshot.unsteady) WithholdBlame(diagnosis, "The picture changes from look to look: ask again.");
+  if (snapshot.unsteady)
+    WithholdBlame(diagnosis, "The picture changes from look to look: ask again.");
   return diagnosis;
 }
 

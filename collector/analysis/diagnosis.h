@@ -12,7 +12,8 @@ namespace hangscope {
 
 // In order of precedence.
 enum class JobState { kHealthy, kUnknown, kSlow, kHung, kFailed };
-inline constexpr JobState kJobStates[] = {JobState::kHealthy, JobState::kUnknown, JobState::kSlow, JobState::kHung, JobState::kFailed};
+inline constexpr JobState kJobStates[] = {JobState::kHealthy, JobState::kUnknown, JobState::kSlow,
+                                          JobState::kHung, JobState::kFailed};
 
 enum class Kind {
   kMismatch,
@@ -50,7 +51,7 @@ struct Finding {
   // Where the evidence does not decide, the fault lies among these, and there is no culprit.
   RankSet suspects;
   RankSet waiting;
-  RankSet followers;  // they failed, or were ended, only because of this
+  RankSet followers;            // they failed, or were ended, only because of this
   std::vector<WaitLink> chain;  // nearest to the cause first
   double seconds = 0;           // how long it has lasted; 0 if unknown
   std::string summary;

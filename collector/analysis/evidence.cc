@@ -162,7 +162,8 @@ void Evidence::CompareLooks() {
     for (size_t look = 0; look <= last; ++look) {
       if (at(look).stack != nullptr) evidence.stack = at(look).stack;
     }
-    if (evidence.placed != nullptr && evidence.placed->info.ending && !evidence.placed->info.ending->traceback.empty())
+    if (evidence.placed != nullptr && evidence.placed->info.ending &&
+        !evidence.placed->info.ending->traceback.empty())
       evidence.stack = &evidence.placed->info.ending->traceback;
     if (last == 0) continue;
 

@@ -36,7 +36,8 @@ bool OnlyACode(const RankEvidence& its) {
 std::string Describe(const Ending& ending) {
   if (!ending.exception.empty()) return "raised " + Printable(ending.exception);
   if (ending.out_of_memory) return "was killed as its host or container ran out of memory";
-  if (ending.signal == 0) return ending.exit_code < 0 ? "left" : fmt::format("exited with status {}", ending.exit_code);
+  if (ending.signal == 0)
+    return ending.exit_code < 0 ? "left" : fmt::format("exited with status {}", ending.exit_code);
   const char* name = sigabbrev_np(ending.signal);
   return fmt::format("died of SIG{}{}", name == nullptr ? std::to_string(ending.signal) : name,
                      ending.thread.empty() ? "" : " in thread " + Printable(ending.thread));
@@ -53,21 +54,26 @@ class FailureJudge {
     constexpr double kLeastEarlierWait = 2;
     std::vector<Finding> hangs = FindBlockages(evidence_, findings);
     std::erase_if(hangs, [&](const Finding& hang) {
-      return hang.seconds < kLeastEarlierWait || hang.kind == Kind::kExited || !(hang.Implicated() & ended_).empty();
+      return hang.seconds < kLeastEarlierWait || hang.kind == Kind::kExited ||
+             !(hang.Implicated() & ended_).empty();
     });
     const RankSet outright = evidence_.Where(own_, std::not_fn(OnlyACode));
     if (findings.empty() && outright.empty()) findings = std::move(hangs);
-    if (!outright.empty() || findings.empty()) findings.push_back(own_.empty() ? JudgeLeavers() : JudgeOwnFailure(outright));
+    if (!outright.empty() || findings.empty())
+      findings.push_back(own_.empty() ? JudgeLeavers() : JudgeOwnFailure(outright));
 
     RankSet implicated;
     for (const Finding& finding : findings) implicated |= finding.Implicated();
     for (Finding& finding : findings) finding.state = JobState::kFailed;
     Finding& first = findings.front();
-    first.followers = evidence_.Where(ended_ - implicated, [](const RankEvidence& its) { return Failed(its) || EndingOf(its).Requested(); });
+    first.followers = evidence_.Where(ended_ - implicated, [](const RankEvidence& its) {
+      return Failed(its) || EndingOf(its).Requested();
+    });
     if (!first.followers.empty()) {
       const RankSet failed = first.followers & failed_;
       const Rank example = Earliest(failed.empty() ? first.followers : failed);
-      first.evidence.push_back(fmt::format("{} only followed: rank {} {}", first.followers.Label(), example, Describe(EndingOf(evidence_[example]))));
+      first.evidence.push_back(fmt::format("{} only followed: rank {} {}", first.followers.Label(),
+                                           example, Describe(EndingOf(evidence_[example]))));
     }
     return findings;
   }
@@ -75,20 +81,31 @@ class FailureJudge {
  private:
   // In seconds on the broker's clock.
   double TimeOf(const RankEvidence& its) const {
-    return (static_cast<double>(EndingOf(its).time_ns) - static_cast<double>(its.placed->clock.offset_ns)) / 1e9;
+    return (static_cast<double>(EndingOf(its).time_ns) -
+            static_cast<double>(its.placed->clock.offset_ns)) /
+           1e9;
   }
   Rank Earliest(const RankSet& ranks) const {
-    return std::ranges::min(ranks.ToVector(), {}, [&](Rank rank) { return TimeOf(evidence_[rank]); });
+    return std::ranges::min(ranks.ToVector(), {},
+                            [&](Rank rank) { return TimeOf(evidence_[rank]); });
   }
   RankSet EndedBetween(const RankSet& ranks, double from, double to) const {
-    return evidence_.Where(ranks, [&](const RankEvidence& its) { return TimeOf(its) >= from && TimeOf(its) <= to; });
+    return evidence_.Where(
+        ranks, [&](const RankEvidence& its) { return TimeOf(its) >= from && TimeOf(its) <= to; });
   }
 
   // An exit is noticed a little late, and a launcher's SIGTERM follows a failure within moments.
   bool WasRequested() const {
-    if (!evidence_.Where([](const RankEvidence& its) { return its.placed != nullptr && its.placed->info.asked_to_end; }).empty()) return true;
-    const RankSet requested = evidence_.Where(ended_, [](const RankEvidence& its) { return EndingOf(its).Requested(); });
-    const double before = own_.empty() ? TimeOf(evidence_[Earliest(failed_)]) + 0.2 : TimeOf(evidence_[Earliest(own_)]) - 0.5;
+    if (!evidence_
+             .Where([](const RankEvidence& its) {
+               return its.placed != nullptr && its.placed->info.asked_to_end;
+             })
+             .empty())
+      return true;
+    const RankSet requested =
+        evidence_.Where(ended_, [](const RankEvidence& its) { return EndingOf(its).Requested(); });
+    const double before = own_.empty() ? TimeOf(evidence_[Earliest(failed_)]) + 0.2
+                                       : TimeOf(evidence_[Earliest(own_)]) - 0.5;
     return !EndedBetween(requested, 0, before).empty();
   }
 
@@ -104,22 +121,29 @@ class FailureJudge {
     const RankEvidence& its = evidence_[first];
     const Ending& ending = EndingOf(its);
     Finding finding = About(first);
-    // A rank that announces its failure is held, so another with the same one did not get it from it.
+    // A rank that announces its failure is held, so another with the same one did not get it from
+    // it.
     finding.culprits = evidence_.Where(outright, [&](const RankEvidence& other) {
       return Describe(EndingOf(other)) == Describe(ending) && TimeOf(other) < TimeOf(its) + 0.5;
     }) | RankSet{first};
-    finding.summary = Sentence(fmt::format("{} failed first: {} {}", evidence_.Name(finding.culprits), Verb(finding.culprits, "it", "each"), Describe(ending)));
-    if (ending.out_of_memory) finding.next_step = "Lower its use of host memory, or ask for more; `dmesg` has the details.";
+    finding.summary =
+        Sentence(fmt::format("{} failed first: {} {}", evidence_.Name(finding.culprits),
+                             Verb(finding.culprits, "it", "each"), Describe(ending)));
+    if (ending.out_of_memory)
+      finding.next_step = "Lower its use of host memory, or ask for more; `dmesg` has the details.";
     if (!outright.empty()) return finding;
 
     // Exit codes come late, so ranks that left at about that time could have caused it.
-    const RankSet rivals = EndedBetween(ended_ - (failed_ - own_), TimeOf(its) - 1, TimeOf(its) + 0.02);
-    const RankSet tied = evidence_.Where(rivals, [](const RankEvidence& other) { return !EndingOf(other).Requested(); });
+    const RankSet rivals =
+        EndedBetween(ended_ - (failed_ - own_), TimeOf(its) - 1, TimeOf(its) + 0.02);
+    const RankSet tied = evidence_.Where(
+        rivals, [](const RankEvidence& other) { return !EndingOf(other).Requested(); });
     if (tied.size() < 2) return finding;
     finding.culprits = {};
     finding.suspects = tied;
     finding.where.reset();
-    finding.summary = Sentence(fmt::format("{} {}, as {} left too", evidence_.Name({first}), Describe(ending), (tied - RankSet{first}).Label()));
+    finding.summary = Sentence(fmt::format("{} {}, as {} left too", evidence_.Name({first}),
+                                           Describe(ending), (tied - RankSet{first}).Label()));
     return finding;
   }
 
@@ -132,19 +156,25 @@ class FailureJudge {
     if (!leavers.empty() && 2 * leavers.size() < static_cast<size_t>(evidence_.WorldSize())) {
       Finding finding = About(Earliest(leavers));
       finding.culprits = leavers;
-      finding.summary = Sentence(fmt::format("{} {} while others still needed {}", evidence_.Name(leavers),
-                                             Describe(EndingOf(evidence_[Earliest(leavers)])), Verb(leavers, "it", "them")));
-      finding.next_step = "Make every rank run the same number of steps, and read the end of its log.";
+      finding.summary = Sentence(fmt::format(
+          "{} {} while others still needed {}", evidence_.Name(leavers),
+          Describe(EndingOf(evidence_[Earliest(leavers)])), Verb(leavers, "it", "them")));
+      finding.next_step =
+          "Make every rank run the same number of steps, and read the end of its log.";
       return finding;
     }
     Finding finding{.kind = Kind::kExited, .suspects = leavers | failed_};
-    finding.summary = Sentence(fmt::format("{} failed in communication, {}", evidence_.Name({victim}),
-                                           leavers.empty() ? "and nothing shows which rank caused that" : "after " + leavers.Label() + " had left"));
+    finding.summary =
+        Sentence(fmt::format("{} failed in communication, {}", evidence_.Name({victim}),
+                             leavers.empty() ? "and nothing shows which rank caused that"
+                                             : "after " + leavers.Label() + " had left"));
     if (leavers.empty()) finding.suspects = RankSet::FirstN(evidence_.WorldSize());
     finding.evidence.push_back(fmt::format("rank {} {}", victim, Describe(EndingOf(its))));
-    if (const auto where = About(victim).where) finding.evidence.push_back("in " + hangscope::Describe(*where));
-    finding.next_step = leavers.empty() ? "Check the network, and the logs of any host that is not heard."
-                                        : "Make every rank run the same number of steps.";
+    if (const auto where = About(victim).where)
+      finding.evidence.push_back("in " + hangscope::Describe(*where));
+    finding.next_step = leavers.empty()
+                            ? "Check the network, and the logs of any host that is not heard."
+                            : "Make every rank run the same number of steps.";
     return finding;
   }
 
@@ -160,12 +190,17 @@ bool FailedInCommunication(const RankEvidence& its) {
   if (!Failed(its)) return false;
   const Ending& ending = EndingOf(its);
   const auto has = [](const std::string& text, std::initializer_list<std::string_view> marks) {
-    return std::ranges::any_of(marks, [&](std::string_view mark) { return text.find(mark) != text.npos; });
+    return std::ranges::any_of(marks,
+                               [&](std::string_view mark) { return text.find(mark) != text.npos; });
   };
   // Gloo and NCCL's watchdog abort on a bad message or a timeout.
-  if (ending.signal == SIGABRT) return has(ending.thread, {"gloo", "nccl"}) || (ending.thread.empty() && its.stack != nullptr && InCommunication(*its.stack));
-  if (ending.exception.starts_with("Dist")) return has(ending.exception, {"DistBackendError", "DistNetworkError", "DistStoreError"});
-  return ending.exception.starts_with("RuntimeError") && has(ending.exception, {"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"});
+  if (ending.signal == SIGABRT)
+    return has(ending.thread, {"gloo", "nccl"}) ||
+           (ending.thread.empty() && its.stack != nullptr && InCommunication(*its.stack));
+  if (ending.exception.starts_with("Dist"))
+    return has(ending.exception, {"DistBackendError", "DistNetworkError", "DistStoreError"});
+  return ending.exception.starts_with("RuntimeError") &&
+         has(ending.exception, {"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"});
 }
 
 std::vector<Finding> JudgeFailure(const Evidence& evidence) {

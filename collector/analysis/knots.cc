@@ -83,8 +83,12 @@ Finding JudgeCycle(const Scene& scene, const Knot& knot) {
                                                        scene.evidence.Name(finding.culprits)));
   finding.summary = fmt::format("Ranks wait for each other: {}. {}", Join(stops, " -> "), blame);
   // Operations that were only posted, or are only queued, may still be joined in time.
-  finding.certain = std::ranges::none_of(knot.waits, [&](size_t wait) { return scene.waits.all[wait].missing.empty(); }) &&
-      (!tie || knot.ranks == scene.evidence.Where(knot.ranks, [](const RankEvidence& its) { return its.stack != nullptr && InCommunication(*its.stack); }));
+  finding.certain =
+      std::ranges::none_of(knot.waits,
+                           [&](size_t wait) { return scene.waits.all[wait].missing.empty(); }) &&
+      (!tie || knot.ranks == scene.evidence.Where(knot.ranks, [](const RankEvidence& its) {
+        return its.stack != nullptr && InCommunication(*its.stack);
+      }));
   if (!tie) finding.where = PlaceOf(scene, finding.culprits.First());
   finding.next_step = "Make these ranks issue their operations in an order that agrees.";
   return finding;

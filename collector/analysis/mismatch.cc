@@ -136,7 +136,7 @@ Finding Judge(const Evidence& evidence, const Split& split) {
     // A rank that is still inside the call shows where it made it.
     const Stack* now = evidence[rank].stack;
     const bool failed = evidence[rank].placed != nullptr && evidence[rank].placed->info.Failed();
- if (stack == nullptr && (failed || !row->finished.Contains(rank)) && now != nullptr &&
+    if (stack == nullptr && (failed || !row->finished.Contains(rank)) && now != nullptr &&
         InCommunication(*now))
       stack = now;
     return stack == nullptr ? std::nullopt : InnermostUserFrame(*stack);

@@ -92,7 +92,7 @@ void Explain(const Scene& scene, const RankSet& ranks, Finding& finding) {
   switch (finding.kind) {
     case Kind::kExited:
       finding.state = JobState::kFailed;
- finding.certain = true;
+      finding.certain = true;
       finding.summary = fmt::format("{} {} exited{}", name, Verb(ranks, "has", "have"), holds_up);
       finding.doing = "last seen there";
       finding.next_step =

@@ -156,13 +156,16 @@ bool InDeviceWait(const Stack& stack) {
 }
 
 bool InImport(const Stack& stack) {
-  return std::ranges::any_of(stack, [](const Frame& frame) { return frame.function == "_find_and_load"; });
+  return std::ranges::any_of(stack,
+                             [](const Frame& frame) { return frame.function == "_find_and_load"; });
 }
 
 bool InCompiler(const Stack& stack) {
   return std::ranges::any_of(stack, [](const Frame& frame) {
     const auto file = WithinTorch(frame.file);
-    return file == "_dynamo/convert_frame.py" || (file == "_inductor/compile_fx.py" && frame.function.find("compile") != std::string::npos);
+    return file == "_dynamo/convert_frame.py" ||
+           (file == "_inductor/compile_fx.py" &&
+            frame.function.find("compile") != std::string::npos);
   });
 }
 

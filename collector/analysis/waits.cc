@@ -47,7 +47,8 @@ class WaitFinder {
   }
 
   Waits Run() && {
-    if (!evidence_.Source().live || !evidence_.Where(FailedInCommunication).empty()) FindTimedOutCollectives();
+    if (!evidence_.Source().live || !evidence_.Where(FailedInCommunication).empty())
+      FindTimedOutCollectives();
     for (Rank rank = 0; rank < evidence_.WorldSize(); ++rank) {
       const RankEvidence& its = evidence_[rank];
       if (its.moving || its.stale || its.exited || its.stopped || its.unheard) continue;

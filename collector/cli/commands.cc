@@ -110,7 +110,8 @@ int DiagnoseJob(const Options& options) {
   observer.LookUntilSure();
   if (!options.save_folder.empty()) {
     if (observer.Seen().profiles.empty()) observer.AddProfiles(std::chrono::milliseconds(300));
-    SaveSnapshotFolder(std::filesystem::canonical(options.save_folder), observer.Seen(), observer.Verdict());
+    SaveSnapshotFolder(std::filesystem::canonical(options.save_folder), observer.Seen(),
+                       observer.Verdict());
   }
   const Diagnosis& diagnosis = observer.Verdict();
   if (!options.with_stacks) return Deliver(output, diagnosis, options.json);
@@ -122,15 +123,16 @@ int DiagnoseJob(const Options& options) {
 }
 
 int WatchJob(const Options& options) {
-  const bool incident = Watch({FindBroker(options.broker), options.watch, options.json, options.launchers_job});
+  const bool incident =
+      Watch({FindBroker(options.broker), options.watch, options.json, options.launchers_job});
   return incident ? kExitProblemFound : kExitNothingWrong;
 }
 
 int AnalyzeDumps(const Options& options) {
   Output output(options.output);
   std::optional<Snapshot> snapshot = LoadSnapshot(options.paths);
- if (!snapshot) snapshot = LoadDumps(options.paths);
- return Deliver(output, Diagnose(*snapshot), options.json);
+  if (!snapshot) snapshot = LoadDumps(options.paths);
+  return Deliver(output, Diagnose(*snapshot), options.json);
 }
 
 int RequestStacks(const Options& options) {

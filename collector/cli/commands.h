@@ -29,8 +29,8 @@ struct Options {
   int rate_hz = 100;
   std::optional<double> hang_after_seconds;
   std::vector<std::string> paths;
- WatchSettings watch;
- std::optional<std::string> launchers_job;
+  WatchSettings watch;
+  std::optional<std::string> launchers_job;
 };
 
 int ShowStatus(const Options& options);

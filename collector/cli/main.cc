@@ -41,12 +41,18 @@ class CommandLine {
     CLI::Option* with_stacks =
         diagnose.add_flag("--stacks", options_.with_stacks, "Show the stacks too");
     for (CLI::Option* flag : AddStackFlags(diagnose)) flag->needs(with_stacks);
-    diagnose.add_option("--save", options_.save_folder, "Also save the evidence in this new folder, for analyze")->type_name("DIR");
-    CLI::App& watch = AddLive(app_, "watch", "Stay, and record an incident when the job hangs or fails", WatchJob);
-    for (const char* name : {"--ranks", "--timeout", "--output"}) watch.remove_option(watch.get_option(name));
+    diagnose
+        .add_option("--save", options_.save_folder,
+                    "Also save the evidence in this new folder, for analyze")
+        ->type_name("DIR");
+    CLI::App& watch = AddLive(app_, "watch",
+                              "Stay, and record an incident when the job hangs or fails", WatchJob);
+    for (const char* name : {"--ranks", "--timeout", "--output"})
+      watch.remove_option(watch.get_option(name));
     AddWatchFlags(watch, options_.watch);
     watch.add_option("--under-launcher-of", options_.launchers_job)->group("");
-    Add(app_, "analyze", "A verdict from an incident, or from PyTorch's flight recorder dumps", AnalyzeDumps)
+    Add(app_, "analyze", "A verdict from an incident, or from PyTorch's flight recorder dumps",
+        AnalyzeDumps)
         .add_option("PATH", options_.paths, "An incident, dumps, or folders that hold them")
         ->required()
         ->type_name("");

@@ -32,7 +32,7 @@ class LiveJob {
 
   const Address& Broker() const { return session_.Broker(); }
   void SetTimeout(Duration timeout) { timeout_ = timeout; }
- RosterPage Roster() { return session_.Roster(ranks_); }
+  RosterPage Roster() { return session_.Roster(ranks_); }
   RosterPage RosterOf(const RankSet& ranks) { return session_.Roster(ranks); }
   Gathered<StacksAnswer> Stacks(const StacksQuery& query, const std::optional<RankSet>& only = {});
   Gathered<std::vector<RankCollectives>> Collectives(const CollectivesQuery& query,

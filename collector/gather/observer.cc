@@ -27,8 +27,10 @@ uint32_t RecordsPerRank(Rank world_size) {
 Look LookAt(LiveJob& job, uint32_t records, bool native, bool unattended, Rank& world_size) {
   auto [collectives, unanswered] = job.Collectives({records});
   // Only native frames tell a wait that leaves no record from any other.
-  auto [stacks, without_stacks] = job.Stacks({.activity = true,
-                                              .native = native || (collectives.empty() && !unattended), .never_pause = unattended || !collectives.empty()});
+  auto [stacks, without_stacks] =
+      job.Stacks({.activity = true,
+                  .native = native || (collectives.empty() && !unattended),
+                  .never_pause = unattended || !collectives.empty()});
   // Asked last, since a request makes each agent look at its processes afresh.
   const RosterPage roster = job.Roster();
   world_size = roster.world_size;
@@ -66,8 +68,12 @@ void Observer::TakeLook() {
   constexpr size_t kLooksKeptUnattended = 4;
   std::vector<Look>& looks = snapshot_.looks;
   const Instant began = Clock::now();
-  const uint32_t records = looks.empty() && !unattended_ ? 1 : RecordsPerRank(looks.empty() ? job_.Roster().world_size : snapshot_.world_size);
-  Look look = LookAt(job_, records, !diagnosis_.findings.empty(), unattended_, snapshot_.world_size);
+  const uint32_t records =
+      looks.empty() && !unattended_
+          ? 1
+          : RecordsPerRank(looks.empty() ? job_.Roster().world_size : snapshot_.world_size);
+  Look look =
+      LookAt(job_, records, !diagnosis_.findings.empty(), unattended_, snapshot_.world_size);
   look.seconds = Seconds(began - start_);
   look.sampled = std::exchange(sampled_, {});
   look.parked = std::exchange(parked_, {});
@@ -83,7 +89,8 @@ void Observer::TakeLook() {
 }
 
 void Observer::LookUntilSure() {
-  const double patience = std::max(kLongestWatchSeconds, snapshot_.hang_after_seconds.value_or(0) + 2);
+  const double patience =
+      std::max(kLongestWatchSeconds, snapshot_.hang_after_seconds.value_or(0) + 2);
   while (true) {
     const Instant began = Clock::now();
     const RankSet before = diagnosis_.Implicated();
@@ -101,7 +108,8 @@ void Observer::LookUntilSure() {
   }
   AddCloseUps();
   AddCallSites();
-  if (std::ranges::count(diagnosis_.findings, Kind::kStraggler, &Finding::kind) > 0) AddProfiles(1500ms);
+  if (std::ranges::count(diagnosis_.findings, Kind::kStraggler, &Finding::kind) > 0)
+    AddProfiles(1500ms);
 }
 
 // Two equal stacks do not show that a rank has stayed there, when no records say so.
@@ -118,7 +126,8 @@ void Observer::AddCloseUps() try {
   for (const Finding& finding : diagnosis_.findings) {
     if (!WantsCloseUp(finding) || snapshot_.close_ups.size() == kMostCulpritsAsked) continue;
     snapshot_.close_ups.push_back(
-        job_.Stacks({.all_threads = true, .helpers = true}, RankSet{finding.Implicated().First()}).answers);
+        job_.Stacks({.all_threads = true, .helpers = true}, RankSet{finding.Implicated().First()})
+            .answers);
   }
   if (!snapshot_.close_ups.empty()) Rejudge();
 } catch (const Error&) {
@@ -145,11 +154,14 @@ void Observer::AddProfiles(Duration duration) try {
   RankSet wanted;
   for (const Finding& finding : diagnosis_.findings) {
     if (wanted.size() < 2 * kMostCulpritsAsked)
-      wanted |= finding.to_compare | FirstFew(finding.Implicated(), 2) | FirstFew(finding.waiting, 3);
+      wanted |=
+          finding.to_compare | FirstFew(finding.Implicated(), 2) | FirstFew(finding.waiting, 3);
   }
   if (wanted.empty()) return;
   // A rate that shares no rhythm with a step of a round length.
-  job_.Profile(job_.PlanProfile(duration, 197), [&](const RankProfile& profile) { snapshot_.profiles.push_back(profile); }, {}, wanted);
+  job_.Profile(
+      job_.PlanProfile(duration, 197),
+      [&](const RankProfile& profile) { snapshot_.profiles.push_back(profile); }, {}, wanted);
   Rejudge();
 } catch (const Error&) {
 }

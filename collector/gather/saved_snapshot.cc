@@ -19,16 +19,21 @@ std::optional<Snapshot> LoadSnapshot(const std::vector<std::string>& paths) {
   };
   for (const fs::path path : paths) {
     if (fs::is_regular_file(path, absent)) {
-      const bool in_its_folder = path.filename() == "verdict.json" || path.filename() == "report.txt" || path.filename() == kSnapshotFileName;
+      const bool in_its_folder = path.filename() == "verdict.json" ||
+                                 path.filename() == "report.txt" ||
+                                 path.filename() == kSnapshotFileName;
       if (in_its_folder) add(path.parent_path() / kSnapshotFileName);
       if (!in_its_folder && IsSnapshotFile(ReadFile(path, 64).value_or(""))) add(path);
     } else if (!add(path / kSnapshotFileName)) {
-      for (const auto& entry : fs::directory_iterator(path, absent)) add(entry.path() / kSnapshotFileName);
+      for (const auto& entry : fs::directory_iterator(path, absent))
+        add(entry.path() / kSnapshotFileName);
     }
   }
   if (files.empty()) return std::nullopt;
   const fs::path& last = *files.rbegin();
-  if (files.size() > 1) throw Error("these paths hold {} snapshots: name one, such as {}", files.size(), last.parent_path().string());
+  if (files.size() > 1)
+    throw Error("these paths hold {} snapshots: name one, such as {}", files.size(),
+                last.parent_path().string());
   const auto bytes = ReadFile(last, kMaxSnapshotBytes);
   try {
     if (!bytes) throw Error("{}", ErrnoText());

@@ -87,7 +87,7 @@ Json FindingJson(const Finding& finding) {
           {"suspects", ToJson(finding.suspects)},
           {"waiting", ToJson(finding.waiting)},
           {"followers", ToJson(finding.followers)},
-{"summary", finding.summary},
+          {"summary", finding.summary},
           {"where", finding.where ? ToJson(*finding.where) : Json()},
           {"doing", finding.where ? finding.doing : ""},
           {"waits_on", JsonArray(finding.waits_on, GroupJson)},
@@ -103,7 +103,8 @@ Json FindingJson(const Finding& finding) {
 std::string DiagnosisLine(const Diagnosis& diagnosis) {
   if (diagnosis.findings.empty()) return Headline(diagnosis) + " " + diagnosis.summary;
   const Finding& finding = diagnosis.findings.front();
-  return Printable(Headline(diagnosis) + " " + finding.summary + (finding.where ? " In " + Describe(*finding.where) + "." : ""));
+  return Printable(Headline(diagnosis) + " " + finding.summary +
+                   (finding.where ? " In " + Describe(*finding.where) + "." : ""));
 }
 
 std::string DiagnosisText(const Diagnosis& diagnosis) {

@@ -24,21 +24,26 @@ std::string TraceOf(const std::vector<RankProfile>& profiles) {
 }
 
 // Fills a hidden folder beside `folder`, and has `publish` move it or its files into place.
-void WriteDraft(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis, const auto& publish) {
+void WriteDraft(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis,
+                const auto& publish) {
   const Look& look = snapshot.looks.back();
   std::vector<std::pair<std::string_view, std::string>> files = {
       {kSnapshotFileName, WriteSnapshotFile(snapshot)},
-      {"report.txt", DiagnosisText(diagnosis) + "\n" + StackTree({look.stacks}, look.directory, false)},
+      {"report.txt",
+       DiagnosisText(diagnosis) + "\n" + StackTree({look.stacks}, look.directory, false)},
       {"verdict.json", DiagnosisJson(diagnosis)}};
   if (!snapshot.profiles.empty()) files.emplace_back("profile.json", TraceOf(snapshot.profiles));
 
-  const fs::path draft = folder.parent_path() / fmt::format(".hangscope-{}-{}.part", HostName(), getpid());
+  const fs::path draft =
+      folder.parent_path() / fmt::format(".hangscope-{}-{}.part", HostName(), getpid());
   std::error_code problem;
   fs::create_directories(draft, problem);
   for (const auto& [name, content] : files) {
     if (problem) break;
-    const UniqueFd file(open((draft / name).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-    if (!file || !WriteAll(file.Get(), content) || fsync(file.Get()) != 0) problem.assign(errno, std::generic_category());
+    const UniqueFd file(
+        open((draft / name).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    if (!file || !WriteAll(file.Get(), content) || fsync(file.Get()) != 0)
+      problem.assign(errno, std::generic_category());
   }
   if (!problem) publish(draft, problem);
   std::error_code ignored;
@@ -48,13 +53,18 @@ void WriteDraft(const fs::path& folder, const Snapshot& snapshot, const Diagnosi
 
 }  // namespace
 
-void SaveSnapshotFolder(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis) {
-  WriteDraft(folder, snapshot, diagnosis, [&](const fs::path& draft, std::error_code& problem) { fs::rename(draft, folder, problem); });
+void SaveSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
+                        const Diagnosis& diagnosis) {
+  WriteDraft(folder, snapshot, diagnosis, [&](const fs::path& draft, std::error_code& problem) {
+    fs::rename(draft, folder, problem);
+  });
 }
 
-void ReviseSnapshotFolder(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis) {
+void ReviseSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
+                          const Diagnosis& diagnosis) {
   WriteDraft(folder, snapshot, diagnosis, [&](const fs::path& draft, std::error_code& problem) {
-    for (const auto& file : fs::directory_iterator(draft, problem)) fs::rename(file, folder / file.path().filename(), problem);
+    for (const auto& file : fs::directory_iterator(draft, problem))
+      fs::rename(file, folder / file.path().filename(), problem);
   });
 }
 

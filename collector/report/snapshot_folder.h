@@ -8,8 +8,10 @@
 namespace hangscope {
 
 // It appears whole or not at all. It may replace an empty folder.
-void SaveSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis);
+void SaveSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot,
+                        const Diagnosis& diagnosis);
 // Replaces each file whole.
-void ReviseSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis);
+void ReviseSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot,
+                          const Diagnosis& diagnosis);
 
 }  // namespace hangscope

@@ -17,7 +17,8 @@
 namespace hangscope {
 namespace {
 
-std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosis& diagnosis, const RankDirectory& directory) {
+std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosis& diagnosis,
+                                       const RankDirectory& directory) {
   constexpr size_t kMostHosts = 1024;  // The kernel limits a variable to 128 KiB.
   RankSet culprits;
   for (const Finding& finding : diagnosis.findings) culprits |= finding.culprits;
@@ -34,9 +35,11 @@ std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosi
       {"HANGSCOPE_CULPRIT_HOSTS", Join({hosts.begin(), hosts.end()}, ",")}};
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!variables.contains(std::string(Split(*entry, '=').front()))) environment.emplace_back(*entry);
+    if (!variables.contains(std::string(Split(*entry, '=').front())))
+      environment.emplace_back(*entry);
   }
-  for (const auto& [name, value] : variables) environment.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : variables)
+    environment.push_back(fmt::format("{}={}", name, value));
   return environment;
 }
 
@@ -70,8 +73,8 @@ pid_t StartShell(std::string command, std::vector<std::string> environment) {
 
 }  // namespace
 
-void RunIncidentHook(const WatchSettings& settings, const std::string& folder, const Diagnosis& diagnosis,
-                     const RankDirectory& directory) {
+void RunIncidentHook(const WatchSettings& settings, const std::string& folder,
+                     const Diagnosis& diagnosis, const RankDirectory& directory) {
   const pid_t pid = StartShell(settings.on_incident, EnvironmentOf(folder, diagnosis, directory));
   if (pid <= 0) return Warn(fmt::format("cannot run the --on-incident command ({})", ErrnoText()));
   const Instant deadline = Clock::now() + FromSeconds(settings.on_incident_timeout);
@@ -80,11 +83,15 @@ void RunIncidentHook(const WatchSettings& settings, const std::string& folder, c
     if (Clock::now() >= deadline) {
       kill(-pid, SIGKILL);
       waitpid(pid, nullptr, 0);
-      return Warn(fmt::format("the --on-incident command was killed after {:g} s: raise --on-incident-timeout", settings.on_incident_timeout));
+      return Warn(fmt::format(
+          "the --on-incident command was killed after {:g} s: raise --on-incident-timeout",
+          settings.on_incident_timeout));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  if (status != 0) Warn(fmt::format("the --on-incident command failed with status {}", WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
+  if (status != 0)
+    Warn(fmt::format("the --on-incident command failed with status {}",
+                     WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
 }
 
 }  // namespace hangscope

@@ -9,7 +9,7 @@
 namespace hangscope {
 
 // Blocks until it ends or is killed. A failure is one warning. `folder` is empty if none was saved.
-void RunIncidentHook(const WatchSettings& settings, const std::string& folder, const Diagnosis& diagnosis,
-                     const RankDirectory& directory);
+void RunIncidentHook(const WatchSettings& settings, const std::string& folder,
+                     const Diagnosis& diagnosis, const RankDirectory& directory);
 
 }  // namespace hangscope

@@ -32,8 +32,12 @@ std::vector<fs::path> IncidentStore::Folders() const {
     const std::string name = entry.path().filename();
     tm ignored{};
     const char* rest = strptime(name.c_str(), kStampFormat, &ignored);
-    const std::string_view state = rest == nullptr ? "" : std::string_view(rest).substr(0, std::string_view(rest).find_last_not_of("-0123456789") + 1);
-    const bool ours = std::ranges::any_of(kJobStates, [&](JobState one) { return NameOf(one) == state; });
+    const std::string_view state =
+        rest == nullptr ? ""
+                        : std::string_view(rest).substr(
+                              0, std::string_view(rest).find_last_not_of("-0123456789") + 1);
+    const bool ours =
+        std::ranges::any_of(kJobStates, [&](JobState one) { return NameOf(one) == state; });
     const auto written = fs::last_write_time(entry.path() / kSnapshotFileName, absent);
     if (ours && !absent) found.emplace_back(written, entry.path());
   }
@@ -51,13 +55,15 @@ fs::path IncidentStore::Add(const Snapshot& snapshot, const Diagnosis& diagnosis
   const std::string name = stamp + std::string(NameOf(diagnosis.state));
   fs::path folder = root_ / name;
   std::error_code problem;
-  for (int number = 2; fs::exists(folder, problem); ++number) folder = root_ / fmt::format("{}-{}", name, number);
+  for (int number = 2; fs::exists(folder, problem); ++number)
+    folder = root_ / fmt::format("{}-{}", name, number);
   SaveSnapshotFolder(folder, snapshot, diagnosis);
 
   size_t count = 1;
   uintmax_t bytes = BytesIn(folder);
   for (const fs::path& older : Folders()) {
-    if (older != folder && (++count > most_folders_ || (bytes += BytesIn(older)) > kMostBytes)) fs::remove_all(older, problem);
+    if (older != folder && (++count > most_folders_ || (bytes += BytesIn(older)) > kMostBytes))
+      fs::remove_all(older, problem);
   }
   return folder;
 }
@@ -68,13 +74,16 @@ bool IncidentStore::Holds(const Snapshot& snapshot, const Diagnosis& diagnosis) 
   try {
     const Snapshot saved = LoadSnapshot({folders.front()}).value();
     const RankDirectory& then = saved.looks.back().directory;
-    const bool same_processes = std::ranges::any_of(snapshot.looks.back().directory, [&](const auto& entry) {
-      const auto old = then.find(entry.first);
-      return old != then.end() && old->second.host == entry.second.host && old->second.info.pid == entry.second.info.pid &&
-             old->second.info.start_ticks == entry.second.info.start_ticks;
-    });
+    const bool same_processes =
+        std::ranges::any_of(snapshot.looks.back().directory, [&](const auto& entry) {
+          const auto old = then.find(entry.first);
+          return old != then.end() && old->second.host == entry.second.host &&
+                 old->second.info.pid == entry.second.info.pid &&
+                 old->second.info.start_ticks == entry.second.info.start_ticks;
+        });
     const Diagnosis earlier = Diagnose(saved);
-    const bool dying = std::ranges::any_of(then, [](const auto& entry) { return entry.second.info.Failed(); });
+    const bool dying =
+        std::ranges::any_of(then, [](const auto& entry) { return entry.second.info.Failed(); });
     return same_processes && (dying || earlier.Implicated() == diagnosis.Implicated());
   } catch (const std::exception&) {
     return false;

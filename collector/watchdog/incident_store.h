@@ -14,7 +14,8 @@ class IncidentStore {
 
   // Returns the new folder, after removing the oldest ones beyond the limits. Throws Error.
   std::filesystem::path Add(const Snapshot& snapshot, const Diagnosis& diagnosis) const;
-  // Whether the newest is of the same processes and findings, as an earlier watchdog would leave it.
+  // Whether the newest is of the same processes and findings, as an earlier watchdog would leave
+  // it.
   bool Holds(const Snapshot& snapshot, const Diagnosis& diagnosis) const;
 
  private:

@@ -18,7 +18,8 @@ constexpr double kMostAllowance = 20;
 constexpr int kQuickLooks = 3;
 
 bool Suspended(const Pulse& pulse) {
-  return !pulse.stopped.empty() && pulse.moving.empty() && (pulse.idle - pulse.exited) == pulse.stopped;
+  return !pulse.stopped.empty() && pulse.moving.empty() &&
+         (pulse.idle - pulse.exited) == pulse.stopped;
 }
 
 }  // namespace
@@ -26,7 +27,8 @@ bool Suspended(const Pulse& pulse) {
 // A longer gap means that we were stopped or cut off, and saw nothing.
 void Vigil::Advance(Instant now) {
   constexpr double kLongestStep = 3;
-  const double step = std::min(Seconds(now - std::exchange(last_event_, now).value_or(now)), kLongestStep);
+  const double step =
+      std::min(Seconds(now - std::exchange(last_event_, now).value_or(now)), kLongestStep);
   time_ += step;
   allowance_ = std::min(allowance_ + step / kSecondsPerAllowedLook, kMostAllowance);
 }
@@ -34,7 +36,8 @@ void Vigil::Advance(Instant now) {
 bool Vigil::IsAnotherAttempt(const Pulse& pulse) const {
   if (!pulse_ || pulse_->world_size == 0) return false;
   const RankSet living = pulse.moving | (pulse.idle - pulse.exited);
-  return pulse.attempt > pulse_->attempt || (failed_ && pulse.failed.empty() && (pulse_->failed - living).empty());
+  return pulse.attempt > pulse_->attempt ||
+         (failed_ && pulse.failed.empty() && (pulse_->failed - living).empty());
 }
 
 bool Vigil::OnPulse(const Pulse& pulse, Instant now) {
@@ -46,7 +49,10 @@ bool Vigil::OnPulse(const Pulse& pulse, Instant now) {
   // A restarted broker forgets ranks whose agent has left.
   pulse_->failed |= failed_before;
   if (pulse.failed.empty() || pulse.asked_to_end || std::exchange(failed_, true)) return false;
-  if (incident_open_) remarks_.push_back(fmt::format("{} now failed, after the incident above", pulse.failed.Label() + std::string(Verb(pulse.failed, " has", " have"))));
+  if (incident_open_)
+    remarks_.push_back(
+        fmt::format("{} now failed, after the incident above",
+                    pulse.failed.Label() + std::string(Verb(pulse.failed, " has", " have"))));
   return !incident_open_;
 }
 
@@ -65,12 +71,13 @@ void Vigil::FollowIdleRanks(const Pulse& pulse) {
     if (!trouble_ && allowance_ >= kQuickLooks) quick_looks_left_ = kQuickLooks;
   }
   if (idle.empty()) quick_looks_left_ = 0;
-  if (!pulse.moving.empty() && !std::exchange(has_moved_, true)) next_look_ = time_ + kFirstRoutineSeconds;
+  if (!pulse.moving.empty() && !std::exchange(has_moved_, true))
+    next_look_ = time_ + kFirstRoutineSeconds;
   // Ranks that waited have moved, so see what has become of the trouble.
   if (trouble_ && pulse_ && !(trouble_->waiting & pulse.moving & pulse_->idle).empty()) {
     quick_looks_left_ = kQuickLooks;
     LearnPause();
- if (!incident_open_) trouble_->since = trouble_->last_work = time_;
+    if (!incident_open_) trouble_->since = trouble_->last_work = time_;
   }
 }
 
@@ -82,14 +89,18 @@ void Vigil::FollowUnheardRanks(const Pulse& pulse) {
     unheard_since_.reset();
   } else if (!unheard_since_) {
     unheard_since_ = time_;
-  } else if (time_ - *unheard_since_ >= kPatience && !pulse.moving.empty() && !std::exchange(blind_, true)) {
-    remarks_.push_back(fmt::format("lost sight of {}, while the others make progress: check the agent and the network there", pulse.unheard.Label()));
+  } else if (time_ - *unheard_since_ >= kPatience && !pulse.moving.empty() &&
+             !std::exchange(blind_, true)) {
+    remarks_.push_back(fmt::format(
+        "lost sight of {}, while the others make progress: check the agent and the network there",
+        pulse.unheard.Label()));
   }
 }
 
 // When the last of them stopped, or now if none has.
 double Vigil::IdleSince(const RankSet& ranks) const {
-  const auto cohort = std::find_if(cohorts_.rbegin(), cohorts_.rend(), [&](const Cohort& one) { return !(one.ranks & ranks).empty(); });
+  const auto cohort = std::find_if(cohorts_.rbegin(), cohorts_.rend(),
+                                   [&](const Cohort& one) { return !(one.ranks & ranks).empty(); });
   return cohort == cohorts_.rend() ? time_ : cohort->since;
 }
 
@@ -99,18 +110,21 @@ void Vigil::LearnPause() {
 }
 
 double Vigil::HangLimit() const {
-  return hang_after_.value_or(std::max(kDefaultHangSeconds, std::min(2 * longest_pause_, slow_limit_)));
+  return hang_after_.value_or(
+      std::max(kDefaultHangSeconds, std::min(2 * longest_pause_, slow_limit_)));
 }
 
 bool Vigil::WantsLook(Instant now) {
   Advance(now);
-  if (!pulse_ || pulse_->asked_to_end || failed_ || Suspended(*pulse_) || time_ < last_look_ + 0.98) return false;
+  if (!pulse_ || pulse_->asked_to_end || failed_ || Suspended(*pulse_) || time_ < last_look_ + 0.98)
+    return false;
   if ((pulse_->moving | (pulse_->idle - pulse_->exited)).empty()) return false;
   if (quick_looks_left_ > 0 || (next_look_ && time_ >= *next_look_)) return true;
   if (trouble_ || cohorts_.empty()) return false;
   // Ranks may begin to wait long after the first one has stopped.
   const double idle = time_ - cohorts_.front().since;
-  return time_ - last_look_ >= std::clamp(idle / 4, 2.0, kRoutineSeconds) && (allowance_ >= 1 || idle >= HangLimit() / 2);
+  return time_ - last_look_ >= std::clamp(idle / 4, 2.0, kRoutineSeconds) &&
+         (allowance_ >= 1 || idle >= HangLimit() / 2);
 }
 
 Vigil::Ruling Vigil::OnLook(const Diagnosis& diagnosis, Instant now) {
@@ -125,7 +139,8 @@ Vigil::Ruling Vigil::OnLook(const Diagnosis& diagnosis, Instant now) {
     return finding.kind != Kind::kMismatch || !(finding.Implicated() - reported_mismatch_).empty();
   };
   auto finding = std::ranges::find_if(diagnosis.findings, is_news);
-  if (finding == diagnosis.findings.end()) finding = std::ranges::find(diagnosis.findings, true, &Finding::stuck);
+  if (finding == diagnosis.findings.end())
+    finding = std::ranges::find(diagnosis.findings, true, &Finding::stuck);
   if (finding == diagnosis.findings.end() || finding->kind == Kind::kStraggler) {
     OnNothingWrong(diagnosis);
     if (finding != diagnosis.findings.end()) return OnStraggler(*finding);
@@ -143,10 +158,13 @@ Vigil::Ruling Vigil::OnLook(const Diagnosis& diagnosis, Instant now) {
   }
   trouble_->implicated = implicated;
   trouble_->waiting = finding->waiting | implicated;
-  if (repeated && finding->state != JobState::kUnknown) return OnTrouble(*finding, is_news(*finding) ? finding->state : JobState::kHung);
+  if (repeated && finding->state != JobState::kUnknown)
+    return OnTrouble(*finding, is_news(*finding) ? finding->state : JobState::kHung);
   next_look_ = last_look_ + (Waited() < 10 || !repeated ? 1 : 5);
-  // Nothing is waiting for the verdict on a job that runs on, and its stacks will not show the line.
-  return finding->kind == Kind::kMismatch && cohorts_.empty() ? Ruling::kFetchCallSites : Ruling::kNothing;
+  // Nothing is waiting for the verdict on a job that runs on, and its stacks will not show the
+  // line.
+  return finding->kind == Kind::kMismatch && cohorts_.empty() ? Ruling::kFetchCallSites
+                                                              : Ruling::kNothing;
 }
 
 void Vigil::OnNothingWrong(const Diagnosis& diagnosis) {
@@ -160,10 +178,13 @@ void Vigil::OnNothingWrong(const Diagnosis& diagnosis) {
   if (trouble_) LearnPause();
   trouble_.reset();
 
-  const bool standstill = has_moved_ && pulse_->moving.empty() && !cohorts_.empty() && time_ - cohorts_.back().since >= slow_limit_;
+  const bool standstill = has_moved_ && pulse_->moving.empty() && !cohorts_.empty() &&
+                          time_ - cohorts_.back().since >= slow_limit_;
   if (!std::exchange(standstill_noticed_, standstill) && standstill) {
-    remarks_.push_back(fmt::format("no collective for {}, and no rank is seen waiting for another: `collector request stacks` shows where they are",
-                                   DescribeSeconds(time_ - cohorts_.back().since)));
+    remarks_.push_back(
+        fmt::format("no collective for {}, and no rank is seen waiting for another: `collector "
+                    "request stacks` shows where they are",
+                    DescribeSeconds(time_ - cohorts_.back().since)));
   }
 }
 
@@ -180,7 +201,8 @@ Vigil::Ruling Vigil::OnStraggler(const Finding& finding) {
 
 Vigil::Ruling Vigil::OnTrouble(const Finding& finding, JobState state) {
   Trouble& trouble = *trouble_;
-  const bool new_mismatch = finding.kind == Kind::kMismatch && !(finding.Implicated() - reported_mismatch_).empty();
+  const bool new_mismatch =
+      finding.kind == Kind::kMismatch && !(finding.Implicated() - reported_mismatch_).empty();
   if (new_mismatch) reported_mismatch_ |= finding.Implicated();
   // A host that was lost while the job went on may be writing a checkpoint.
   const double limit = blind_ && finding.kind == Kind::kSilent ? slow_limit_ : HangLimit();
@@ -188,7 +210,8 @@ Vigil::Ruling Vigil::OnTrouble(const Finding& finding, JobState state) {
   // Start-up says nothing of the pauses to come.
   trouble.quiet_until = finding.kind == Kind::kNeverJoined ? 0 : time_;
   // A rank that goes on with other collectives is making progress, however long others wait.
-  overdue_ = state == JobState::kSlow && Waited() >= slow_limit_ && (finding.Implicated() & pulse_->moving).empty();
+  overdue_ = state == JobState::kSlow && Waited() >= slow_limit_ &&
+             (finding.Implicated() & pulse_->moving).empty();
 
   if (new_mismatch || finding.certain || overdue_ || time_ - trouble.last_work >= limit) {
     incident_open_ = finding.kind != Kind::kMismatch || finding.stuck;
@@ -196,9 +219,11 @@ Vigil::Ruling Vigil::OnTrouble(const Finding& finding, JobState state) {
   }
   const double pause = std::max(std::min(limit / 6, 5.0), std::min(Waited() / 10, 15.0));
   next_look_ = std::min(time_ + pause, trouble.last_work + limit);
-  if (state == JobState::kSlow && !overdue_ && Waited() < slow_limit_) next_look_ = std::min(*next_look_, trouble.since + slow_limit_);
+  if (state == JobState::kSlow && !overdue_ && Waited() < slow_limit_)
+    next_look_ = std::min(*next_look_, trouble.since + slow_limit_);
   const bool worth_a_notice = state == JobState::kSlow && Waited() >= HangLimit();
-  return worth_a_notice && !std::exchange(trouble.noticed, true) ? Ruling::kNotice : Ruling::kNothing;
+  return worth_a_notice && !std::exchange(trouble.noticed, true) ? Ruling::kNotice
+                                                                 : Ruling::kNothing;
 }
 
 std::vector<std::string> Vigil::TakeRemarks() {

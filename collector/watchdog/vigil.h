@@ -16,7 +16,8 @@ class Vigil {
  public:
   enum class Ruling { kNothing, kFetchCallSites, kNotice, kIncident };
 
-  explicit Vigil(const WatchSettings& settings) : hang_after_(settings.hang_after), slow_limit_(settings.slow_limit) {}
+  explicit Vigil(const WatchSettings& settings)
+      : hang_after_(settings.hang_after), slow_limit_(settings.slow_limit) {}
 
   // The job has been restarted, and needs a new Vigil.
   bool IsAnotherAttempt(const Pulse& pulse) const;
@@ -52,7 +53,7 @@ class Vigil {
   void FollowUnheardRanks(const Pulse& pulse);
   double IdleSince(const RankSet& ranks) const;
   void LearnPause();
- double HangLimit() const;
+  double HangLimit() const;
   void OnNothingWrong(const Diagnosis& diagnosis);
   Ruling OnStraggler(const Finding& finding);
   Ruling OnTrouble(const Finding& finding, JobState state);

@@ -82,11 +82,14 @@ class Watchdog {
       if (ours && settings_.every && Clock::now() >= next_snapshot_) SaveSnapshot(job);
       for (const std::string& remark : vigil_->TakeRemarks()) Warn(remark);
     }
-    // A request makes each agent look at its processes afresh. Our own has just been told the status.
+    // A request makes each agent look at its processes afresh. Our own has just been told the
+    // status.
     if (ours && job.Roster().world_size > 0) {
       job.SetTimeout(300ms);
       job.Ping();
-      OnPulse(job, CollectorSession(options_.broker, 1s).NextPulse(Clock::now() + 1s, {}).value_or(Pulse{}));
+      OnPulse(
+          job,
+          CollectorSession(options_.broker, 1s).NextPulse(Clock::now() + 1s, {}).value_or(Pulse{}));
     }
   }
 
@@ -102,7 +105,8 @@ class Watchdog {
     timeout_ = FromSeconds(2 + pulse.world_size / 4000.0);
     const bool verdict_due = vigil_->OnPulse(pulse, Clock::now());
     if (verdict_due) ExamineFailure(job);
-    if (!verdict_due && !(pulse.failed - pulse.exited - released_).empty()) job.Command(kReleaseCommand);
+    if (!verdict_due && !(pulse.failed - pulse.exited - released_).empty())
+      job.Command(kReleaseCommand);
     released_ = pulse.failed;
   }
 
@@ -121,10 +125,15 @@ class Watchdog {
     }
     const auto restarted = [&](const auto& entry) {
       const RankDirectory& now = later.Seen().looks.back().directory;
-      return entry.second.info.ending && (!now.contains(entry.first) || now.at(entry.first).info.pid != entry.second.info.pid);
+      return entry.second.info.ending &&
+             (!now.contains(entry.first) || now.at(entry.first).info.pid != entry.second.info.pid);
     };
-    const bool keeps_less = later.Seen().looks.back().collectives.size() < observer_->Seen().looks.back().collectives.size();
-    Observer& best = keeps_less || std::ranges::any_of(observer_->Seen().looks.back().directory, restarted) ? *observer_ : later;
+    const bool keeps_less = later.Seen().looks.back().collectives.size() <
+                            observer_->Seen().looks.back().collectives.size();
+    Observer& best =
+        keeps_less || std::ranges::any_of(observer_->Seen().looks.back().directory, restarted)
+            ? *observer_
+            : later;
     if (best.Verdict().state == JobState::kFailed && Announce(best)) Record(best);
     job.Command(kReleaseCommand);
   }
@@ -135,7 +144,9 @@ class Watchdog {
     observer.Seen().overdue = false;
     observer.TakeLook();
     // A failure has its own pulse on the way.
-    if (std::ranges::any_of(observer.Seen().looks.back().directory, [](const auto& entry) { return entry.second.info.Failed(); })) return;
+    if (std::ranges::any_of(observer.Seen().looks.back().directory,
+                            [](const auto& entry) { return entry.second.info.Failed(); }))
+      return;
     const Ruling ruling = vigil_->OnLook(observer.Verdict(), Clock::now());
     observer.Seen().waited_seconds = vigil_->Waited();
     if (ruling == Ruling::kFetchCallSites) {
@@ -158,11 +169,13 @@ class Watchdog {
     if (!Announce(observer)) return;
     observer.AddProfiles(300ms);
     const std::string folder = Record(observer);
-    if (settings_.on_hang == "terminate" && observer.Verdict().state == JobState::kHung) return Terminate(job);
+    if (settings_.on_hang == "terminate" && observer.Verdict().state == JobState::kHung)
+      return Terminate(job);
 
     // Call sites take seconds, so they are added to the incident once they have come.
     const size_t before = observer.Seen().with_call_sites.size();
-    for (const Instant end = Clock::now() + 20s; !observer.AddCallSites() && Clock::now() < end && !Dismissed();)
+    for (const Instant end = Clock::now() + 20s;
+         !observer.AddCallSites() && Clock::now() < end && !Dismissed();)
       std::this_thread::sleep_for(200ms);
     if (folder.empty() || observer.Seen().with_call_sites.size() == before) return;
     try {
@@ -176,13 +189,15 @@ class Watchdog {
     if (hook_.valid()) hook_.wait();
     Warn("ending the job, as --on-hang terminate asks");
     job.SetTimeout(timeout_);
-    for (const auto& [ranks, reason] : job.Command(kTerminateCommand)) Warn(fmt::format("cannot end {}: {}", ranks.Label(), reason));
+    for (const auto& [ranks, reason] : job.Command(kTerminateCommand))
+      Warn(fmt::format("cannot end {}: {}", ranks.Label(), reason));
   }
 
   // Returns false if a watchdog before us has reported it.
   bool Announce(Observer& observer) {
     const bool first = !std::exchange(had_incident_, true);
-    if (first && options_.launchers_job && incidents_.Holds(observer.Seen(), observer.Verdict())) return false;
+    if (first && options_.launchers_job && incidents_.Holds(observer.Seen(), observer.Verdict()))
+      return false;
     WriteAll(STDERR_FILENO, "hangscope: " + DiagnosisText(observer.Verdict()));
     if (options_.json) WriteAll(STDOUT_FILENO, DiagnosisJson(observer.Verdict()));
     return true;
@@ -195,7 +210,8 @@ class Watchdog {
     if (settings_.on_incident.empty()) return folder;
     if (hook_.valid()) hook_.wait();
     hook_running_ = true;
-    hook_ = std::async(std::launch::async, [this, folder, verdict = observer.Verdict(), directory = observer.Seen().looks.back().directory] {
+    hook_ = std::async(std::launch::async, [this, folder, verdict = observer.Verdict(),
+                                            directory = observer.Seen().looks.back().directory] {
       RunIncidentHook(settings_, folder, verdict, directory);
       hook_running_ = false;
     });
@@ -221,7 +237,8 @@ class Watchdog {
       cannot_save_ = false;
       return folder;
     } catch (const std::exception& error) {
-      if (!std::exchange(cannot_save_, true)) Warn(fmt::format("{}: free some space, or choose another --output", error.what()));
+      if (!std::exchange(cannot_save_, true))
+        Warn(fmt::format("{}: free some space, or choose another --output", error.what()));
       return "";
     }
   }

@@ -1,4 +1,5 @@
-// Watches a job unattended: follows its pulses, looks when the Vigil says so, and records incidents.
+// Watches a job unattended: follows its pulses, looks when the Vigil says so, and records
+// incidents.
 #pragma once
 
 #include <optional>

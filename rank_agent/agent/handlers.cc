@@ -27,7 +27,8 @@ void HandleRelease(const Work& work) {
 }
 
 void HandleTerminate(const Work& work) {
-  if (work.tracker.Attached()) throw Error("it was attached to, and has no launcher of ours to end it");
+  if (work.tracker.Attached())
+    throw Error("it was attached to, and has no launcher of ours to end it");
   send(STDIN_FILENO, &kEndTheJob, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
   HandlePing(work);
 }
@@ -37,8 +38,8 @@ auto* HandlerFor(std::string_view command) {
   if (command == kCollectivesCommand) return &HandleCollectives;
   if (command == kProfileCommand) return &HandleProfile;
   if (command == kPingCommand) return &HandlePing;
- if (command == kReleaseCommand) return &HandleRelease;
- if (command == kTerminateCommand) return &HandleTerminate;
+  if (command == kReleaseCommand) return &HandleRelease;
+  if (command == kTerminateCommand) return &HandleTerminate;
   throw Error("its agent (hangscope {}) has no command '{}'", Version(), command);
 }
 

@@ -42,7 +42,8 @@ std::map<pid_t, RankClaim> ParseAttached(std::span<char*> words) {
           },
       .on_welcome =
           [&] {
-            if (!attached.empty()) send(STDIN_FILENO, &kAgentWelcomed, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+            if (!attached.empty())
+              send(STDIN_FILENO, &kAgentWelcomed, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
           },
       .on_trouble = [](const std::string& trouble) { Warn(trouble); },
   });

@@ -52,7 +52,7 @@ void Apply(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
     return;
   }
   notes.ending.reset();  // It has come back, with a new group.
- notes.group_names.push_back(note.at("group"));
+  notes.group_names.push_back(note.at("group"));
   const RankClaim claim{note.at("rank"), note.at("world_size")};
   if (claim.rank < 0 || claim.rank >= claim.world_size || claim.world_size > kRankLimit) return;
   notes.claim = claim;
@@ -118,7 +118,9 @@ void ProbeLink::OnReadable() {
 }
 
 void ProbeLink::Release() {
-  if (const auto ending = Farewell(); !ending || !ending->announced || std::exchange(released_, true)) return;
+  if (const auto ending = Farewell();
+      !ending || !ending->announced || std::exchange(released_, true))
+    return;
   try {
     Request(probe::DumpKind::kRelease, "");
   } catch (const Error&) {
@@ -132,7 +134,8 @@ std::optional<size_t> ProbeLink::Progress(Instant deadline) {
   lock.unlock();
   std::string counters;
   try {
-    for (const std::string& backend : backends) counters += Dump(probe::DumpKind::kProgress, backend, deadline).value_or("");
+    for (const std::string& backend : backends)
+      counters += Dump(probe::DumpKind::kProgress, backend, deadline).value_or("");
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -152,7 +155,8 @@ UniqueFd ProbeLink::Request(probe::DumpKind kind, const std::string& backend) co
   backend.copy(request.backend, sizeof(request.backend) - 1);
   int unread = 0;
   ioctl(socket_.Get(), SIOCOUTQ, &unread);
-  if (unread > kMostUnreadBytes || !probe::Parcel<probe::DumpRequest>::Send(socket_.Get(), request, probes_end.Get())) {
+  if (unread > kMostUnreadBytes ||
+      !probe::Parcel<probe::DumpRequest>::Send(socket_.Get(), request, probes_end.Get())) {
     ThrowIfStopped(pid_);
     throw Error("its probe takes no requests");
   }

@@ -59,9 +59,9 @@ class ProbeLink {
 
   const UniqueFd socket_;
   const pid_t pid_;
- bool closed_ = false;
- bool released_ = false;
- std::optional<int> wait_status_;
+  bool closed_ = false;
+  bool released_ = false;
+  std::optional<int> wait_status_;
 
   std::mutex notes_mutex_;
   UniqueFd notes_file_;

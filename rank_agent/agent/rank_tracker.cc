@@ -24,7 +24,8 @@ RankTracker::RankTracker(pid_t launcher, std::map<pid_t, RankClaim> attached, Un
                          Listener on_scan)
     : probe_socket_(std::move(probe_socket)),
       on_scan_(std::move(on_scan)),
-      is_attached_(!attached.empty()), attached_(std::move(attached)),
+      is_attached_(!attached.empty()),
+      attached_(std::move(attached)),
       tree_(
           [this, launcher = attached_.empty() ? launcher : -1](pid_t pid, const ProcessStat& stat) {
             return stat.parent == launcher || attached_.contains(pid);
@@ -37,7 +38,8 @@ void RankTracker::Run() {
     Scan();
     // Ranks mostly appear in a job's first moments, or bring a probe, which wakes us.
     const Duration age = Clock::now() - start;
- Sleep(std::min<Duration>(std::max<Duration>(age / 10, 50ms), kHeartbeatInterval - age % kHeartbeatInterval));
+    Sleep(std::min<Duration>(std::max<Duration>(age / 10, 50ms),
+                             kHeartbeatInterval - age % kHeartbeatInterval));
   }
 }
 
@@ -94,8 +96,8 @@ void RankTracker::AcceptProbes() {
 void RankTracker::Scan() {
   std::unique_lock lock(mutex_);
   const uint64_t scan = ++scans_begun_;
- const bool release = std::exchange(release_, false);
- for (const LauncherNews& news : std::exchange(news_, {})) vital_signs_.OnNews(news);
+  const bool release = std::exchange(release_, false);
+  for (const LauncherNews& news : std::exchange(news_, {})) vital_signs_.OnNews(news);
   lock.unlock();
 
   Descendants& processes = tree_.Scan();
@@ -120,15 +122,17 @@ void RankTracker::Scan() {
   infos.reserve(ranks.size());
   for (auto& [rank, local] : ranks) {
     // It may have closed its socket since we woke.
-    if (local.probe && local.probe->Descriptor() >= 0 && local.info.state == RankState::kExited) local.probe->OnReadable();
+    if (local.probe && local.probe->Descriptor() >= 0 && local.info.state == RankState::kExited)
+      local.probe->OnReadable();
     vital_signs_.Measure(local.info, local.probe.get());
     if (local.probe && local.probe->WaitStatus()) local.info.state = RankState::kExited;
-    
+
     infos.push_back(local.info);
   }
   for (const auto& [pid, probe] : probes_) {
     const auto info = std::ranges::find(infos, pid, &RankInfo::pid);
-    const bool no_incident = info == infos.end() || info->asked_to_end || (info->ending && info->ending->announced && !info->Failed());
+    const bool no_incident = info == infos.end() || info->asked_to_end ||
+                             (info->ending && info->ending->announced && !info->Failed());
     if (release || no_incident) probe->Release();
   }
   on_scan_(infos);

@@ -54,7 +54,7 @@ class RankTracker {
   const Listener on_scan_;
   const Wakeup wakeup_;
   const bool is_attached_;
- std::map<pid_t, RankClaim> attached_;
+  std::map<pid_t, RankClaim> attached_;
   ProcessTree tree_;
   VitalSigns vital_signs_;
   std::map<pid_t, std::shared_ptr<ProbeLink>> probes_;

@@ -31,7 +31,7 @@ void VitalSigns::OnNews(const LauncherNews& news) {
 void VitalSigns::Measure(RankInfo& info, ProbeLink* probe) {
   const Instant now = Clock::now();
   CountKills(now);
- History& history = histories_[info.rank];
+  History& history = histories_[info.rank];
   if (history.pid != info.pid) history = {info.pid};
   if (now - history.measured >= kBetweenMeasures) {
     const bool asks = probe != nullptr && info.joined && info.state == RankState::kAlive;
@@ -48,7 +48,8 @@ void VitalSigns::Measure(RankInfo& info, ProbeLink* probe) {
     ending->time_ns = history.last_ending->time_ns;
     ending->out_of_memory = history.last_ending->out_of_memory;
   }
-  if (ending && ending->signal == SIGKILL && (!history.last_ending || history.last_ending->signal != SIGKILL))
+  if (ending && ending->signal == SIGKILL &&
+      (!history.last_ending || history.last_ending->signal != SIGKILL))
     ending->out_of_memory = OutOfMemoryKills() != earlier_kills_;
   info.ending = history.last_ending = ending;
 }

@@ -33,7 +33,7 @@ class VitalSigns {
   std::optional<LauncherNews> job_ended_;
   Instant kills_counted_;
   std::string kills_;
- std::string earlier_kills_;
+  std::string earlier_kills_;
 };
 
 }  // namespace hangscope

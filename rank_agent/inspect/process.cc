@@ -35,7 +35,7 @@ std::string ProcPath(pid_t pid, std::string_view entry) {
 
 std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
   constexpr int64_t kExitingFlag = 0x4;
- constexpr int64_t kForkNoExecFlag = 0x40;
+  constexpr int64_t kForkNoExecFlag = 0x40;
   const std::string line = ReadEntry(pid, thread, "stat");
   // The name may itself hold spaces and parentheses.
   const size_t open = line.find('(');
@@ -47,19 +47,20 @@ std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
     return number - 3 < fields.size() ? ParseInteger(fields[number - 3]).value_or(0) : 0;
   };
   static const int64_t tick_ns = 1'000'000'000 / sysconf(_SC_CLK_TCK);
-  return ProcessStat{.name = line.substr(open + 1, close - open - 1),
-                     .state = line[close + 2],
-                     .parent = static_cast<pid_t>(field(4)),
-                     .start_ticks = static_cast<uint64_t>(field(22)),
-                     .start_ns = field(22) * tick_ns,
-                     .threads = field(20),
-                     .cpu_ns = (field(14) + field(15)) * tick_ns,
-                     .reaped_cpu_ns = (field(16) + field(17)) * tick_ns,
-                     .page_faults = field(10) + field(12),
-                     .memory_bytes = field(24) * getpagesize(),
-                     .forked_without_exec = (field(9) & kForkNoExecFlag) != 0,
-                     .wait_status = (field(9) & kExitingFlag) != 0 ? std::optional<int>(field(52)) : std::nullopt,
-.environment_span = {field(50), field(51)}};
+  return ProcessStat{
+      .name = line.substr(open + 1, close - open - 1),
+      .state = line[close + 2],
+      .parent = static_cast<pid_t>(field(4)),
+      .start_ticks = static_cast<uint64_t>(field(22)),
+      .start_ns = field(22) * tick_ns,
+      .threads = field(20),
+      .cpu_ns = (field(14) + field(15)) * tick_ns,
+      .reaped_cpu_ns = (field(16) + field(17)) * tick_ns,
+      .page_faults = field(10) + field(12),
+      .memory_bytes = field(24) * getpagesize(),
+      .forked_without_exec = (field(9) & kForkNoExecFlag) != 0,
+      .wait_status = (field(9) & kExitingFlag) != 0 ? std::optional<int>(field(52)) : std::nullopt,
+      .environment_span = {field(50), field(51)}};
 }
 
 int64_t ReadIoBytes(pid_t pid, pid_t thread) {

@@ -50,11 +50,14 @@ std::optional<Helper> AgentHelper(const Address& broker, const std::string& job,
   return Helper("agent", std::move(listener), [command] { Exec(command); });
 }
 
-Helper WatchdogHelper(const Address& broker, const std::string& job, const std::vector<std::string>& flags) {
-  std::vector<std::string> command = {InstalledFile("collector"), "watch", "--broker", broker.ToString(), "--under-launcher-of=" + job};
+Helper WatchdogHelper(const Address& broker, const std::string& job,
+                      const std::vector<std::string>& flags) {
+  std::vector<std::string> command = {InstalledFile("collector"), "watch", "--broker",
+                                      broker.ToString(), "--under-launcher-of=" + job};
   command.insert(command.end(), flags.begin(), flags.end());
   return {"watchdog", {}, [=] {
-            const std::string post = fmt::format("hangscope-watch-{}-{}-{:x}", geteuid(), broker.port, std::hash<std::string>()(job));
+            const std::string post = fmt::format("hangscope-watch-{}-{}-{:x}", geteuid(),
+                                                 broker.port, std::hash<std::string>()(job));
             if (const UniqueFd held = WaitForPost(broker, post)) Exec(command);
             _exit(0);
           }};

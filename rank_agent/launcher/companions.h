@@ -26,7 +26,8 @@ std::optional<Helper> AgentHelper(const Address& broker, const std::string& job,
 
 // Runs `collector watch` if the broker's address is this host's, and no other launcher here does.
 // Throws Error.
-Helper WatchdogHelper(const Address& broker, const std::string& job, const std::vector<std::string>& flags);
+Helper WatchdogHelper(const Address& broker, const std::string& job,
+                      const std::vector<std::string>& flags);
 
 // Lists the job for a bare `collector`, or warns that it cannot.
 void ListJob(const ListedJob& job, std::optional<JobListing>& listing);

@@ -62,7 +62,8 @@ int Main(std::span<char*> words) {
       ->type_name("HOST:PORT");
   WatchSettings watch;
   const std::vector<CLI::Option*> watch_flags = AddWatchFlags(app, watch);
-  CLI::Option* no_watchdog = app.add_flag("--no-watchdog", options.no_watchdog, "Only answer when asked");
+  CLI::Option* no_watchdog =
+      app.add_flag("--no-watchdog", options.no_watchdog, "Only answer when asked");
   for (CLI::Option* flag : watch_flags) flag->excludes(no_watchdog);
   const CLI::App* keygen =
       app.add_subcommand("keygen", "Create the key that admits programs to the bus");
@@ -90,7 +91,8 @@ int Main(std::span<char*> words) {
     return kExitCannotRun;
   }
   for (const CLI::Option* flag : watch_flags) {
-    if (flag->count() > 0) options.watch_flags.push_back(flag->get_name() + "=" + flag->results().back());
+    if (flag->count() > 0)
+      options.watch_flags.push_back(flag->get_name() + "=" + flag->results().back());
   }
   if (!watch.on_incident.empty()) options.hook_seconds = watch.on_incident_timeout;
   Launch(options, command, own_words);

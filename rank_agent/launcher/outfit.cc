@@ -25,7 +25,8 @@ Environment EnvironmentFor(const std::string& probe_socket) {
 
 }  // namespace
 
-Outfit::Outfit(const LaunchOptions& options, const std::vector<std::string>& command) : grace_(FromSeconds(8 + options.hook_seconds)) {
+Outfit::Outfit(const LaunchOptions& options, const std::vector<std::string>& command)
+    : grace_(FromSeconds(8 + options.hook_seconds)) {
   const Rendezvous rendezvous =
       FindRendezvous(options.broker, command, ReadEnvironment(getpid()), getppid());
   Address broker = rendezvous.broker.value_or(Address{"127.0.0.1", 0});
@@ -33,7 +34,8 @@ Outfit::Outfit(const LaunchOptions& options, const std::vector<std::string>& com
   job_environment_ = EnvironmentFor(id);
   helpers_.push_back(BrokerHelper(broker, rendezvous.job));
   helpers_.push_back(AgentHelper(broker, rendezvous.job, id).value());
-  if (!options.no_watchdog) helpers_.push_back(WatchdogHelper(broker, rendezvous.job, options.watch_flags));
+  if (!options.no_watchdog)
+    helpers_.push_back(WatchdogHelper(broker, rendezvous.job, options.watch_flags));
   ListJob({broker, rendezvous.job, Join(command, " ")}, listing_);
 }
 

@@ -32,7 +32,7 @@ class Outfit {
 
  private:
   Environment job_environment_;
- Duration grace_;
+  Duration grace_;
   std::vector<Helper> helpers_;
   std::optional<JobListing> listing_;
 };

@@ -47,7 +47,8 @@ void Supervisor::WaitForHelpers() {
   // Long enough to leave nothing behind as a rule. A broker that lingers for other nodes stays.
   const Instant deadline = Clock::now() + 300ms;
   for (Helper& helper : outfit_.Helpers()) helper.Dismiss();
-  while (std::ranges::any_of(outfit_.Helpers(), &Helper::Running) && Clock::now() < deadline) HandleEvents(deadline);
+  while (std::ranges::any_of(outfit_.Helpers(), &Helper::Running) && Clock::now() < deadline)
+    HandleEvents(deadline);
 }
 
 void Supervisor::HandleEvents(Instant deadline) {
@@ -73,7 +74,8 @@ void Supervisor::HandleEvents(Instant deadline) {
 void Supervisor::HearAgent() {
   const int line = outfit_.Agent().Line();
   char message[2];
-  if (recv(line, message, sizeof(message), MSG_PEEK | MSG_DONTWAIT) != 1) return ServeAsAncestor(line);
+  if (recv(line, message, sizeof(message), MSG_PEEK | MSG_DONTWAIT) != 1)
+    return ServeAsAncestor(line);
   recv(line, message, sizeof(message), MSG_DONTWAIT);
   if (message[0] != kEndTheJob || job_status_ || std::exchange(terminated_, true)) return;
   TellAgent({LauncherNews::kAskedToEnd});
@@ -92,7 +94,8 @@ void Supervisor::Reap() {
   constexpr int kOptions = WNOHANG | WUNTRACED | WCONTINUED | __WNOTHREAD;
   for (pid_t pid = 0; (pid = waitpid(-1, &status, kOptions)) > 0;) {
     if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
-      if (pid == job_ && status >> 16 == 0) relay_.OnJobStopped(WIFSTOPPED(status) ? WSTOPSIG(status) : 0);
+      if (pid == job_ && status >> 16 == 0)
+        relay_.OnJobStopped(WIFSTOPPED(status) ? WSTOPSIG(status) : 0);
     } else if (pid == job_) {
       job_status_ = status;
     } else {

@@ -57,13 +57,12 @@ void DumpService::Reply(const DumpRequest& request, int reply, std::timed_mutex&
       return SendAndClose(reply, DumpStatus::kDone, transfers_.Dump());
     std::unique_lock lock(gate);
     if (closed_) return SendAndClose(reply, DumpStatus::kFailed, "the process is exiting");
-    auto dump =
-        DumpRecorder({request.backend, strnlen(request.backend, sizeof(request.backend))},
-                     request.kind);
+    auto dump = DumpRecorder({request.backend, strnlen(request.backend, sizeof(request.backend))},
+                             request.kind);
     lock.unlock();
     if (!dump) return SendAndClose(reply, DumpStatus::kNoRecorder, "");
     if (request.kind == DumpKind::kProgress) *dump += std::to_string(transfers_.Count());
- SendAndClose(reply, DumpStatus::kDone, *dump);
+    SendAndClose(reply, DumpStatus::kDone, *dump);
   } catch (const std::exception& error) {
     SendAndClose(reply, DumpStatus::kFailed, error.what());
   }

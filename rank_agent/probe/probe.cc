@@ -32,8 +32,7 @@ class Probe {
     // A signal handler appends too, without the mutex.
     if (notes_ < 0 || fcntl(notes_, F_SETFL, O_APPEND) != 0) return errno;
     if (notes_size_ + line.size() > kMaxNotesBytes) return EFBIG;
-    const ssize_t written =
-        write(notes_, line.data(), line.size());
+    const ssize_t written = write(notes_, line.data(), line.size());
     if (written != static_cast<ssize_t>(line.size())) return written < 0 ? errno : ENOSPC;
     notes_size_ += line.size();
     return std::exchange(started_, true) ? 0 : StartThread();
@@ -78,7 +77,7 @@ class Probe {
   static void* Run(void* self) {
     pthread_setname_np(pthread_self(), "hangscope");
     while (static_cast<Probe*>(self)->ServeOneAgent()) usleep(100'000);
- static_cast<Probe*>(self)->released_ = true;
+    static_cast<Probe*>(self)->released_ = true;
     return nullptr;
   }
 
@@ -90,19 +89,19 @@ class Probe {
     const bool trusted = connected && (owner == geteuid() || owner == 0);
     if (trusted && Parcel<char>::Send(socket_, 0, notes_)) {
       greeted_ = true;
- DumpRequest request{};
+      DumpRequest request{};
       for (int reply = -1;
            (reply = Parcel<DumpRequest>::Receive(socket_, request, MSG_WAITALL)) >= 0;) {
         if (request.kind != DumpKind::kRelease) {
- dumps_.Answer(request, reply);
-} else {
- released_ = true;
- close(reply);
-}
+          dumps_.Answer(request, reply);
+        } else {
+          released_ = true;
+          close(reply);
+        }
       }
     }
     greeted_ = false;
- close(socket_.exchange(-1));
+    close(socket_.exchange(-1));
     return trusted;
   }
 
@@ -113,9 +112,9 @@ class Probe {
   bool started_ = false;
   std::atomic<int> socket_ = -1;
   std::atomic<bool> greeted_ = false;
- std::atomic<bool> released_ = false;
- std::atomic<Clock::time_point> held_until_;
- DumpService dumps_;
+  std::atomic<bool> released_ = false;
+  std::atomic<Clock::time_point> held_until_;
+  DumpService dumps_;
 };
 
 std::atomic<Probe*> instance = nullptr;

@@ -19,7 +19,8 @@ void hangscope_probe_transfer_end(long long number);
 void hangscope_probe_announce(void);
 
 /* Call before PyTorch is torn down: a dump during its exit aborts the process. Waits up to 2 s from
- * an announcement for the evidence to be taken, and a while for a dump under way. Refuses the rest. */
+ * an announcement for the evidence to be taken, and a while for a dump under way. Refuses the rest.
+ */
 void hangscope_probe_close(void);
 
 #ifdef __cplusplus

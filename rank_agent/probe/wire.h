@@ -21,7 +21,13 @@ namespace hangscope::probe {
 inline constexpr char kSocketVariable[] = "HANGSCOPE_AGENT_SOCKET";
 inline constexpr size_t kMaxNotesBytes = 16 << 20;
 
-enum class DumpKind : uint64_t { kRecorder, kRecorderWithCallSites, kTransfers, kProgress, kRelease };
+enum class DumpKind : uint64_t {
+  kRecorder,
+  kRecorderWithCallSites,
+  kTransfers,
+  kProgress,
+  kRelease
+};
 
 struct DumpRequest {
   DumpKind kind;

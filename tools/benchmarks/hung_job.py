@@ -1,4 +1,4 @@
-"""Starts examples/hung_job.py under the launcher, apart from the user's own jobs."""
+"""Starts four-rank jobs under the launcher, apart from the user's own jobs."""
 
 import contextlib
 import json
@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from measure import BIN
@@ -18,33 +19,33 @@ def ask(*arguments: str) -> Any:
     return json.loads(result.stdout or "{}")
 
 
+def launch(script: Path, folder: str, flags: list[str], stderr: int) -> subprocess.Popen[bytes]:
+    """Also points `ask` at it."""
+    os.environ.update(
+        HANGSCOPE_KEY_FILE=f"{folder}/key",
+        HANGSCOPE_RUNTIME_DIR=f"{folder}/jobs",
+        GLOO_SOCKET_IFNAME="lo",
+        OMP_NUM_THREADS="1",
+    )
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=4"]
+    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [str(BIN / "hangscope"), *flags, "--", *torchrun, *meeting, str(script)]
+    return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=stderr)
+
+
 @contextlib.contextmanager
 def hung_job() -> Iterator[list[int]]:
     """Gives the four ranks' pids, once all are stuck."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(
-            HANGSCOPE_KEY_FILE=f"{folder}/key",
-            HANGSCOPE_RUNTIME_DIR=f"{folder}/jobs",
-            GLOO_SOCKET_IFNAME="lo",
-            OMP_NUM_THREADS="1",
-        )
-        torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=4"]
-        meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-        command = [
-            str(BIN / "hangscope"),
-            "--",
-            *torchrun,
-            *meeting,
-            str(BIN.parents[1] / "examples/hung_job.py"),
-        ]
-        with subprocess.Popen(
-            command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        ) as job:
-            try:
-                if job.stdout is None or not job.stdout.readline():
-                    sys.exit("the job ended before its hang: try tools/demo")
-                while len(ask("request", "nccl-trace", "--only-active").get("groups", [])) < 3:
-                    time.sleep(0.2)
-                yield [rank["pid"] for rank in ask("status")["ranks"]]
-            finally:
-                job.terminate()
+    script = BIN.parents[1] / "examples/hung_job.py"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        launch(script, folder, ["--no-watchdog"], subprocess.DEVNULL) as job,
+    ):
+        try:
+            if job.stdout is None or not job.stdout.readline():
+                sys.exit("the job ended before its hang: try tools/demo")
+            while len(ask("request", "nccl-trace", "--only-active").get("groups", [])) < 3:
+                time.sleep(0.2)
+            yield [rank["pid"] for rank in ask("status")["ranks"]]
+        finally:
+            job.terminate()

@@ -28,7 +28,14 @@ class Job:
         command = [sys.executable, str(Path(__file__).with_name("job.py")), backend]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [str(programs / "hangscope"), "--broker", "127.0.0.1:0", "--", *command],
+                [
+                    str(programs / "hangscope"),
+                    "--broker",
+                    "127.0.0.1:0",
+                    "--no-watchdog",
+                    "--",
+                    *command,
+                ],
                 env=self.env,
                 stdout=log,
                 stderr=log,

@@ -28,7 +28,9 @@ def watch_exceptions() -> None:
     _watching = True
     jobs_hook = sys.excepthook
 
-    def excepthook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    def excepthook(
+        kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+    ) -> None:
         _announce(error)
         jobs_hook(kind, error, traceback)
 
@@ -44,7 +46,9 @@ def note_leaving() -> None:
 def at_exit() -> None:
     # Before the first group, or under a hook of the job's own, this is how we learn of it.
     error = getattr(sys, "last_value", None)
-    if error is not None and (probe.is_loaded() or any(name in os.environ for name in _RANK_VARIABLES)):
+    if error is not None and (
+        probe.is_loaded() or any(name in os.environ for name in _RANK_VARIABLES)
+    ):
         _announce(error)
     note_leaving()
     probe.close()
@@ -59,7 +63,9 @@ def _announce(error: BaseException) -> None:
         if isinstance(error, KeyboardInterrupt):
             probe.note(ending_ns=time.time_ns(), signal=2)
         else:
-            probe.note(ending_ns=time.time_ns(), exception=_describe(error), traceback=_frames(error))
+            probe.note(
+                ending_ns=time.time_ns(), exception=_describe(error), traceback=_frames(error)
+            )
         probe.library().hangscope_probe_announce()
 
 
@@ -83,5 +89,8 @@ def _describe(error: BaseException) -> str:
 def _frames(error: BaseException) -> list[tuple[str, str, int]]:
     import traceback
 
-    frames = [(frame.f_code.co_name, frame.f_code.co_filename, line or 0) for frame, line in traceback.walk_tb(error.__traceback__)]
+    frames = [
+        (frame.f_code.co_name, frame.f_code.co_filename, line or 0)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
     return frames[::-1][:_MOST_FRAMES]

@@ -1,0 +1,45 @@
+"""The culprit ends in the way that HOW names, while the others need it."""
+
+import os
+import signal
+import sys
+import time
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from common import next_batch, steps, strikes
+
+HOW = os.environ["HOW"]
+
+
+def load_shard():
+    if HOW == "raise":
+        raise ValueError("bad shard $(touch pwned) \x1b[2J")
+    if HOW == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if HOW == "hog":
+        Path(os.environ["GROUP"], "cgroup.procs").write_text(str(os.getpid()))
+        ballast = []
+        while True:
+            ballast.append(b"x" * 10_000_000)
+    sys.exit(int(HOW))
+
+
+# A store that outlives an attempt would hand the next one stale addresses.
+store, rank, world_size = next(dist.rendezvous("env://"))
+store = dist.PrefixStore(os.environ["TORCHELASTIC_RESTART_COUNT"], store)
+dist.init_process_group("gloo", store=store, rank=rank, world_size=world_size)
+impatient = dist.new_group(timeout=timedelta(seconds=4)) if HOW == "timeout" else None
+try:
+    for step in steps():
+        if HOW == "timeout":
+            next_batch(step)
+        elif strikes(step):
+            load_shard()
+        dist.all_reduce(torch.ones(4), group=impatient)
+finally:
+    if HOW == "raise":  # So that the others fail before the exception has reached the top.
+        dist.destroy_process_group()
+        time.sleep(0.05)

@@ -1,0 +1,115 @@
+"""When a real job dies: who failed first, and why."""
+
+import contextlib
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from harness import descendants, torch_python
+from watching import incidents, only_incident, verdict_in, watch
+
+
+@pytest.mark.parametrize(
+    ("how", "kind", "words", "function"),
+    [
+        ("raise", "exited", r"raised ValueError: bad shard $(touch pwned) \x1b[2J", "load_shard"),
+        ("kill", "exited", "died of SIGKILL", None),
+        ("3", "exited", "exited with status 3", None),
+        ("0", "exited", "while others still needed it", None),
+        ("timeout", "absent", "never entered all_reduce", "next_batch"),
+    ],
+)
+def test_the_first_failure_is_told_from_those_that_follow(site, how, kind, words, function):
+    hook = 'printf %s "$HANGSCOPE_VERDICT" >line'
+    job = watch(site, "failing", "--on-incident", hook, ranks=3, culprit=1, HOW=how)
+    assert job.finish() == 1
+    state, finding = only_incident(site, job)
+    assert (state, finding["kind"], finding["culprits"]) == ("failed", kind, [1])
+    assert words in finding["summary"]
+    assert function is None or finding["where"]["function"] == function
+    assert words in (site.folder / "line").read_text()
+    assert not (site.folder / "pwned").exists()
+    assert how != "raise" or "[rank1]: ValueError: bad shard" in job.output
+
+
+def test_a_rank_that_runs_out_of_memory_is_told_so(site):
+    limits = {"memory/": "memory.limit_in_bytes", "": "memory.max"}
+    mine = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    kind = "memory/" if "memory" in mine else ""
+    group = Path(f"/sys/fs/cgroup/{kind}{mine[kind.rstrip('/')]}/hangscope-test-{os.getpid()}")
+    try:
+        group.mkdir()
+    except OSError:
+        pytest.skip("this user may not make a memory cgroup")
+    try:
+        if not (group / limits[kind]).exists():
+            pytest.skip("this cgroup has no memory controller")
+        (group / limits[kind]).write_text(str(200 << 20))
+        job = watch(site, "failing", ranks=2, culprit=1, HOW="hog", GROUP=group)
+        assert job.finish() == 1
+        _, finding = only_incident(site, job)
+        assert (finding["culprits"], "ran out of memory" in finding["summary"]) == ([1], True)
+    finally:
+        group.rmdir()
+
+
+def test_each_attempt_keeps_its_own_incident(site):
+    job = watch(site, "failing", ranks=2, culprit=1, torchrun=["--max-restarts=2"], HOW="raise")
+    assert job.finish() == 1
+    findings = [verdict_in(folder)["findings"][0] for folder in incidents(site)]
+    assert [finding["culprits"] for finding in findings] == [[1]] * 3
+    assert len({finding["summary"] for finding in findings}) == 3, "each names another pid"
+
+
+def test_a_normal_end_is_no_incident(site):
+    job = site.torchrun("finite.py", 2, ranks=2, watch=[])
+    assert (job.finish(), job.warnings) == (0, [])
+    assert not (site.folder / "hangscope-out").exists()
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "scheduler", "torchrun alone"])
+def test_being_asked_to_end_is_no_incident(site, how):
+    job = watch(site, "healthy", ranks=3).wait_for_output("step 5")
+    if how == "Ctrl-C":
+        os.killpg(job.pid, signal.SIGINT)
+    else:
+        ranks = [rank["pid"] for rank in site.wait_for_ranks(3)]
+        (torchrun,) = [pid for pid in descendants(job.pid) if ranks[0] in descendants(pid)]
+        for pid in [*reversed(descendants(job.pid)), job.pid] if how == "scheduler" else [torchrun]:
+            os.kill(pid, signal.SIGTERM)
+    job.popen.wait(120)
+    assert (job.warnings, incidents(site)) == ([], [])
+
+
+def test_an_exception_before_the_first_group_is_found_but_not_one_that_was_caught(site):
+    env = {"RANK": 0, "WORLD_SIZE": 2}
+    caught = "import sys\ntry: 1/0\nexcept Exception as e: sys.last_value = e"
+    for script, status in ((f"def f():\n exec({caught!r})\nf()", 0), ("import no_such_module", 1)):
+        (site.folder / "train.py").write_text("import sys; sys.stdin.read()\n" + script)
+        job = site.launch(sys.executable, "train.py", env=env, broker="127.0.0.1:0", watch=[])
+        site.ask_until(lambda answer: answer["ranks"], "status")
+        assert job.finish() == status
+    _, finding = only_incident(site, job)
+    assert "raised ModuleNotFoundError" in finding["summary"]
+    assert (finding["culprits"], finding["where"]["line"]) == ([0], 2)
+
+
+@pytest.mark.parametrize(
+    ("fault", "signal_number"), [("ctypes.string_at(0)", 11), ("os.abort()", 6)]
+)
+def test_a_rank_dies_of_its_own_signal_even_if_nobody_releases_it(site, fault, signal_number):
+    script = f"""
+import ctypes, os, sys, torch.distributed as dist
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+print("READY", flush=True)
+sys.stdin.read()
+{fault}
+"""
+    job = site.launch(torch_python(), "-c", script).wait_for_output("READY")
+    agent = job.child("hangscope-agent")
+    os.kill(agent, signal.SIGSTOP)
+    assert job.finish() == -signal_number
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(agent, signal.SIGCONT)

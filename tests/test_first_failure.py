@@ -83,6 +83,23 @@ def test_being_asked_to_end_is_no_incident(site, how):
     assert (job.warnings, incidents(site)) == ([], [])
 
 
+def test_a_command_that_a_script_only_tries_is_no_incident(site):
+    tried = f"{sys.executable} -c 'import sys; sys.stdin.read(); import no_such_module'"
+    env = {"RANK": 0, "WORLD_SIZE": 2}
+    for rest, status in ((" || sleep 1", 0), ("; exit 5", 5)):
+        job = site.launch("sh", "-c", tried + rest, env=env, broker="127.0.0.1:0", watch=[])
+        site.ask_until(lambda answer: answer["ranks"], "status")
+        assert job.finish() == status
+        assert len(incidents(site)) == bool(status)
+
+
+def test_an_exit_code_after_a_peer_has_left_convicts_nobody(site):
+    job = watch(site, "failing", ranks=2, culprit=1, HOW="0", CATCH=1)
+    assert job.finish() == 1
+    _, finding = only_incident(site, job)
+    assert (finding["culprits"], finding["suspects"]) == ([], [0, 1])
+
+
 def test_an_exception_before_the_first_group_is_found_but_not_one_that_was_caught(site):
     env = {"RANK": 0, "WORLD_SIZE": 2}
     caught = "import sys\ntry: 1/0\nexcept Exception as e: sys.last_value = e"

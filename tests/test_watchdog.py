@@ -157,6 +157,27 @@ def test_terminate_saves_the_evidence_runs_the_command_and_ends_every_node(site)
     wait_for(lambda: not any(map(is_running, processes)), "everything to end")
 
 
+def test_terminate_lets_a_trainer_under_a_shell_finish_its_handler(site):
+    trainer = f"""
+import pathlib, runpy, signal, sys, time
+def save(*_):
+    time.sleep(1)
+    pathlib.Path("checkpoint").touch()
+    sys.exit(0)
+signal.signal(signal.SIGTERM, save)
+runpy.run_path({str(JOBS / "never_joined.py")!r}, run_name="__main__")
+"""
+    (site.folder / "train.py").write_text(trainer)
+    script = 'for RANK in 0 1; do RANK=$RANK "$0" train.py & done; wait'
+    env = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": 2, "CULPRIT": 1}
+    flags = ["--hang-after", 3, "--on-hang", "terminate"]
+    job = site.launch(
+        "sh", "-c", script, torch_python(), env=env, broker="127.0.0.1:0", watch=flags
+    )
+    assert job.popen.wait(120) == 124
+    assert (site.folder / "checkpoint").exists()
+
+
 def test_a_full_disk_costs_one_warning_and_a_stuck_command_is_killed(site):
     unshare = ["unshare", "--user", "--map-root-user", "--mount"]
     if subprocess.run([*unshare, "true"]).returncode != 0:

@@ -33,6 +33,14 @@ bool OnlyACode(const RankEvidence& its) {
   return EndingOf(its).signal == 0 && EndingOf(its).exception.empty();
 }
 
+// The seconds from when it began to leave until its end.
+double Lingered(const RankEvidence& its) {
+  return std::max(static_cast<double>(EndingOf(its).cause_ns) -
+                      static_cast<double>(EndingOf(its).time_ns),
+                  0.0) /
+         1e9;
+}
+
 std::string Describe(const Ending& ending) {
   if (!ending.exception.empty()) return "raised " + Printable(ending.exception);
   if (ending.out_of_memory) return "was killed as its host or container ran out of memory";
@@ -89,9 +97,8 @@ class FailureJudge {
     return std::ranges::min(ranks.ToVector(), {},
                             [&](Rank rank) { return TimeOf(evidence_[rank]); });
   }
-  RankSet EndedBetween(const RankSet& ranks, double from, double to) const {
-    return evidence_.Where(
-        ranks, [&](const RankEvidence& its) { return TimeOf(its) >= from && TimeOf(its) <= to; });
+  RankSet EndedBy(const RankSet& ranks, double time) const {
+    return evidence_.Where(ranks, [&](const RankEvidence& its) { return TimeOf(its) <= time; });
   }
 
   // An exit is noticed a little late, and a launcher's SIGTERM follows a failure within moments.
@@ -102,11 +109,15 @@ class FailureJudge {
              })
              .empty())
       return true;
-    const RankSet requested =
-        evidence_.Where(ended_, [](const RankEvidence& its) { return EndingOf(its).Requested(); });
-    const double before = own_.empty() ? TimeOf(evidence_[Earliest(failed_)]) + 0.2
+    const auto cause_time = [&](const RankEvidence& its) { return TimeOf(its) + Lingered(its); };
+    const double before = own_.empty() ? cause_time(evidence_[Earliest(failed_)]) + 0.2
                                        : TimeOf(evidence_[Earliest(own_)]) - 0.5;
-    return !EndedBetween(requested, 0, before).empty();
+    return !evidence_
+                .Where(ended_,
+                       [&](const RankEvidence& its) {
+                         return EndingOf(its).Requested() && cause_time(its) <= before;
+                       })
+                .empty();
   }
 
   Finding About(Rank rank) const {
@@ -131,18 +142,19 @@ class FailureJudge {
                              Verb(finding.culprits, "it", "each"), Describe(ending)));
     if (ending.out_of_memory)
       finding.next_step = "Lower its use of host memory, or ask for more; `dmesg` has the details.";
-    if (!outright.empty()) return finding;
+    // Longer than an exit takes, so it had gone on by itself.
+    constexpr double kLongestExit = 5;
+    if (!outright.empty() || Lingered(its) > kLongestExit) return finding;
 
-    // Exit codes come late, so ranks that left at about that time could have caused it.
-    const RankSet rivals =
-        EndedBetween(ended_ - (failed_ - own_), TimeOf(its) - 1, TimeOf(its) + 0.02);
+    // Exit codes come late, so any rank that had begun to leave by then could have caused it.
+    const RankSet rivals = EndedBy(ended_ - (failed_ - own_), TimeOf(its) + 0.02);
     const RankSet tied = evidence_.Where(
         rivals, [](const RankEvidence& other) { return !EndingOf(other).Requested(); });
     if (tied.size() < 2) return finding;
     finding.culprits = {};
     finding.suspects = tied;
     finding.where.reset();
-    finding.summary = Sentence(fmt::format("{} {}, as {} left too", evidence_.Name({first}),
+    finding.summary = Sentence(fmt::format("{} {}, and {} had left too", evidence_.Name({first}),
                                            Describe(ending), (tied - RankSet{first}).Label()));
     return finding;
   }
@@ -151,7 +163,7 @@ class FailureJudge {
   Finding JudgeLeavers() const {
     const Rank victim = Earliest(failed_);
     const RankEvidence& its = evidence_[victim];
-    const RankSet leavers = EndedBetween(ended_ - failed_, 0, TimeOf(its) + 0.2);
+    const RankSet leavers = EndedBy(ended_ - failed_, TimeOf(its) + 0.2);
     // If most have left, they had finished, and the rest went on for too long.
     if (!leavers.empty() && 2 * leavers.size() < static_cast<size_t>(evidence_.WorldSize())) {
       Finding finding = About(Earliest(leavers));
@@ -197,10 +209,9 @@ bool FailedInCommunication(const RankEvidence& its) {
   if (ending.signal == SIGABRT)
     return has(ending.thread, {"gloo", "nccl"}) ||
            (ending.thread.empty() && its.stack != nullptr && InCommunication(*its.stack));
-  if (ending.exception.starts_with("Dist"))
-    return has(ending.exception, {"DistBackendError", "DistNetworkError", "DistStoreError"});
-  return ending.exception.starts_with("RuntimeError") &&
-         has(ending.exception, {"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"});
+  return has(ending.exception, {"DistBackendError", "DistNetworkError", "DistStoreError"}) ||
+         (has(ending.exception, {"RuntimeError"}) &&
+          has(ending.exception, {"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"}));
 }
 
 std::vector<Finding> JudgeFailure(const Evidence& evidence) {

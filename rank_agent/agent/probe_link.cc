@@ -36,6 +36,7 @@ void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
   if (!notes.ending) notes.ending = {note.at("ending_ns").get<int64_t>()};
   Ending& ending = *notes.ending;
   if (ending.announced) return;  // The first failure is the cause.
+  ending.cause_ns = note.at("ending_ns");
   ending.signal = note.value("signal", 0);
   ending.exception = note.value("exception", "");
   ending.announced = ending.signal != 0 || !ending.exception.empty();

@@ -124,7 +124,7 @@ void RankTracker::Scan() {
     // It may have closed its socket since we woke.
     if (local.probe && local.probe->Descriptor() >= 0 && local.info.state == RankState::kExited)
       local.probe->OnReadable();
-    vital_signs_.Measure(local.info, local.probe.get());
+    vital_signs_.Measure(local.info, local.probe.get(), local.scripted);
     if (local.probe && local.probe->WaitStatus()) local.info.state = RankState::kExited;
 
     infos.push_back(local.info);
@@ -156,6 +156,8 @@ LocalRank RankTracker::Describe(Rank rank, pid_t pid, const Descendants& process
                   probes_.contains(pid) ? probes_.at(pid) : nullptr,
                   std::make_shared<std::atomic<int>>(0),
                   process.python};
+  const auto parent = processes.find(process.stat.parent);
+  local.scripted = parent != processes.end() && parent->second.inherited == process.inherited;
   for (const auto& [other, descendant] : processes) {
     if (descendant.helper_of == pid) local.helpers.push_back(other);
   }

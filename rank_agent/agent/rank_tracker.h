@@ -24,6 +24,7 @@ struct LocalRank {
   std::shared_ptr<std::atomic<int>> readers;
   bool python = false;
   std::vector<pid_t> helpers;
+  bool scripted = false;  // see VitalSigns
 };
 
 class RankTracker {

@@ -28,7 +28,7 @@ void VitalSigns::OnNews(const LauncherNews& news) {
   if (news.kind == LauncherNews::kJobEnded) job_ended_ = news;
 }
 
-void VitalSigns::Measure(RankInfo& info, ProbeLink* probe) {
+void VitalSigns::Measure(RankInfo& info, ProbeLink* probe, bool scripted) {
   const Instant now = Clock::now();
   CountKills(now);
   History& history = histories_[info.rank];
@@ -47,11 +47,17 @@ void VitalSigns::Measure(RankInfo& info, ProbeLink* probe) {
   if (ending && history.last_ending) {
     ending->time_ns = history.last_ending->time_ns;
     ending->out_of_memory = history.last_ending->out_of_memory;
+    if (!ending->announced &&
+        (history.last_ending->signal != 0 || history.last_ending->exit_code >= 0))
+      ending->cause_ns = history.last_ending->cause_ns;
   }
   if (ending && ending->signal == SIGKILL &&
       (!history.last_ending || history.last_ending->signal != SIGKILL))
     ending->out_of_memory = OutOfMemoryKills() != earlier_kills_;
   info.ending = history.last_ending = ending;
+  // A script may try a command and go on, so that counts only once the whole job has failed.
+  if (ending && scripted && !info.joined && job_ended_.value_or(LauncherNews{}).wait_status == 0)
+    info.ending = {.time_ns = ending->time_ns, .announced = ending->announced};
 }
 
 // The count rises as the victim is chosen, and a large process then takes seconds to die.
@@ -68,6 +74,7 @@ std::optional<Ending> VitalSigns::EndingOf(const RankInfo& info, ProbeLink* prob
   if (!ending && (status || info.state == RankState::kExited)) ending = {WallNs()};
   // What it announced is the cause, even if its launcher then ended it.
   if (!status || ending->announced) return ending;
+  ending->cause_ns = WallNs();
   if (WIFSIGNALED(*status)) ending->signal = WTERMSIG(*status);
   if (WIFEXITED(*status)) ending->exit_code = WEXITSTATUS(*status);
   return ending;

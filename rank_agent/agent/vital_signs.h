@@ -13,8 +13,9 @@ namespace hangscope {
 class VitalSigns {
  public:
   void OnNews(const LauncherNews& news);
-  // Fills in `idle`, `ending` and `asked_to_end`. `probe` may be null.
-  void Measure(RankInfo& info, ProbeLink* probe);
+  // Fills in `idle`, `ending` and `asked_to_end`. `probe` may be null. `scripted` says that a shell
+  // with the same rank started it.
+  void Measure(RankInfo& info, ProbeLink* probe, bool scripted);
 
  private:
   struct History {

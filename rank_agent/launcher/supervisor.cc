@@ -31,9 +31,16 @@ int Supervisor::Run() {
     for (Helper& helper : outfit_.Helpers()) wake = std::min(wake, helper.OnTime(Clock::now()));
     HandleEvents(wake);
   }
-  if (terminated_) SignalWholeJob(SIGKILL);
+  if (terminated_) EndWhatIsLeft();
   WaitForHelpers();
   return terminated_ ? W_EXITCODE(kExitTerminated, 0) : *job_status_;
+}
+
+// A shell dies of SIGTERM without passing it on.
+void Supervisor::EndWhatIsLeft() {
+  for (int signal = SIGTERM; SignalWholeJob(signal) && Clock::now() < kill_at_; signal = 0)
+    HandleEvents(Clock::now() + 50ms);
+  SignalWholeJob(SIGKILL);
 }
 
 void Supervisor::WaitForHelpers() {
@@ -105,13 +112,16 @@ void Supervisor::Reap() {
 }
 
 // torchrun gives each rank a session of its own, so no process group holds them all.
-void Supervisor::SignalWholeJob(int signal) {
+bool Supervisor::SignalWholeJob(int signal) {
   ProcessTree tree([&](pid_t pid, const ProcessStat& stat) {
-    return stat.parent == getpid() && std::ranges::count(outfit_.Helpers(), pid, &Helper::Pid) == 0;
+    return stat.parent == getpid() && stat.name != "witness" &&
+           std::ranges::count(outfit_.Helpers(), pid, &Helper::Pid) == 0;
   });
-  for (const auto& [pid, process] : tree.Scan()) {
+  const Descendants& processes = tree.Scan();
+  for (const auto& [pid, process] : processes) {
     if (signal != SIGCONT || process.stat.Stopped()) kill(pid, signal);
   }
+  return !processes.empty();
 }
 
 }  // namespace hangscope

@@ -22,7 +22,9 @@ class Supervisor {
   void HearAgent();
   void TellAgent(const LauncherNews& news);
   void Reap();
-  void SignalWholeJob(int signal);
+  // Returns whether any process is left.
+  bool SignalWholeJob(int signal);
+  void EndWhatIsLeft();
   void WaitForHelpers();
 
   const pid_t job_;

@@ -39,6 +39,10 @@ try:
         elif strikes(step):
             load_shard()
         dist.all_reduce(torch.ones(4), group=impatient)
+except RuntimeError as error:
+    if "CATCH" in os.environ:  # As mp.spawn does.
+        sys.exit(1)
+    raise RuntimeError("the step failed") from error
 finally:
     if HOW == "raise":  # So that the others fail before the exception has reached the top.
         dist.destroy_process_group()

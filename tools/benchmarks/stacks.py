@@ -10,8 +10,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from hung_job import hung_job
 from measure import BIN
+from real_job import hung_job
 
 PEERS = Path(os.environ["PEERS"])
 OURS = [str(BIN / "collector"), "request", "stacks", "--all-threads", "--json"]

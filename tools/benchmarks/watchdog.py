@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from hung_job import ask, launch
+from real_job import ask, launch
 
 JOBS = Path(__file__).resolve().parents[2] / "tests/jobs"
 NAMES = (

@@ -82,6 +82,14 @@ def _ends_the_program(error: BaseException) -> bool:
 
 
 def _describe(error: BaseException) -> str:
+    """Its root cause can show that it only passes on another rank's fault."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    return _first_line(error) + (f", after {_first_line(chain[-1])}" if chain[1:] else "")
+
+
+def _first_line(error: BaseException) -> str:
     message = str(error).strip().partition("\n")[0][:_MOST_CHARACTERS]
     return type(error).__name__ + (f": {message}" if message else "")
 

@@ -89,7 +89,8 @@ struct Activity {
   int64_t page_faults = 0;
   int64_t children_cpu_ns = 0;
   int64_t io_bytes = 0;
-  HANGSCOPE_ROW(rank, taken_ns, cpu_ns, page_faults, children_cpu_ns, io_bytes)
+  int64_t wakeups = 0;  // of the main thread
+  HANGSCOPE_ROW(rank, taken_ns, cpu_ns, page_faults, children_cpu_ns, io_bytes, wakeups)
 };
 
 struct StacksQuery {

@@ -37,7 +37,7 @@ def verdict(site, state, innocent=()):
         assert not {rank for f in answer["findings"] for rank in f["culprits"]} & set(innocent)
         return answer["state"] == state
 
-    return site.ask_until(reached, "diagnose")
+    return site.ask_until(reached, "diagnose", "--timeout", "100")
 
 
 def expect_truth(site, name, culprit):

@@ -132,6 +132,7 @@ std::vector<GroupTable> BuildCollectiveTable(std::span<const RankCollectives> ra
   }
 
   std::vector<GroupTable> tables;
+  tables.reserve(builders.size());
   for (auto& [key, builder] : builders) tables.push_back(std::move(builder).Finish(complete));
   std::stable_partition(tables.begin(), tables.end(), std::mem_fn(&GroupTable::Active));
   return tables;

@@ -30,6 +30,9 @@ bool AnyoneMoves(const Evidence& evidence, const RankSet& ranks) {
 std::optional<std::string> Doubt(const Evidence& evidence, const Finding& finding) {
   const Snapshot& snapshot = evidence.Source();
   if (finding.kind == Kind::kMismatch || finding.kind == Kind::kExited) return std::nullopt;
+  if (!evidence.Where(finding.Implicated(), [](const RankEvidence& its) { return its.blurred; })
+           .empty())
+    return "A rank answered too late to tell whether it works: ask again.";
   double watched = evidence.LastLook().seconds;
   // Where the records hold too short a history, a straggler must last through further looks.
   if (finding.kind == Kind::kStraggler) watched = std::max(finding.watched_seconds, watched / 2);

@@ -167,6 +167,14 @@ void Evidence::CompareLooks() {
       evidence.stack = &evidence.placed->info.ending->traceback;
     if (last == 0) continue;
 
+    const auto earlier = snapshot_.looks[last - 1].directory.find(rank);
+    const bool just_joined = evidence.Joined() && evidence.records == nullptr &&
+                             earlier != snapshot_.looks[last - 1].directory.end() &&
+                             !earlier->second.info.joined;
+    const bool lost_stack =
+        at(last).stack == nullptr &&
+        (at(last - 1).stack != nullptr || (last > 1 && at(last - 2).stack != nullptr));
+    evidence.blurred = !evidence.exited && !evidence.unheard && (just_joined || lost_stack);
     size_t since = last;
     bool stack_changed = false;
     for (; since > 0 && !Moved(at(since - 1), at(since)); --since) {

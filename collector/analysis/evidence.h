@@ -21,6 +21,9 @@ struct RankEvidence {
   // Its dump is older than its peers', so it says nothing of where the rank is now.
   bool stale = false;
 
+  // It is alive and has given a stack, but not in the last look, or it joined during that look.
+  bool blurred = false;
+
   // It issued or finished an operation between the last two looks.
   bool moving = false;
   // Operations that it entered later than this have been seen only once.

@@ -139,6 +139,10 @@ bool InCommunication(const Stack& stack) {
   const Frame& top = InnermostPython(stack);
   // A rank that is leaving waits for nobody.
   if (top.function == "destroy_process_group") return false;
+  // Importing torch runs those files and libraries too.
+  if (top.file.starts_with("<frozen importlib") ||
+      (top.function == "<module>" && WithinTorch(top.file)))
+    return false;
   return std::ranges::count(kWaitingFiles, WithinTorch(top.file).value_or("")) > 0 ||
          InNativeCode(stack, {"c10d::", "gloo::", "/libnccl", "/librccl", "/libmpi"});
 }
@@ -153,6 +157,10 @@ bool InDeviceWait(const Stack& stack) {
   const std::string_view file = WithinTorch(InnermostPython(stack).file).value_or("");
   return file.starts_with("cuda/") || file.starts_with("accelerator/") ||
          InNativeCode(stack, {"/libcuda", "/libamdhip"});
+}
+
+bool InConditionWait(const Stack& stack) {
+  return InNativeCode(stack, {"pthread_cond_wait"});
 }
 
 bool InImport(const Stack& stack) {

@@ -28,6 +28,8 @@ bool InCommunication(const Stack& stack);
 bool InInitProcessGroup(const Stack& stack);
 bool InDeviceWait(const Stack& stack);
 bool InImport(const Stack& stack);
+// A native wait that wakes only when it is over.
+bool InConditionWait(const Stack& stack);
 bool InCompiler(const Stack& stack);
 // It is plainly in something else, such as a queue or a DataLoader. A frame of the user's own
 // counts only with the native ones, since `work.wait()` and `loss.item()` show no others.

@@ -6,6 +6,7 @@
 
 #include "collector/analysis/close_up.h"
 #include "collector/analysis/lost_time.h"
+#include "collector/analysis/source_files.h"
 #include "schemas/error.h"
 
 namespace hangscope {
@@ -56,6 +57,21 @@ Look LookAt(LiveJob& job, uint32_t records, bool native, bool unattended, Rank& 
   return look;
 }
 
+// Samples can all fall in the waits of a job that does little else.
+RankSet WokenFromTheirWait(const Look& before, const Look& after) {
+  std::map<Rank, int64_t> wakeups;
+  for (const Activity& activity : before.activity) wakeups[activity.rank] = activity.wakeups;
+  std::vector<Rank> woken;
+  for (const Activity& activity : after.activity) {
+    if (activity.wakeups != wakeups[activity.rank]) woken.push_back(activity.rank);
+  }
+  RankSet waiting;
+  for (const StackGroup& group : after.stacks) {
+    if (InConditionWait(group.frames)) waiting |= group.ranks;
+  }
+  return waiting & RankSet::Of(std::move(woken));
+}
+
 RankSet FirstFew(const RankSet& ranks, size_t count) {
   std::vector<Rank> few = ranks.ToVector();
   few.resize(std::min(few.size(), count));
@@ -77,6 +93,7 @@ void Observer::TakeLook() {
   look.seconds = Seconds(began - start_);
   look.sampled = std::exchange(sampled_, {});
   look.parked = std::exchange(parked_, {});
+  if (!look.parked.empty()) look.parked = look.parked - WokenFromTheirWait(looks.back(), look);
   // An earlier look is needed only for where each rank stood.
   if (!looks.empty()) {
     for (RankCollectives& earlier : looks.back().collectives) KeepRecentRecords(earlier, 1);

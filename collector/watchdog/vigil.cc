@@ -147,6 +147,7 @@ Vigil::Ruling Vigil::OnLook(const Diagnosis& diagnosis, Instant now) {
     last_straggler_ = {};
     return Ruling::kNothing;
   }
+  seems_recovered_ = false;
   if (incident_open_) return Ruling::kNothing;
 
   const RankSet implicated = diagnosis.Implicated();
@@ -156,6 +157,9 @@ Vigil::Ruling Vigil::OnLook(const Diagnosis& diagnosis, Instant now) {
     const double since = std::max(IdleSince(implicated | finding->waiting), last_clear_);
     trouble_ = {.since = since, .last_work = since};
   }
+  // Work, or a wait for other ranks than before, shows that the job was not hung until now.
+  if (finding->kind == Kind::kBusy || (!repeated && !trouble_->waiting.empty()))
+    trouble_->last_work = time_;
   trouble_->implicated = implicated;
   trouble_->waiting = finding->waiting | implicated;
   if (repeated && finding->state != JobState::kUnknown)
@@ -172,6 +176,11 @@ void Vigil::OnNothingWrong(const Diagnosis& diagnosis) {
   if (incident_open_) {
     // Findings also vanish when ranks go unheard, or the job is suspended.
     if (diagnosis.state == JobState::kUnknown) return;
+    // Records that come back with a restarted agent look like progress, once.
+    if (!std::exchange(seems_recovered_, true)) {
+      next_look_ = time_ + 1;
+      return;
+    }
     remarks_.push_back(fmt::format("the job has recovered, after {}", DescribeSeconds(Waited())));
     incident_open_ = overdue_ = false;
   }
@@ -206,7 +215,6 @@ Vigil::Ruling Vigil::OnTrouble(const Finding& finding, JobState state) {
   if (new_mismatch) reported_mismatch_ |= finding.Implicated();
   // A host that was lost while the job went on may be writing a checkpoint.
   const double limit = blind_ && finding.kind == Kind::kSilent ? slow_limit_ : HangLimit();
-  if (state == JobState::kSlow) trouble.last_work = time_;
   // Start-up says nothing of the pauses to come.
   trouble.quiet_until = finding.kind == Kind::kNeverJoined ? 0 : time_;
   // A rank that goes on with other collectives is making progress, however long others wait.

@@ -78,6 +78,7 @@ class Vigil {
   double longest_pause_ = 0;
   bool overdue_ = false;
   bool incident_open_ = false;
+  bool seems_recovered_ = false;
   bool failed_ = false;
   RankSet reported_mismatch_;
   RankSet last_straggler_;

@@ -3,6 +3,8 @@
 #include <ctime>
 #include <utility>
 
+#include "schemas/text.h"
+
 namespace hangscope {
 
 Activity MeasureActivity(const LocalRank& rank, const std::vector<pid_t>& python_threads) {
@@ -14,6 +16,7 @@ Activity MeasureActivity(const LocalRank& rank, const std::vector<pid_t>& python
     activity.page_faults += stat.page_faults;
     activity.io_bytes += ReadIoBytes(pid, thread);
   }
+  activity.wakeups = ParseInteger(ReadStatusField(pid, pid, "voluntary_ctxt_switches")).value_or(0);
   // A compiler's short-lived children show only in what their parents have reaped.
   activity.children_cpu_ns = ReadStat(pid).value_or(ProcessStat{}).reaped_cpu_ns;
   for (const pid_t helper : rank.helpers) {

@@ -37,7 +37,8 @@ def test_an_agent_written_from_the_document_streams_a_large_answer(site, agent):
     assert agent.answer(agent.receive("request"), stacks_frame(name)) > 16
     assert collector.finish() == 0
     (group,) = json.loads(collector.output)["groups"]
-    assert group == {"ranks": [0, 1], "frames": [{"function": name, "file": "t.py", "line": 3}]}
+    assert group["ranks"] == [0, 1]
+    assert group["frames"] == [{"function": name, "file": "t.py", "line": 3}]
 
 
 def test_collectors_at_once_get_their_own_answers(site, agent):

@@ -25,7 +25,8 @@ def watch(c10d: ModuleType) -> None:
     for name in _MAKERS:
         if hasattr(c10d, name):
             setattr(c10d, name, _noting_groups(getattr(c10d, name), c10d))
-    c10d.destroy_process_group = _noting_exit(c10d.destroy_process_group)  # type: ignore[attr-defined]
+    if destroy := getattr(c10d, "destroy_process_group", None):
+        vars(c10d)["destroy_process_group"] = _noting_exit(destroy)
     os.register_at_fork(after_in_child=_start_counting_afresh)
 
 

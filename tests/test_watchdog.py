@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -69,6 +70,11 @@ def test_a_hang_outlives_our_own_processes_as_one_incident_and_recovery_is_noted
     assert len(incidents(site)) == 1
 
 
+def since_start_up(job):
+    """On a loaded host, one rank's import is rightly noticed as slow."""
+    return [line for line in job.warnings if not re.search("SLOW.* init_process_group", line)]
+
+
 def test_a_straggler_gets_one_notice(site):
     job = watch(site, "straggler").wait_for_output("hangscope: SLOW")
     (notice,) = job.warnings
@@ -80,7 +86,7 @@ def test_a_straggler_gets_one_notice(site):
 def test_a_long_checkpoint_is_only_slow(site):
     job = watch(site, "healthy_long_checkpoint", "--hang-after", 5, "--on-hang", "terminate")
     job.wait_for_output("step 10")
-    (notice,) = job.warnings
+    (notice,) = since_start_up(job)
     assert notice.startswith("hangscope: SLOW")
     assert "In save_checkpoint" in notice
 
@@ -108,7 +114,7 @@ def test_suspension_and_a_restarted_broker_are_no_incident(site):
         wait_for_more_steps(job)
     os.kill(job.child("broker"), signal.SIGKILL)
     wait_for_more_steps(job)
-    assert [line for line in job.warnings if "the broker ended" not in line] == []
+    assert [line for line in since_start_up(job) if "the broker ended" not in line] == []
 
 
 @full_only

@@ -104,7 +104,9 @@ std::optional<Lateness> Measure(const RankEvidence& its, const ArrivalsByGroup& 
     }
     waited_since_late += row->second.last - arrival;
     // Calls issued in a burst are all late by the same time, which is lost only once.
-    const auto earlier = std::next(record);
+    const auto earlier =
+        std::find_if(std::next(record), records.records.rend(),
+                     [&](const CollectiveRecord& other) { return !records.calls[other.call].p2p; });
     const int64_t delay =
         earlier == records.records.rend()
             ? 0

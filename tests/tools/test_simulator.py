@@ -26,7 +26,7 @@ def simulate(site, ranks, *flags):
 @pytest.mark.parametrize("fault", VERDICTS)
 def test_each_fault_gets_its_verdict(site, fault):
     broker = simulate(site, 128, "--culprit", 77, "--fault", fault)
-    # On a loaded host, clocks are at first too uncertain to show a straggler.
+    # On a loaded host, clocks can at first be too uncertain to show a straggler.
     answer = site.ask_until(lambda answer: answer["state"] != "healthy", "diagnose", *broker)
     (finding,) = answer["findings"]
     assert (answer["state"], (finding["where"] or {}).get("function")) == VERDICTS[fault]

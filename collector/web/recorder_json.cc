@@ -14,6 +14,8 @@ Json JsonOf(const PlainData& data, Value value) {
   switch (value.kind) {
     case Value::Kind::kInteger:
       return value.AsInteger();
+    case Value::Kind::kReal:
+      return value.as.real;
     case Value::Kind::kText:
       return value.AsText();
     case Value::Kind::kList:

@@ -17,6 +17,8 @@ Value Convert(simdjson::dom::element element, PlainData& data, std::vector<Value
       return Value::Text(element.get_string().value_unsafe());
     case element_type::INT64:
       return Value::Integer(element.get_int64().value_unsafe());
+    case element_type::DOUBLE:
+      return Value::Real(element.get_double().value_unsafe());
     case element_type::BOOL:
       return Value::Integer(element.get_bool().value_unsafe() ? 1 : 0);
     case element_type::ARRAY:

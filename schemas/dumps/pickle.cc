@@ -1,5 +1,8 @@
 #include "schemas/dumps/pickle.h"
 
+#include <endian.h>
+
+#include <bit>
 #include <cstring>
 
 #include "schemas/error.h"
@@ -80,8 +83,8 @@ class Unpickler {
           Mark();
           break;
         case kBinFloat:
-          Take(8);
-          [[fallthrough]];
+          Push(Value::Real(std::bit_cast<double>(be64toh(Number<uint64_t>()))));
+          break;
         case kNone:
           Push({});
           break;

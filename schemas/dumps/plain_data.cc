@@ -1,8 +1,11 @@
 #include "schemas/dumps/plain_data.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "schemas/error.h"
+#include "schemas/text.h"
 
 namespace hangscope {
 namespace {
@@ -14,6 +17,27 @@ void RequireRoom(size_t count) {
 }
 
 }  // namespace
+
+std::optional<double> Value::AsReal() const {
+  if (kind == Kind::kReal) return as.real;
+  if (kind == Kind::kInteger) return static_cast<double>(as.number);
+  if (kind != Kind::kText) return std::nullopt;
+  const std::string_view text = Trim(AsText());
+  if (text == "true" || text == "True") return 1;
+  if (text == "false" || text == "False") return 0;
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+std::optional<int64_t> Value::AsWholeNumber() const {
+  if (kind == Kind::kInteger) return as.number;
+  // A double would round a time in nanoseconds.
+  if (const auto exact = kind == Kind::kText ? ParseInteger(AsText()) : std::nullopt) return exact;
+  const auto number = AsReal();
+  if (!number || std::trunc(*number) != *number || std::abs(*number) >= 0x1p63) return std::nullopt;
+  return static_cast<int64_t>(*number);
+}
 
 void PlainData::Clear() {
   extents_.clear();

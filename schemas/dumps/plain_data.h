@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -11,18 +12,21 @@
 namespace hangscope {
 
 struct Value {
-  enum class Kind : uint32_t { kNone, kInteger, kText, kList, kDict };
+  enum class Kind : uint32_t { kNone, kInteger, kReal, kText, kList, kDict };
 
   static Value Integer(int64_t number) { return {Kind::kInteger, 0, {number}}; }
+  static Value Real(double number) { return {Kind::kReal, 0, {.real = number}}; }
   static Value Text(std::string_view text) {
     return {Kind::kText, static_cast<uint32_t>(text.size()), {.text = text.data()}};
   }
 
   bool IsContainer() const { return kind == Kind::kList || kind == Kind::kDict; }
-  // A value of another kind reads as the fallback, or as empty.
+  // A number may be written as 6, 6.0 or "6". Anything else reads as the fallback, or as empty.
   int64_t AsInteger(int64_t fallback = 0) const {
-    return kind == Kind::kInteger ? as.number : fallback;
+    return kind == Kind::kInteger ? as.number : AsWholeNumber().value_or(fallback);
   }
+  std::optional<int64_t> AsWholeNumber() const;
+  std::optional<double> AsReal() const;
   std::string_view AsText() const {
     return kind == Kind::kText ? std::string_view(as.text, size) : std::string_view();
   }
@@ -31,6 +35,7 @@ struct Value {
   uint32_t size = 0;
   union {
     int64_t number;  // also a container's index
+    double real;
     const char* text;
   } as{};
 };

@@ -7,11 +7,6 @@
 namespace hangscope {
 namespace {
 
-// JSON dumps spell these numbers as text.
-int64_t Number(Value value) {
-  return value.AsInteger(ParseInteger(value.AsText()).value_or(-1));
-}
-
 template <typename Visit>
 void ForEachItem(const PlainData& data, Value dict, Visit visit) {
   // More groups than any job has; a pickle could repeat one long list this often for nothing.
@@ -48,9 +43,9 @@ Rank LeastWorldSize(const PlainData& data, Value dump) {
 std::vector<GroupCounter> ReadCounters(const PlainData& data, Value dump) {
   std::vector<GroupCounter> counters;
   ForEachItem(data, data.Find(dump, "pg_status"), [&](Value id, Value status) {
-    counters.push_back({static_cast<int32_t>(Number(id)),
-                        Number(data.Find(status, "last_enqueued_collective")),
-                        Number(data.Find(status, "last_completed_collective"))});
+    counters.push_back({static_cast<int32_t>(id.AsInteger(-1)),
+                        data.Find(status, "last_enqueued_collective").AsInteger(-1),
+                        data.Find(status, "last_completed_collective").AsInteger(-1)});
   });
   return counters;
 }
@@ -60,13 +55,13 @@ NumberedGroup FindNumberedGroup(const PlainData& data, Value dump, int64_t local
   const Value config = data.Find(dump, "pg_config");
   NumberedGroup group;
   ForEachItem(data, config, [&](Value id, Value ranks) {
-    if (Number(id) == local_id) group.members = ReadRankList(data, ranks);
+    if (id.AsInteger(-1) == local_id) group.members = ReadRankList(data, ranks);
   });
   if (group.members.empty()) return group;
   // Members make groups of the same ranks in the same order.
   int earlier = 0;
   ForEachItem(data, config, [&](Value id, Value ranks) {
-    if (Number(id) < local_id && ReadRankList(data, ranks) == group.members) ++earlier;
+    if (id.AsInteger(-1) < local_id && ReadRankList(data, ranks) == group.members) ++earlier;
   });
   group.name = "unnamed" + (earlier == 0 ? "" : "-" + std::to_string(earlier + 1));
   return group;

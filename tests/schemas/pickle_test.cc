@@ -23,6 +23,15 @@ TEST(Pickle, ReadsPlainDataAndItsMemo) {
   EXPECT_EQ(data.Items(tuple[0])[0].AsInteger(), -1);
   EXPECT_EQ(data.Items(tuple[0])[1].AsInteger(), int64_t{1} << 40);
   EXPECT_EQ(tuple[2].AsInteger(), 1);
+  EXPECT_EQ(data.Find(root, "c").AsReal(), 1.5);
+}
+
+TEST(PlainData, ReadsAWholeNumberHoweverItIsWritten) {
+  for (const Value six : {Value::Real(6), Value::Text("6"), Value::Text(" 6.0")})
+    EXPECT_EQ(six.AsInteger(), 6);
+  EXPECT_EQ(Value::Text("1798000000000000001").AsInteger(), 1798000000000000001);
+  for (const Value other : {Value::Real(6.5), Value::Real(1e30), Value::Text("nan"), Value()})
+    EXPECT_EQ(other.AsInteger(-1), -1);
 }
 
 TEST(Pickle, GrowsAListThatOtherContainersFollow) {

@@ -1,5 +1,7 @@
 #include "schemas/codec.h"
 
+#include <utility>
+
 #include "schemas/collectives.h"
 #include "schemas/error.h"
 #include "schemas/handlers.h"
@@ -69,6 +71,7 @@ void Validate(const RankCollectives& payload) {
     RequireIndex(record.call, 0, payload.calls.size());
     RequireIndex(record.site, kNoSite, payload.sites.size());
   }
+  RequireIndex(payload.setup.call, 0, Setup::kDestroy + 1);
   for (const Channel& channel : payload.channels)
     RequireIndex(channel.group, 0, payload.groups.size());
 }
@@ -105,6 +108,17 @@ void Validate(const Snapshot& snapshot) {
   }
   for (const RankCollectives& records : snapshot.with_call_sites) Validate(records);
   for (const RankProfile& profile : snapshot.profiles) Validate(profile);
+}
+
+void Migrate(const auto&) {}
+
+void Migrate(Snapshot& snapshot) {
+  for (Look& look : snapshot.looks) {
+    for (RankCollectives& records : look.collectives) {
+      if (!records.making.empty())
+        records.setup = {.call = Setup::kNewGroup, .needs = std::exchange(records.making, {})};
+    }
+  }
 }
 
 }  // namespace
@@ -145,6 +159,7 @@ template <typename Payload>
 Payload Decode(std::string_view bytes) {
   auto payload = Unpack(bytes, [](const msgpack::object& map) { return map.as<Payload>(); });
   Validate(payload);
+  Migrate(payload);
   return payload;
 }
 

@@ -4,6 +4,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -76,8 +77,10 @@ struct CollectiveRecord {
   int64_t finished_ns = 0;  // 0 if unknown
   // When its work began, on the device as a rule. If known, `finished_ns` is exact too.
   int64_t started_ns = 0;
-  uint32_t thread = 0;  // see ThreadMark; it stays on the rank's host
-  HANGSCOPE_ROW(group, call, sequence, entered_ns, progress, site, finished_ns, started_ns)
+  int64_t duration_ns = 0;  // on the device, by PyTorch's timing events; 0 if unknown
+  uint32_t thread = 0;      // see ThreadMark; it stays on the rank's host
+  HANGSCOPE_ROW(group, call, sequence, entered_ns, progress, site, finished_ns, started_ns,
+                duration_ns)
 
   bool Finished() const { return progress == Progress::kFinished; }
 };
@@ -111,6 +114,19 @@ struct Channel {
   HANGSCOPE_ROW(group, peer, sent, received)
 };
 
+// A call that makes, starts or destroys a group. It waits for other ranks, and leaves no record.
+struct Setup {
+  enum Call : uint8_t { kNone, kNewGroup, kSplitGroup, kFirstUse, kDestroy };
+
+  Call call = kNone;
+  std::string group;  // the parent of a group that is being made; empty if unknown
+  RankSet needs;      // empty if unknown
+  // By parent, how many groups it has begun to make, which tells a rank that has yet to come to
+  // such a call from one that is past it.
+  std::map<std::string, int64_t> begun;
+  HANGSCOPE_ROW(call, group, needs, begun)
+};
+
 // One rank's answer to `nccl-trace`.
 struct RankCollectives {
   Rank rank = 0;
@@ -123,11 +139,14 @@ struct RankCollectives {
   std::vector<GroupCounter> counters;
   std::vector<Channel> channels;      // empty if unknown
   bool unrecorded_transfers = false;  // it sends or receives, and `records` leave that out
-  RankSet making;                     // the members of a group that it is making now
-  int64_t taken_ns = 0;               // on the rank's wall clock; 0 for a saved dump
-  int64_t usual_pause_ns = 0;         // see UsualPause
+  // The thread that notices ends is stuck in CUDA, so its pending records may be over.
+  bool ends_unseen = false;
+  Setup setup;
+  RankSet making;              // only in snapshots of 0.1.0, from which it is moved into `setup`
+  int64_t taken_ns = 0;        // on the rank's wall clock; 0 for a saved dump
+  int64_t usual_pause_ns = 0;  // see UsualPause
   HANGSCOPE_MAP(rank, groups, calls, sites, records, wrapped, counters, channels,
-                unrecorded_transfers, making, taken_ns, usual_pause_ns)
+                unrecorded_transfers, ends_unseen, setup, making, taken_ns, usual_pause_ns)
 };
 
 // The answer of all an agent's ranks to a `compact` query.
@@ -151,10 +170,10 @@ void KeepRecentRecords(RankCollectives& collectives, size_t count);
 void KeepOnlyPosition(RankCollectives& collectives);
 
 struct CollectivesQuery {
-  uint32_t recent = 0;      // for KeepRecentRecords; 0 keeps all
-  bool call_sites = false;  // needs the rank's GIL, and can take it seconds
-  bool compact = false;     // one part an agent, with `member_runs`
-  RankSet in_full;          // `recent` does not hold for these
+  uint32_t recent = 0;  // for KeepRecentRecords; 0 keeps all
+  bool call_sites = false;
+  bool compact = false;  // one part an agent, with `member_runs`
+  RankSet in_full;       // `recent` does not hold for these
   HANGSCOPE_MAP(recent, call_sites, compact, in_full)
 
   uint32_t RecentFor(Rank rank) const { return in_full.Contains(rank) ? 0 : recent; }

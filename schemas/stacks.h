@@ -73,8 +73,10 @@ struct StackGroup {
   std::optional<Usage> usage;  // for the ranks' own main threads
   RankSet holding_gil;
   RankSet holding_lock;  // a mutex that its process's main thread waits for
+  // Known only of a Python rank that stands still. A thread in backward waits through autograd's.
+  RankSet waiting_for_gpu;
   HANGSCOPE_MAP(ranks, frames, helper, thread, note, count, states, usage, holding_gil,
-                holding_lock)
+                holding_lock, waiting_for_gpu)
 };
 
 // The groups as far as they concern `ranks`. Their counts and usage stay those of all.

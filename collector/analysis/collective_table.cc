@@ -30,7 +30,8 @@ class GroupBuilder {
       if (!finished) table_.unfinished_transfers.push_back({rank, record.sequence, *call});
       return;
     }
-    if (reached_.empty() || reached_.back().first != rank) reached_.emplace_back(rank, 0);
+    const bool first = reached_.empty() || reached_.back().first != rank;
+    if (first) reached_.emplace_back(rank, record.sequence);
     int64_t& reached = reached_.back().second;
     // Members' records run through the same positions, so the next one rarely needs a search.
     if (next_ == positions_.end() || next_->first != record.sequence) {
@@ -38,7 +39,7 @@ class GroupBuilder {
     }
     Position& position = (next_++)->second;
     // The first call of a coalesced batch stands for it.
-    if (record.sequence != reached) RanksCalling(call, position).Add(rank);
+    if (first || record.sequence != reached) RanksCalling(call, position).Add(rank);
     if (!finished) position.unfinished.Add(rank);
     if (const int64_t time = DeviceNs(record);
         time > 0 && (position.device_ns == 0 || time < position.device_ns))

@@ -128,7 +128,7 @@ void MeasureWork(const Sighting& first, const Sighting& last, bool stack_changed
 }  // namespace
 
 bool RankEvidence::PlainlyNotWaiting() const {
-  return stack != nullptr && !InCommunication(*stack) &&
+  return stack != nullptr && !waits_for_gpu && !InCommunication(*stack) &&
          (OutsideCommunication(*stack) || !work.empty());
 }
 
@@ -152,6 +152,10 @@ Evidence::Evidence(const Snapshot& snapshot)
   for (const Rank rank : (LastLook().unheard & world_).ToVector())
     ranks_[rank].unheard = !ranks_[rank].exited;
   CompareLooks();
+  for (const StackGroup& group : LastLook().stacks) {
+    for (const Rank rank : (group.waiting_for_gpu & world_).ToVector())
+      ranks_[rank].waits_for_gpu = true;
+  }
   for (const GroupTable& table : tables_) {
     for (const auto& [rank, index] : table.sources) {
       if (!world_.Contains(rank)) continue;
@@ -211,7 +215,7 @@ void Evidence::CompareLooks() {
 // earlier. The last one is exempt, since gloo retires an operation that times out.
 void Evidence::MarkStaleDumps() {
   for (const GroupTable& table : tables_) {
-    if (table.group.misnumbered) continue;
+    if (table.group.misnumbered || table.group.unconfirmed) continue;
     for (const CollectiveRow& row : table.rows) {
       if (row.missing.empty() || row.finished.empty() || !NeedsEveryMember(*row.calls.front().call))
         continue;

@@ -28,9 +28,10 @@ struct RankEvidence {
   bool moving = false;
   // Operations that it entered later than this have been seen only once.
   int64_t settled_ns = INT64_MAX;
-  double still_seconds = 0;  // for how long it has been seen not to move
-  std::string work;          // how it is visibly working; empty if it is not
-  bool spinning = false;     // it burns a core in what may be a wait for its GPU
+  double still_seconds = 0;    // for how long it has been seen not to move
+  std::string work;            // how it is visibly working; empty if it is not
+  bool spinning = false;       // it burns a core in what may be a wait for its GPU
+  bool waits_for_gpu = false;  // its main thread was seen to
 
   bool Joined() const { return records != nullptr || (placed != nullptr && placed->info.joined); }
   bool PlainlyNotWaiting() const;

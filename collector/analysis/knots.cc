@@ -101,8 +101,11 @@ RankSet NotBegunOnDevice(const Scene& scene, const Wait& wait) {
       const CollectiveRecord* first =
           its.records == nullptr ? nullptr : scene.waits.first_record[its.records->rank];
       return first != nullptr && its.tables[first->group] == wait.table &&
-             first->progress == progress &&
-             std::ranges::any_of(its.records->records, &CollectiveRecord::started_ns);
+             first->progress == progress && !its.records->ends_unseen &&
+             std::ranges::any_of(its.records->records, [](const CollectiveRecord& record) {
+               return record.started_ns != 0 || record.duration_ns != 0 ||
+                      record.progress == Progress::kStarted;
+             });
     });
   };
   if (wait.type != Wait::kCollective || having(Progress::kStarted).empty()) return {};
@@ -134,10 +137,12 @@ Finding JudgeStalls(const Scene& scene, const std::vector<size_t>& stalled) {
     finding.summary =
         fmt::format("Every member has entered {}, and it does not finish{}.", wait.name, others);
     finding.next_step =
-        wait.type == Wait::kJoin
+        wait.type == Wait::kJoin || wait.type == Wait::kFirstUse
             ? "Check MASTER_ADDR, MASTER_PORT, the network interface and any firewall."
             : "Check the network and GPUs of those hosts, and that all members pass the same root.";
   }
+  if (std::ranges::all_of(stalled, [&](size_t index) { return scene.waits.all[index].connects; }))
+    finding.state = JobState::kSlow;
   finding.evidence.push_back("in it: " + scene.evidence.Name(wait.waiters));
   if (!wait.finished.empty()) {
     finding.suspects = wait.waiters;

@@ -20,7 +20,8 @@ inline int64_t ArrivalOf(const CollectiveRecord& record) {
 
 // How long it ran on the device, or 0 if that is not known.
 inline int64_t DeviceNs(const CollectiveRecord& record) {
-  return record.started_ns == 0 ? 0 : std::max<int64_t>(record.finished_ns - record.started_ns, 0);
+  return record.started_ns == 0 ? record.duration_ns
+                                : std::max<int64_t>(record.finished_ns - record.started_ns, 0);
 }
 
 // No member can finish it before all have entered. A broadcast's root, for one, can.

@@ -120,6 +120,21 @@ std::string Describe(const ProcessGroup& group) {
   return fmt::format("group {} [{}]", Printable(name), group.members.Brief());
 }
 
+std::string Describe(const Setup& setup) {
+  const std::string group = setup.group.empty() ? "a group" : "group " + Printable(setup.group);
+  const std::string ranks = setup.needs.empty() ? "" : fmt::format(" [{}]", setup.needs.Brief());
+  switch (setup.call) {
+    case Setup::kNewGroup:
+      return "new_group for ranks" + ranks;
+    case Setup::kSplitGroup:
+      return "split_group of " + group + ranks;
+    case Setup::kFirstUse:
+      return "the start of NCCL's communicator for " + group + ranks;
+    default:
+      return "destroy_process_group of " + group + ranks;
+  }
+}
+
 std::string Describe(const RankSet& ranks, const RankDirectory& directory) {
   constexpr size_t kMostHosts = 2;
   std::set<std::string> hosts;

@@ -22,6 +22,8 @@ std::string Describe(const std::vector<TensorShape>& tensors);
 std::string Describe(const Call& call);
 // "group tp [2-3]"
 std::string Describe(const ProcessGroup& group);
+// "new_group for ranks [0-3]"
+std::string Describe(const Setup& setup);
 // "rank 2 (node-a, pid 4121, stopped)" or "ranks 0,3 (node-a)", as far as `directory` tells.
 std::string Describe(const RankSet& ranks, const RankDirectory& directory);
 

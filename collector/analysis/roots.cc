@@ -37,7 +37,8 @@ std::optional<Kind> KindOf(const Scene& scene, Rank rank, bool holder) {
     return std::nullopt;
   if (its.Joined() && its.records == nullptr) return std::nullopt;
   // Its GPU may be in a collective that leaves no record, as those of a CUDA graph do in PyTorch.
-  if (its.spinning || (its.work.empty() && its.stack != nullptr && InDeviceWait(*its.stack)))
+  if (its.spinning || (its.work.empty() &&
+                       (its.waits_for_gpu || (its.stack != nullptr && InDeviceWait(*its.stack)))))
     return std::nullopt;
   if (!its.work.empty()) return Kind::kBusy;
   const Wait* wait = LongestWaitFor(scene, rank);
@@ -276,6 +277,8 @@ std::vector<Finding> JudgeUnseen(const Scene& scene, const RankSet& unseen, bool
         "in " + Printable(LibraryCall(*its.stack).empty() ? "that line" : LibraryCall(*its.stack));
     finding.evidence.emplace_back(
         its.records == nullptr ? "it gave no records"
+        : its.waits_for_gpu
+            ? "it waits for its GPU, in a kernel of its own or one that leaves no record"
         : its.spinning || InDeviceWait(*its.stack)
             ? "it seems to wait for its GPU, in a kernel of its own or one that leaves no record"
             : "that call leaves no record, so we cannot see whom it waits for");

@@ -39,6 +39,18 @@ bool CountersShowFinished(const RankCollectives& member, const RankCollectives& 
          theirs->completed <= holders->enqueued;
 }
 
+bool SomeoneFinished(const GroupTable& table, const CollectiveRecord& record) {
+  const CollectiveRow* row = table.Row(record.sequence);
+  return row != nullptr && !row->finished.empty();
+}
+
+// Whether a member has come at least as far as the call in which `waiter` makes a group.
+bool HasBegun(const Setup& member, const Setup& waiter) {
+  const auto turn = waiter.begun.find(waiter.group);
+  const auto count = member.begun.find(waiter.group);
+  return turn != waiter.begun.end() && count != member.begun.end() && count->second >= turn->second;
+}
+
 class WaitFinder {
  public:
   explicit WaitFinder(const Evidence& evidence) : evidence_(evidence) {
@@ -54,7 +66,7 @@ class WaitFinder {
       const RankEvidence& its = evidence_[rank];
       if (its.moving || its.stale || its.exited || its.stopped || its.unheard) continue;
       if (its.records != nullptr) AddRecords(rank);
-      AddJoining(rank);
+      if (!AddSetup(rank)) AddJoining(rank);
     }
     for (size_t index = 0; index < waits_.all.size(); ++index) Complete(index);
     return std::move(waits_);
@@ -95,6 +107,7 @@ class WaitFinder {
           !record.Finished() ||
           (!call.p2p && !given_up && falsely_finished_.contains({table, record.sequence}));
       if (!open || record.entered_ns > its.settled_ns) continue;
+      if (its.records->ends_unseen && !call.p2p && SomeoneFinished(*table, record)) continue;
       if (call.p2p && table->group.backend == "gloo" && PostedAhead(its, record)) continue;
       const auto index = call.p2p ? TransferWait(rank, record, call, table)
                                   : CollectiveWait(rank, record, call, table);
@@ -213,25 +226,41 @@ class WaitFinder {
     return unclaimed >= mine;
   }
 
+  // Returns whether it is in such a wait. Ranks that are done may sit in destroy_process_group for
+  // as long as another has work of its own, so that is none.
+  bool AddSetup(Rank rank) {
+    const RankEvidence& its = evidence_[rank];
+    if (its.records == nullptr) return false;
+    const Setup& setup = its.records->setup;
+    if (setup.call == Setup::kNone || setup.call == Setup::kDestroy) return false;
+    const auto [entry, added] =
+        joins_.try_emplace({setup.call, setup.group, setup.needs}, waits_.all.size());
+    if (added) {
+      const bool first_use = setup.call == Setup::kFirstUse;
+      const RankSet past = evidence_.Where(setup.needs, [&](const RankEvidence& member) {
+        return !first_use && member.records != nullptr && HasBegun(member.records->setup, setup);
+      });
+      waits_.all.push_back({.type = first_use ? Wait::kFirstUse : Wait::kJoin,
+                            .name = Describe(setup),
+                            .missing = setup.needs - past,
+                            .opaque = setup.needs.empty(),
+                            .connects = setup.call != Setup::kNewGroup});
+    }
+    Join(rank, entry->second, its.still_seconds);
+    return true;
+  }
+
   void AddJoining(Rank rank) {
     const RankEvidence& its = evidence_[rank];
     const bool initialising = its.stack != nullptr && InInitProcessGroup(*its.stack);
-    const bool making = its.records != nullptr && !its.records->making.empty();
     // Up to its first collective, NCCL lets a rank go on without the others.
-    const bool ahead = !making && waits_.of_rank[rank].empty() && its.Joined() &&
-                       its.stack != nullptr && InCommunication(*its.stack) && !unjoined_.empty();
-    if (!initialising && !making && !ahead) return;
-    const RankSet& members = making                         ? its.records->making
-                             : initialising && its.Joined() ? world_
-                                                            : unjoined_;
-    const auto [entry, added] = joins_.try_emplace({making, members}, waits_.all.size());
-    if (added) {
-      waits_.all.push_back({.type = Wait::kJoin,
-                            .name = making
-                                        ? fmt::format("new_group for ranks [{}]", members.Brief())
-                                        : "init_process_group",
-                            .missing = members});
-    }
+    const bool ahead = waits_.of_rank[rank].empty() && its.Joined() && its.stack != nullptr &&
+                       InCommunication(*its.stack) && !unjoined_.empty();
+    if (!initialising && !ahead) return;
+    const RankSet& members = initialising && its.Joined() ? world_ : unjoined_;
+    const auto [entry, added] = joins_.try_emplace({Setup::kNone, "", members}, waits_.all.size());
+    if (added)
+      waits_.all.push_back({.type = Wait::kJoin, .name = "init_process_group", .missing = members});
     Join(rank, entry->second, its.still_seconds);
   }
 
@@ -254,7 +283,7 @@ class WaitFinder {
   const RankSet unjoined_ = evidence_.Where([](const RankEvidence& its) { return !its.Joined(); });
   Waits waits_;
   std::map<Key, size_t> indices_;
-  std::map<std::pair<bool, RankSet>, size_t> joins_;
+  std::map<std::tuple<Setup::Call, std::string, RankSet>, size_t> joins_;
   std::map<size_t, RankSet> behind_;
   std::set<std::pair<Rank, const GroupTable*>> groups_seen_;
   std::set<std::pair<const GroupTable*, int64_t>> falsely_finished_;

@@ -10,7 +10,7 @@ namespace hangscope {
 
 // One operation that some ranks are in and that does not finish.
 struct Wait {
-  enum Type { kCollective, kTransfer, kJoin };
+  enum Type { kCollective, kTransfer, kJoin, kFirstUse };
 
   Type type = kCollective;
   std::string name;  // "all_reduce #6 of group tp [2-3]"
@@ -25,6 +25,8 @@ struct Wait {
   bool peers_went_on = false;  // those have finished a later collective of the group too
   // We cannot tell whom it needs: the members are unknown, or it is a recv from any source.
   bool opaque = false;
+  // NCCL sets up a communicator in it, which in a large job takes minutes after all have come.
+  bool connects = false;
   double seconds = 0;
 };
 

@@ -162,8 +162,8 @@ int RequestCollectives(const Options& options) {
     KeepRecentRows(tables, kRecentRows);
   }
   return Deliver(output,
-                 options.json ? CollectivesJson(tables, unanswered)
-                              : CollectivesText(tables, unanswered, options.all),
+                 options.json ? CollectivesJson(tables, unanswered, ranks)
+                              : CollectivesText(tables, unanswered, options.all, ranks),
                  unanswered);
 }
 

@@ -66,9 +66,7 @@ class CommandLine {
                             .add_option("--save", options_.save_folder,
                                         "Also save each rank's dump, for analyze or torchfrtrace")
                             ->type_name("DIR");
-    trace
-        .add_flag("--call-sites", options_.call_sites,
-                  "Save where each call was made; needs the ranks' GIL, for seconds")
+    trace.add_flag("--call-sites", options_.call_sites, "Save where each call was made")
         ->needs(save);
 
     AddProfile(request);

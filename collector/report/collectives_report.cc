@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "collector/analysis/phrases.h"
 #include "collector/analysis/traffic.h"
 #include "collector/report/json.h"
@@ -141,16 +143,51 @@ Json TableJson(const GroupTable& table) {
       {"unfinished_transfers", JsonArray(table.unfinished_transfers, TransferJson)}};
 }
 
+struct SetupWaiters {
+  const Setup* setup;
+  RankSet ranks;
+};
+
+std::vector<SetupWaiters> SetupsOf(std::span<const RankCollectives> ranks) {
+  std::map<std::tuple<Setup::Call, std::string, RankSet>, size_t> places;
+  std::vector<SetupWaiters> waits;
+  for (const RankCollectives& rank : ranks) {
+    const Setup& setup = rank.setup;
+    if (setup.call == Setup::kNone) continue;
+    const auto [place, added] =
+        places.try_emplace({setup.call, setup.group, setup.needs}, waits.size());
+    if (added) waits.push_back({&setup});
+    waits[place->second].ranks.Add(rank.rank);
+  }
+  return waits;
+}
+
+Json SetupJson(const SetupWaiters& wait) {
+  constexpr const char* kCalls[] = {"", "new_group", "split_group", "first_use",
+                                    "destroy_process_group"};
+  return {{"call", kCalls[wait.setup->call]},
+          {"group", wait.setup->group},
+          {"ranks", ToJson(wait.ranks)},
+          {"needs", ToJson(wait.setup->needs)}};
+}
+
 }  // namespace
 
 std::string CollectivesText(const std::vector<GroupTable>& tables,
-                            const std::vector<Unanswered>& unanswered, bool everything) {
+                            const std::vector<Unanswered>& unanswered, bool everything,
+                            std::span<const RankCollectives> ranks) {
   const size_t limit = everything ? SIZE_MAX / 2 : kMostItems;
   const size_t active = std::ranges::count_if(tables, &GroupTable::Active);
   if (tables.empty() && !unanswered.empty())
     return "No records to show.\n" + UnansweredText(unanswered);
   std::string text = active == 0 ? "No unfinished collective in the records received.\n"
                                  : "Unfinished collectives in " + Count(active, "group") + ".\n";
+  const std::string more = ShowSome(SetupsOf(ranks), limit, "wait", [&](const SetupWaiters& wait) {
+    text += Sentence(fmt::format("{} {} in {}", wait.ranks.Label(), Verb(wait.ranks, "is", "are"),
+                                 Describe(*wait.setup))) +
+            "\n";
+  });
+  text += more;
   const std::string rest = ShowSome(tables, limit, "group", [&](const GroupTable& table) {
     text += "\n" + GroupText(table, limit);
   });
@@ -158,8 +195,11 @@ std::string CollectivesText(const std::vector<GroupTable>& tables,
 }
 
 std::string CollectivesJson(const std::vector<GroupTable>& tables,
-                            const std::vector<Unanswered>& unanswered) {
-  return Serialise({{"groups", JsonArray(tables, TableJson)}, {"unanswered", ToJson(unanswered)}});
+                            const std::vector<Unanswered>& unanswered,
+                            std::span<const RankCollectives> ranks) {
+  return Serialise({{"groups", JsonArray(tables, TableJson)},
+                    {"setups", JsonArray(SetupsOf(ranks), SetupJson)},
+                    {"unanswered", ToJson(unanswered)}});
 }
 
 }  // namespace hangscope

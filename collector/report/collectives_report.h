@@ -9,10 +9,13 @@
 
 namespace hangscope {
 
-// Unless `everything` is set, long lists are cut short with a count of the rest.
+// Unless `everything` is set, long lists are cut short with a count of the rest. `ranks` give the
+// waits that leave no record.
 std::string CollectivesText(const std::vector<GroupTable>& tables,
-                            const std::vector<Unanswered>& unanswered, bool everything);
+                            const std::vector<Unanswered>& unanswered, bool everything,
+                            std::span<const RankCollectives> ranks = {});
 std::string CollectivesJson(const std::vector<GroupTable>& tables,
-                            const std::vector<Unanswered>& unanswered);
+                            const std::vector<Unanswered>& unanswered,
+                            std::span<const RankCollectives> ranks = {});
 
 }  // namespace hangscope

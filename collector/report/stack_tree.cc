@@ -51,6 +51,7 @@ std::string StateLine(const StackGroup& group) {
     if (!ranks.empty()) parts.push_back(ranks == group.ranks ? text : ranks.Label() + " " + text);
   };
   for (const ThreadState& state : group.states) add(state.ranks, Describe(state));
+  add(group.waiting_for_gpu, "waiting for the GPU");
   add(group.holding_gil, "holding the GIL");
   add(group.holding_lock, "holding the mutex that the main thread waits for");
   return Join(parts, "; ");

@@ -44,7 +44,8 @@ Json GroupJson(const StackGroup& group) {
   Json json = {{"ranks", ToJson(group.ranks)},
                {"frames", ToJson(group.frames)},
                {"states", JsonArray(group.states, StateJson)},
-               {"holding_gil", ToJson(group.holding_gil)}};
+               {"holding_gil", ToJson(group.holding_gil)},
+               {"waiting_for_gpu", ToJson(group.waiting_for_gpu)}};
   if (!group.helper.empty()) json["helper"] = group.helper;
   if (!group.thread.empty()) json["thread"] = group.thread;
   if (!group.note.empty()) json["note"] = group.note;

@@ -66,6 +66,7 @@ class StacksViewer {
     };
     remark(group.ranks, Printable(group.note));
     for (const ThreadState& state : group.states) remark(state.ranks, Describe(state));
+    remark(group.waiting_for_gpu, "waiting for the GPU");
     remark(group.holding_gil, "holding the GIL");
     remark(group.holding_lock, "holding the mutex that the main thread waits for");
     Json stack = {{"ranks", group.ranks.ToString()},

@@ -56,7 +56,7 @@ class GraphViewer {
   // "all_reduce in dp", whichever of the dp groups and whatever the number.
   static std::string KindOf(const Wait* wait) {
     if (wait == nullptr) return "";
-    if (wait->type == Wait::kJoin) return "joining a group";
+    if (wait->type == Wait::kJoin || wait->type == Wait::kFirstUse) return "joining a group";
     const std::string& description = wait->table->group.description;
     return (wait->type == Wait::kTransfer ? "send or recv"
                                           : wait->name.substr(0, wait->name.find(" #"))) +

@@ -64,7 +64,7 @@ HttpResponse Collectives(Site& site, const HttpRequest& request) {
             const auto [ranks, unanswered] = job.Collectives({only_active ? 1 : recent});
             std::vector<GroupTable> tables = BuildCollectiveTable(ranks);
             KeepRecentRows(tables, only_active ? 0 : recent);
-            return CollectivesJson(tables, unanswered);
+            return CollectivesJson(tables, unanswered, ranks);
           })};
 }
 

@@ -6,73 +6,15 @@
 #include <sys/wait.h>
 
 #include <cstring>
-#include <nlohmann/json.hpp>
+#include <thread>
 
+#include "rank_agent/agent/torch_recorder.h"
+#include "rank_agent/inspect/process.h"
 #include "schemas/error.h"
 #include "schemas/messages.h"
 #include "schemas/text.h"
 
 namespace hangscope {
-namespace {
-
-std::vector<Rank> RanksInRuns(const nlohmann::json& runs) {
-  std::vector<Rank> ranks;
-  for (const auto& run : runs) {
-    const Rank last = std::min(run.at(1).get<Rank>(), kRankLimit - 1);
-    for (Rank rank = std::max(run.at(0).get<Rank>(), 0); rank <= last; ++rank)
-      ranks.push_back(rank);
-    if (ranks.size() > kRankLimit) return {};
-  }
-  return ranks;
-}
-
-void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
-  if (!notes.ending) notes.ending = {note.at("ending_ns").get<int64_t>()};
-  Ending& ending = *notes.ending;
-  if (ending.announced) return;  // The first failure is the cause.
-  ending.cause_ns = note.at("ending_ns");
-  ending.signal = note.value("signal", 0);
-  ending.exception = note.value("exception", "");
-  ending.announced = ending.signal != 0 || !ending.exception.empty();
-  for (const auto& frame : note.value("traceback", nlohmann::json::array()))
-    ending.traceback.push_back({frame.at(0), frame.at(1), frame.at(2)});
-  if (const pid_t thread = note.value("thread", pid); thread != pid)
-    ending.thread = ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
-}
-
-void Apply(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
-  if (note.contains("ending_ns")) return ApplyEnding(note, pid, notes);
-  if (note.contains("exit_code")) {
-    notes.exit_code = note.at("exit_code").get<uint8_t>();
-    return;
-  }
-  if (note.contains("nccl_ring")) {
-    try {
-      notes.nccl = std::make_shared<NcclRecords>(pid, note.at("nccl_ring").get<int>());
-    } catch (const Error& error) {
-      notes.nccl_problem = error.what();
-    }
-    return;
-  }
-  if (note.contains("making")) {
-    notes.making = RankSet::Of(RanksInRuns(note.at("making")));
-    return;
-  }
-  notes.ending.reset();  // It has come back, with a new group.
-  notes.group_names.push_back(note.at("group"));
-  const RankClaim claim{note.at("rank"), note.at("world_size")};
-  if (claim.rank < 0 || claim.rank >= claim.world_size || claim.world_size > kRankLimit) return;
-  notes.claim = claim;
-  notes.recording = note.at("recording");
-  for (const auto& backend : note.at("backends")) notes.backends.insert(backend);
-  const auto [entry, first_of_its_name] = notes.groups.try_emplace(note.at("group"));
-  KnownGroup& group = entry->second = {};
-  if (!first_of_its_name) group.remade_ns = note.at("began_ns");
-  group.members = RanksInRuns(note.at("members"));
-  group.description = note.at("description");
-}
-
-}  // namespace
 
 ProbeLink::ProbeLink(UniqueFd socket)
     : socket_(std::move(socket)), pid_(probe::PeerOf(socket_.Get()).pid) {}
@@ -110,11 +52,7 @@ void ProbeLink::ReadNewNotes() {
   lines.pop_back();  // Empty, or still being written.
   for (const std::string_view line : lines) {
     notes_read_ += std::ssize(line) + 1;
-    try {
-      Apply(nlohmann::json::parse(line), pid_, notes_);
-    } catch (const nlohmann::json::exception&) {
-      // The group's members then show as unknown.
-    }
+    notes_.Apply(line, pid_);
   }
 }
 
@@ -154,18 +92,31 @@ void ProbeLink::Release() {
   }
 }
 
-std::optional<size_t> ProbeLink::Progress(Instant deadline) {
-  std::unique_lock lock(notes_mutex_);
-  const std::set<std::string> backends = notes_.backends;
-  std::string counters = notes_.nccl ? std::to_string(notes_.nccl->Progress()) : "";
-  lock.unlock();
-  try {
-    for (const std::string& backend : backends)
-      counters += Dump(probe::DumpKind::kProgress, backend, deadline).value_or("");
-  } catch (const Error&) {
-    return std::nullopt;
+std::map<std::string, ProbeLink::Recorder> ProbeLink::Recorders() {
+  const std::lock_guard lock(notes_mutex_);
+  for (const auto& [backend, address] : notes_.recorders) {
+    if (recorders_.contains(backend)) continue;
+    std::packaged_task search([pid = pid_, backend = backend, address = address] {
+      return std::make_shared<const TorchRecorder>(pid, backend, address);
+    });
+    recorders_[backend] = search.get_future();
+    std::thread(std::move(search)).detach();
   }
-  return std::hash<std::string>()(counters);
+  return recorders_;
+}
+
+std::optional<uint64_t> ProbeLink::Progress() {
+  uint64_t progress = Vitals().transfers;
+  for (const auto& [backend, recorder] : Recorders()) {
+    try {
+      if (recorder.wait_for(Duration(0)) != std::future_status::ready) return std::nullopt;
+      progress += recorder.get()->Progress();
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+  const std::lock_guard lock(notes_mutex_);
+  return progress + (notes_.nccl ? notes_.nccl->Progress() : 0);
 }
 
 UniqueFd ProbeLink::Request(probe::DumpKind kind, const std::string& name,
@@ -192,10 +143,8 @@ UniqueFd ProbeLink::Request(probe::DumpKind kind, const std::string& name,
   return reply;
 }
 
-std::optional<std::string> ProbeLink::Dump(probe::DumpKind kind, const std::string& backend,
-                                           Instant deadline) const {
-  return ProbeCall(Request(kind, backend), pid_, "its flight recorder")
-      .Rest(deadline, kMaxPartBytes);
+std::string ProbeLink::Dump(probe::DumpKind kind, Instant deadline) const {
+  return ProbeCall(Request(kind, ""), pid_, "its probe").Rest(deadline, kMaxPartBytes).value_or("");
 }
 
 ProbeCall ProbeLink::Call(const std::string& handler, const Arguments& arguments,

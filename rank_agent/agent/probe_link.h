@@ -4,39 +4,24 @@
 #include <sys/types.h>
 
 #include <atomic>
-#include <map>
-#include <memory>
+#include <future>
 #include <mutex>
-#include <optional>
-#include <set>
-#include <string>
 
-#include "rank_agent/agent/nccl_records.h"
 #include "rank_agent/agent/probe_call.h"
-#include "rank_agent/inspect/rank_claim.h"
+#include "rank_agent/agent/probe_notes.h"
 #include "schemas/clock.h"
-#include "schemas/dumps/recorder_dump.h"
-#include "schemas/ending.h"
 #include "schemas/unique_fd.h"
 
 namespace hangscope {
 
-struct ProbeNotes {
-  std::optional<RankClaim> claim;
-  bool recording = true;
-  std::set<std::string> backends;
-  KnownGroups groups;
-  std::vector<std::string> group_names;  // in the order noted
-  RankSet making;
-  std::optional<Ending> ending;
-  std::optional<uint8_t> exit_code;   // that it has passed to exit
-  std::shared_ptr<NcclRecords> nccl;  // once our NCCL plugin records
-  std::string nccl_problem;
-};
+class TorchRecorder;
 
 class ProbeLink {
  public:
   using Arguments = std::map<std::string, std::string>;
+
+  // The search for it waits for a file system, so it has a thread of its own. It may hold an Error.
+  using Recorder = std::shared_future<std::shared_ptr<const TorchRecorder>>;
 
   // Takes a connection just accepted, and reads nothing yet.
   explicit ProbeLink(UniqueFd socket);
@@ -48,6 +33,8 @@ class ProbeLink {
   bool RecordsNccl();
   std::optional<Ending> Farewell();
   probe::Vitals Vitals();
+  // By backend.
+  std::map<std::string, Recorder> Recorders();
 
   // For the tracker's thread, which polls the descriptor while there is one, and then calls
   // OnReadable. The status is known if that came before the process was reaped.
@@ -56,13 +43,11 @@ class ProbeLink {
   std::optional<int> WaitStatus() const { return wait_status_; }
   // Lets a process that has announced its failure go on dying.
   void Release();
-  // Changes whenever a group's counters do. Nothing if the probe does not answer by then.
-  std::optional<size_t> Progress(Instant deadline);
+  // Changes whenever an operation is entered or ends. Nothing if a recorder cannot be read.
+  std::optional<uint64_t> Progress();
 
-  // Nothing if PyTorch has no recorder for that backend. Throws Error.
-  std::optional<std::string> Dump(probe::DumpKind kind, const std::string& backend,
-                                  Instant deadline) const;
-  // Throws Error.
+  // These throw Error.
+  std::string Dump(probe::DumpKind kind, Instant deadline) const;
   ProbeCall Call(const std::string& handler, const Arguments& arguments, std::string subject) const;
   ProbeCall HandlerNames() const;
 
@@ -82,6 +67,7 @@ class ProbeLink {
   UniqueFd notes_file_;
   off_t notes_read_ = sizeof(probe::Vitals);
   ProbeNotes notes_;
+  std::map<std::string, Recorder> recorders_;
 };
 
 }  // namespace hangscope

@@ -1,13 +1,44 @@
 #include "rank_agent/agent/rank_collectives.h"
 
+#include "rank_agent/agent/live_dump.h"
 #include "rank_agent/agent/noted_transfers.h"
-#include "schemas/dumps/pickle.h"
+#include "rank_agent/agent/rank_handlers.h"
+#include "rank_agent/agent/setup_wait.h"
+#include "rank_agent/inspect/process_stacks.h"
+#include "schemas/dumps/json_dump.h"
 #include "schemas/error.h"
 #include "schemas/text.h"
 
 namespace hangscope {
-
 namespace {
+
+// For a recorder that we cannot read ourselves: that of a later release, of a library without
+// symbols, or of a rank whose memory is closed to us. This gives no call sites.
+bool AddPyTorchsOwnDump(const LocalRank& rank, const ProbeNotes& notes, const std::string& backend,
+                        Instant deadline, RankCollectives& collectives) {
+  const bool named = notes.recorders.at(backend) != 0;
+  if (!named && backend != "nccl" && backend != "gloo") return false;
+  const auto json =
+      CallHandler(rank, backend == "nccl" ? "dump_nccl_trace_json" : "fr_trace_json",
+                  named ? ProbeLink::Arguments{{"backend", backend}} : ProbeLink::Arguments(),
+                  deadline, kMaxPartBytes);
+  if (!json) return false;
+  JsonReader reader;
+  PlainData data;
+  AddRecorderDump(data, reader.Read(*json, data), notes.groups, collectives);
+  return true;
+}
+
+// A driver may keep other threads' queries waiting while a launch waits for room in its queue.
+bool EndsGoUnseen(const LocalRank& rank, const RankCollectives& collectives) try {
+  const auto on_device = [&](const CollectiveRecord& record) {
+    return !record.Finished() && collectives.groups[record.group].backend.starts_with("nccl");
+  };
+  return rank.info.idle && std::ranges::any_of(collectives.records, on_device) &&
+         ProcessStacks(rank.info.pid).EventQueryIsBlocked();
+} catch (const Error&) {
+  return false;
+}
 
 void AddPyTorchRecords(const LocalRank& rank, const ProbeNotes& notes, bool call_sites,
                        Instant deadline, RankCollectives& collectives) {
@@ -16,24 +47,32 @@ void AddPyTorchRecords(const LocalRank& rank, const ProbeNotes& notes, bool call
         "its flight recorder is off: run the job without TORCH_FR_BUFFER_SIZE=0, and call any "
         "hangscope.start() before init_process_group");
   }
+  // The thread that retires its entries stands still too, so finished ones would look pending.
+  ThrowIfStopped(rank.info.pid);
+  std::optional<ProcessView> process;
+  std::optional<PythonReader> python;
+  if (call_sites) python.emplace(process.emplace(rank.info.pid));
   bool recorded = false;
-  PlainData data;
-  for (const std::string& backend : notes.backends) {
-    const auto pickle = rank.probe->Dump(
-        call_sites ? probe::DumpKind::kRecorderWithCallSites : probe::DumpKind::kRecorder, backend,
-        deadline);
-    if (!pickle) continue;
-    AddRecorderDump(data, ReadPickle(*pickle, data), notes.groups, collectives);
-    recorded = true;
+  std::string problem;
+  for (const auto& [backend, search] : rank.probe->Recorders()) {
+    if (!notes.recorders.contains(backend)) continue;
+    if (search.wait_until(deadline) != std::future_status::ready)
+      throw Error("the symbols of its PyTorch were not read in time");
+    const TorchRecorder* recorder = nullptr;
+    try {
+      recorder = search.get().get();
+      AddLiveDump(*recorder, notes, python ? &*python : nullptr, deadline, collectives);
+      recorded = true;
+    } catch (const Error& error) {
+      if (recorder != nullptr && dynamic_cast<const UnknownRecorder*>(&error) == nullptr) throw;
+      problem = error.what();
+      recorded |= AddPyTorchsOwnDump(rank, notes, backend, deadline, collectives);
+    }
   }
-  if (!recorded) {
-    throw Error("its PyTorch has no flight recorder that we can call for {}",
-                Join({notes.backends.begin(), notes.backends.end()}, " or "));
-  }
-  if (notes.backends.contains("gloo")) {
-    AddTransfers(rank.probe->Dump(probe::DumpKind::kTransfers, "", deadline).value_or(""), notes,
-                 collectives);
-  }
+  if (!recorded) throw Error("{}", problem);
+  collectives.ends_unseen = EndsGoUnseen(rank, collectives);
+  if (notes.recorders.contains("gloo"))
+    AddTransfers(rank.probe->Dump(probe::DumpKind::kTransfers, deadline), notes, collectives);
 }
 
 }  // namespace
@@ -58,7 +97,7 @@ RankCollectives ReadCollectives(const LocalRank& rank, bool call_sites, Instant 
   }
   if (notes.nccl) notes.nccl->Twins().Merge(std::move(plugins), collectives);
   std::ranges::stable_sort(collectives.records, {}, &CollectiveRecord::entered_ns);
-  collectives.making = notes.making;
+  collectives.setup = SetupOf(rank, notes);
   collectives.taken_ns = WallNs();
   collectives.usual_pause_ns = UsualPause(collectives);
   return collectives;

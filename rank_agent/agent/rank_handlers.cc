@@ -1,5 +1,6 @@
 #include "rank_agent/agent/rank_handlers.h"
 
+#include "rank_agent/agent/setup_wait.h"
 #include "schemas/codec.h"
 #include "schemas/error.h"
 #include "schemas/handlers.h"
@@ -14,22 +15,38 @@ ListedHandler Describe(std::string_view entry, Rank rank) {
   return {name, entry.front() == probe::kTorchsMark ? "pytorch" : "job", {rank}};
 }
 
+// PyTorch's dump runs inside the rank. It walks maps that a new group or communicator changes, and
+// ProcessGroupNCCL's queries the CUDA events of all entries that were never retired.
+void RequireSafeDump(const LocalRank& rank, std::string_view handler) {
+  // The first look at the recorder fixes its size, which the job may yet mean to set.
+  if (!rank.info.joined) throw Error("it has not joined a PyTorch process group");
+  const ProbeNotes notes = rank.probe->Notes();
+  if (SetupOf(rank, notes).call != Setup::kNone)
+    throw Error("PyTorch's own dump could crash it while it sets up a group");
+  if (notes.loose_events && handler.starts_with("dump_nccl_trace")) {
+    throw Error(
+        "PyTorch's own dump could crash a rank that has blocking waits, no event cache or CUDA "
+        "graphs");
+  }
+}
+
 std::string AnswerOf(const LocalRank& rank, const HandlerQuery& query, Instant deadline) {
   const std::string name = query.name == kStoreHandler ? probe::kStoreHandler : query.name;
-  if (rank.info.state == RankState::kStopped) throw Error("the process is stopped");
-  // The first look at the recorder fixes its size, which the job may yet mean to set.
-  if (!rank.info.joined && probe::ReadsRecorder(name))
-    throw Error("it has not joined a PyTorch process group");
-  std::optional<std::string> text;
-  if (rank.probe) {
-    text = rank.probe->Call(name, query.arguments, "its handler")
-               .Rest(deadline, kMaxHandlerAnswerBytes);
-  }
+  auto text = CallHandler(rank, name, query.arguments, deadline, kMaxHandlerAnswerBytes);
   if (!text) throw Error("{}", kNoSuchHandler);
   return std::move(*text);
 }
 
 }  // namespace
+
+std::optional<std::string> CallHandler(const LocalRank& rank, const std::string& name,
+                                       const ProbeLink::Arguments& arguments, Instant deadline,
+                                       size_t most_bytes) {
+  if (rank.info.state == RankState::kStopped) throw Error("the process is stopped");
+  if (probe::ReadsRecorder(name)) RequireSafeDump(rank, name);
+  if (!rank.probe) return std::nullopt;
+  return rank.probe->Call(name, arguments, "its handler").Rest(deadline, most_bytes);
+}
 
 void CallRankHandler(const Work& work) {
   const auto query = Decode<HandlerQuery>(work.answer->Arguments());

@@ -50,7 +50,7 @@ void HandleStacks(const Work& work) {
   const auto gathered = std::make_shared<Gathered>();
   ForEachRank(work, [query, gathered](const LocalRank& rank) {
     ProcessStacks process(rank.info.pid);
-    std::vector<StackGroup> groups = process.Read(query, rank.info.rank);
+    std::vector<StackGroup> groups = process.Read(query, rank.info.rank, rank.info.idle);
     groups[0].usage = UsageSinceLastLook(rank.info);
     const Activity activity =
         query.activity ? MeasureActivity(rank, process.ThreadsInPython()) : Activity{};

@@ -36,9 +36,10 @@ void VitalSigns::Measure(RankInfo& info, ProbeLink* probe, bool scripted) {
   const probe::Vitals vitals = probe == nullptr ? probe::Vitals{} : probe->Vitals();
   if (now - history.measured >= kBetweenMeasures) {
     const bool asks = probe != nullptr && info.joined && info.state == RankState::kAlive;
-    const auto progress = asks ? probe->Progress(now + 100ms) : std::nullopt;
+    const auto progress = asks ? probe->Progress() : std::nullopt;
     const bool reports = history.pace.KeptUp(vitals.reports, now);
-    history.idle = !reports && (!progress || progress == history.progress);
+    // One whose progress cannot be read may well be making some.
+    history.idle = !reports && (!asks || (progress && progress == history.progress));
     if (progress) history.progress = progress;
     history.measured = now;
   }

@@ -22,7 +22,7 @@ class VitalSigns {
   struct History {
     pid_t pid = 0;
     Instant measured;
-    std::optional<size_t> progress;
+    std::optional<uint64_t> progress;
     Pace pace;
     bool idle = true;
     std::optional<Ending> last_ending;

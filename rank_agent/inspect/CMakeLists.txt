@@ -20,5 +20,6 @@ add_library(inspect STATIC
   symbol_index.cc
   system_call.cc
   thread_pause.cc
-  unwinder.cc)
+  unwinder.cc
+  waiting_frames.cc)
 target_link_libraries(inspect PUBLIC schemas Threads::Threads PRIVATE PkgConfig::elf)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <span>
@@ -118,8 +119,21 @@ uint64_t Module::Bias(const Mapping& mapping) {
 
 std::optional<uint64_t> Module::Exported(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  const auto [entry, added] = exported_.try_emplace(name);
+  const auto [entry, added] = found_.try_emplace(name);
   if (added) entry->second = FindExported(elf_, name);
+  return entry->second;
+}
+
+std::optional<uint64_t> Module::Variable(const std::string& start, const std::string& end) {
+  const std::lock_guard lock(mutex_);
+  const auto [entry, added] = found_.try_emplace(start + '*' + end);
+  if (!added) return entry->second;
+  entry->second = FindVariable(elf_, start, end);
+  // The search touched tens of megabytes of the file, which would count as ours from now on.
+  size_t size = 0;
+  char* file = elf_rawfile(elf_, &size);
+  // Only a mapping begins on a page's edge. A copy on the heap would be wiped.
+  if (image_.empty()) madvise(file, size, MADV_DONTNEED);
   return entry->second;
 }
 

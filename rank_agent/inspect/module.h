@@ -25,6 +25,8 @@ class Module {
   // What to add to the file's addresses to get those of the process that has this mapping.
   uint64_t Bias(const Mapping& mapping);
   std::optional<uint64_t> Exported(const std::string& name);
+  // A variable, exported or not, by how its mangled name begins and ends.
+  std::optional<uint64_t> Variable(const std::string& start, const std::string& end);
   // Null if the file does not say how to leave a frame there.
   std::shared_ptr<const FrameRules> RulesAt(uint64_t address);
   Symbol SymbolAt(uint64_t address, bool with_line);
@@ -35,7 +37,7 @@ class Module {
   std::mutex mutex_;
   std::string image_;  // a copy from the process's memory, where there is no file
   Elf* elf_ = nullptr;
-  std::map<std::string, std::optional<uint64_t>> exported_;
+  std::map<std::string, std::optional<uint64_t>> found_;
   std::optional<SymbolIndex> symbols_;
   std::unordered_map<uint64_t, Symbol> named_;
   std::optional<FrameRulesReader> rules_reader_;

@@ -1,11 +1,13 @@
 #include "rank_agent/inspect/process_stacks.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "rank_agent/inspect/mixed_stack.h"
 #include "rank_agent/inspect/process.h"
 #include "rank_agent/inspect/system_call.h"
+#include "rank_agent/inspect/waiting_frames.h"
 #include "schemas/text.h"
 
 namespace hangscope {
@@ -104,6 +106,34 @@ Stack ProcessStacks::ReadFrames(const Thread& thread, bool native, bool may_paus
              : read_python().frames;
 }
 
+Stack ProcessStacks::WaitingFrames(const Thread& thread) {
+  if (thread.id == 0 || (thread.python && thread.python->state == python_->GilHolder())) return {};
+  return FindWaitingFrames(*process_, unwinder_, thread.id);
+}
+
+// Twice, since a call that only launches something is over in microseconds.
+bool ProcessStacks::WaitsForGpu(const Thread& thread) {
+  if (!InGpuLibrary(WaitingFrames(thread))) return false;
+  std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  return InGpuLibrary(WaitingFrames(thread));
+}
+
+bool ProcessStacks::WaitsForGpuInBackward(const Thread& main, const Stack& frames) {
+  const auto top = std::ranges::find(frames, false, &Frame::Native);
+  if (top == frames.end() || top->file.find("/torch/autograd/") == std::string::npos) return false;
+  return std::ranges::any_of(OtherThreads(main), [&](const Thread& thread) {
+    return thread.name.starts_with("pt_autograd") && WaitsForGpu(thread);
+  });
+}
+
+bool ProcessStacks::EventQueryIsBlocked() {
+  return std::ranges::any_of(ListThreads(process_->pid), [&](pid_t id) {
+    const Stack frames = id == process_->pid ? Stack() : WaitingFrames({id});
+    return InGpuLibrary(frames) && InFunction(frames, "cudaEventQuery") &&
+           InFunction(frames, "c10d::");
+  });
+}
+
 std::vector<ProcessStacks::Thread> ProcessStacks::CurrentThreads() {
   if (!note_.empty()) {
     if (ReadStat(process_->pid).value_or(ProcessStat{.state = 'X'}).Dead())
@@ -123,13 +153,18 @@ std::vector<ProcessStacks::Thread> ProcessStacks::CurrentThreads() {
   return threads;
 }
 
-std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank) {
+std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank, bool idle) {
   const bool native = query.native || python_threads_.empty();
   const Thread main =
       python_threads_.empty() ? Thread{process_->pid} : Identify(python_threads_[0]);
   const bool may_pause = query.native && !query.never_pause;
   std::vector<StackGroup> groups = {ReadThread(main, native, may_pause, rank)};
   groups[0].note = note_;
+  const bool may_wait_for_gpu =
+      idle && !python_threads_.empty() &&
+      std::ranges::any_of(process_->Mappings(), IsGpuLibrary, &Mapping::path);
+  if (may_wait_for_gpu && (WaitsForGpu(main) || WaitsForGpuInBackward(main, groups[0].frames)))
+    groups[0].waiting_for_gpu = {rank};
 
   const auto call = SystemCall::Of(process_->pid, main.id);
   const pid_t claimed_owner = call ? call->MutexOwner(*process_) : 0;
@@ -149,8 +184,10 @@ std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank)
         group.holding_lock = {rank};
         name_the_lock("a mutex that thread " + thread.name + " holds");
       }
+      const bool waits = may_wait_for_gpu && WaitsForGpu(thread);
+      if (waits) group.waiting_for_gpu = {rank};
       // One that has ended meanwhile has no state, and one that has left Python no frames.
-      if (!group.frames.empty() && (thread.id == 0 || !group.states.empty()))
+      if ((waits || !group.frames.empty()) && (thread.id == 0 || !group.states.empty()))
         groups.push_back(std::move(group));
     } catch (const TornRead&) {
     }

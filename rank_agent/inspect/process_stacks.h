@@ -21,8 +21,13 @@ class ProcessStacks {
   explicit ProcessStacks(pid_t pid);
 
   // One group for each thread, the main one first, all marked as `rank`'s. A process whose Python
-  // frames cannot be read gets native ones and a note. Throws Error.
-  std::vector<StackGroup> Read(const StacksQuery& query, Rank rank);
+  // frames cannot be read gets native ones and a note. Only of one that is `idle` is it worth
+  // finding out which threads wait for the GPU. Throws Error.
+  std::vector<StackGroup> Read(const StacksQuery& query, Rank rank, bool idle = false);
+  // See FindWaitingFrames. Empty for the thread that holds the GIL, which PyTorch gives up to wait.
+  Stack WaitingFrames(const Thread& thread);
+  // Whether a thread of PyTorch's backend is stuck asking CUDA about an event.
+  bool EventQueryIsBlocked();
   // The kernel's ids of the main thread and of those that are running Python code.
   std::vector<pid_t> ThreadsInPython();
 
@@ -39,6 +44,8 @@ class ProcessStacks {
   std::vector<Thread> OtherThreads(const Thread& main);
   // The id that we know a thread by, from the one that it has in its own pid namespace; or 0.
   pid_t OurIdFor(pid_t id);
+  bool WaitsForGpu(const Thread& thread);
+  bool WaitsForGpuInBackward(const Thread& main, const Stack& frames);
   StackGroup ReadThread(const Thread& thread, bool native, bool may_pause, Rank rank);
 
   const std::unique_ptr<const ProcessView> process_;

@@ -30,6 +30,7 @@ constexpr PythonLayout kPython310 = {.runtime_interpreters = 32,
                                      .gil_locked = 368,
                                      .gil_holder = 360,
                                      .frame_locals = 352,
+                                     .code_local_names = 72,
                                      .type_shared_keys = 872,
                                      .thread_cframe = 48,
                                      .cframe_previous = 8};
@@ -57,6 +58,7 @@ constexpr PythonLayout kPython311 = {.runtime_interpreters = 40,
                                      .gil_locked = 376,
                                      .gil_holder = 368,
                                      .frame_locals = 72,
+                                     .code_local_names = 96,
                                      .type_shared_keys = 872,
                                      .thread_native_id = 160,
                                      .frame_owner = 69,
@@ -89,6 +91,7 @@ constexpr PythonLayout kPython312 = {.runtime_interpreters = 40,
                                      .gil_locked = 1056,
                                      .gil_holder = 1048,
                                      .frame_locals = 72,
+                                     .code_local_names = 96,
                                      .type_shared_keys = 880,
                                      .thread_native_id = 144,
                                      .frame_owner = 70,
@@ -129,9 +132,11 @@ PythonLayout PublishedLayout(const PythonRuntime& runtime, const ProcessMemory& 
                          .gil_locked = entry(136, 144, 144),
                          .gil_holder = entry(144, 152, 152),
                          .frame_locals = entry(256, 280, 344),
+                         .code_local_names = entry(328, 368, 432),
                          .thread_native_id = entry(200, 224, 248),
                          .frame_owner = entry(264, 288, 352),
-                         .code_instructions = entry(344, 384, 448)};
+                         .code_instructions = entry(344, 384, 448),
+                         .tuple_items = entry(408, 456, 552)};
   layout.text_wide_data = layout.text_ascii_data + 16;
   const bool free_threaded = entry(16, 16, 16) != 0;
   if (free_threaded) layout.object_header = 32;

@@ -18,7 +18,7 @@ struct PythonLayout {
   size_t text_length, text_state, text_ascii_data, text_wide_data;
   // The GIL lies in the runtime up to 3.11, and then in the interpreter.
   size_t gil_locked, gil_holder;
-  size_t frame_locals, type_shared_keys;
+  size_t frame_locals, code_local_names, type_shared_keys;
 
   // 3.10 has none of these, and counts instructions where later versions point at them.
   std::optional<size_t> thread_native_id, frame_owner, code_instructions;
@@ -30,6 +30,7 @@ struct PythonLayout {
   std::optional<size_t> thread_cframe, cframe_previous, frame_is_entry;
   int text_kind_shift = 2;
   size_t object_header = 16;
+  size_t tuple_items = 24;
 };
 
 // Throws Error for a version that we cannot read.

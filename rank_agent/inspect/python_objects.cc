@@ -41,9 +41,21 @@ std::string PythonObjects::Text(uint64_t address) const {
   return text;
 }
 
-int32_t PythonObjects::SmallInteger310(uint64_t address) const {
-  const MemoryBlock object = memory_.Block(address, 28);
-  return object.At(16) == 1 ? object.At<int32_t>(24) : 0;
+std::optional<uint32_t> PythonObjects::SmallInteger(uint64_t address) const {
+  const MemoryBlock object = memory_.Block(address + layout_.object_header, 12);
+  // From 3.12 the count of digits shares its word with the sign, in which 2 is negative.
+  const bool tagged = runtime_.minor_version >= 12;
+  const uint64_t digits = tagged ? object.At(0) >> 3 : object.At(0);
+  if (digits > 1 || (tagged && (object.At(0) & 3) == 2)) return std::nullopt;
+  return digits == 0 ? 0 : object.At<uint32_t>(8);
+}
+
+std::vector<uint64_t> PythonObjects::Items(uint64_t tuple) const {
+  std::vector<uint64_t> items(
+      std::min(memory_.Word(tuple + layout_.object_header), kMaxAttributes));
+  const MemoryBlock words = memory_.Block(tuple + layout_.tuple_items, 8 * items.size());
+  for (size_t i = 0; i < items.size(); ++i) items[i] = words.At(8 * i);
+  return items;
 }
 
 PythonObjects::Attributes PythonObjects::AttributesOf(uint64_t object) const {

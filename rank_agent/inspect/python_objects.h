@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "rank_agent/inspect/python_layout.h"
 
@@ -17,8 +18,10 @@ class PythonObjects {
 
   // As UTF-8.
   std::string Text(uint64_t address) const;
-  // A positive int below 2^30 as 3.10 stores it, or 0.
-  int32_t SmallInteger310(uint64_t address) const;
+  // Nothing for an int that is negative, or 2^30 or more.
+  std::optional<uint32_t> SmallInteger(uint64_t address) const;
+  // The addresses of a tuple's first items.
+  std::vector<uint64_t> Items(uint64_t tuple) const;
   // For an instance of a plain class.
   uint64_t Attribute(uint64_t object, std::string_view name) const;
 

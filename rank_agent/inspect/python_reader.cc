@@ -78,12 +78,30 @@ PythonReader::Identity PythonReader::Identify(const Thread& thread) {
     if (walk.ids.empty() || frames_[walk.ids.back()].function != "_bootstrap") return identity;
     const uint64_t self = memory_.Word(walk.outermost + layout_.frame_locals) & ~kReferenceTags;
     if (identity.id == 0)
-      identity.id = objects_.SmallInteger310(objects_.Attribute(self, "_native_id"));
+      identity.id = objects_.SmallInteger(objects_.Attribute(self, "_native_id")).value_or(0);
     identity.name = objects_.Text(objects_.Attribute(self, "_name"));
   } catch (const TornRead&) {
     // It has just ended, or its class keeps attributes in a way of its own.
   }
   return identity;
+}
+
+std::map<std::string, uint64_t> PythonReader::InnermostLocals(const Thread& thread) {
+  return Retrying([&] {
+    const uint64_t frame = TryFrames(thread).innermost;
+    const uint64_t code = memory_.Word(frame + layout_.frame_code) & ~kReferenceTags;
+    std::map<std::string, uint64_t> locals;
+    uint64_t slot = frame + layout_.frame_locals;
+    for (const uint64_t name : objects_.Items(memory_.Word(code + layout_.code_local_names))) {
+      locals[objects_.Text(name)] = memory_.Word(slot) & ~kReferenceTags;
+      slot += sizeof(uint64_t);
+    }
+    return locals;
+  });
+}
+
+Frame PythonReader::FrameAt(uint64_t code, int64_t instruction) {
+  return frames_[Intern(CodeAt(code, CodeHeader(code)), instruction)];
 }
 
 uint64_t PythonReader::GilHolder() const {
@@ -123,8 +141,6 @@ PythonReader::Walk PythonReader::TryFrames(const Thread& thread) {
   const size_t frame_bytes =
       Reach({layout_.frame_previous, layout_.frame_code, layout_.frame_instruction,
              layout_.frame_owner, layout_.frame_copy_index});
-  const size_t code_bytes = Reach({layout_.code_file, layout_.code_name, layout_.code_lines,
-                                   layout_.code_first_line, layout_.code_copies});
   // Callers lie just below their callees, so one read has many frames from one moment. If the
   // thread has meanwhile called or returned, the innermost may be another call's.
   constexpr int kTries = 4;
@@ -157,10 +173,11 @@ PythonReader::Walk PythonReader::TryFrames(const Thread& thread) {
       walk.runs.push_back({ids.size(), here});
       continue;
     }
+    if (walk.innermost == 0) walk.innermost = here;
     walk.outermost = here;
 
     const uint64_t code_address = frame.At(layout_.frame_code) & ~kReferenceTags;
-    const MemoryBlock header = memory_.Block(code_address, code_bytes);
+    const MemoryBlock header = CodeHeader(code_address);
     Code& code = CodeAt(code_address, header);
     // From 3.13 a constructor's call has a shim under it, which tracebacks leave out too.
     if (code.file != "__init__")
@@ -174,6 +191,11 @@ PythonReader::Walk PythonReader::TryFrames(const Thread& thread) {
     ids.push_back(Intern(marker, 0));
   }
   return walk;
+}
+
+MemoryBlock PythonReader::CodeHeader(uint64_t address) const {
+  return memory_.Block(address, Reach({layout_.code_file, layout_.code_name, layout_.code_lines,
+                                       layout_.code_first_line, layout_.code_copies}));
 }
 
 PythonReader::Code& PythonReader::CodeAt(uint64_t address, const MemoryBlock& header) {

@@ -49,6 +49,13 @@ class PythonReader {
   FrameIds ReadFrames(const Thread& thread);
   ThreadStack ReadStack(const Thread& thread);
   Identity Identify(const Thread& thread);
+  // The objects that the innermost frame's variables refer to, by name.
+  std::map<std::string, uint64_t> InnermostLocals(const Thread& thread);
+  std::optional<uint32_t> SmallInteger(uint64_t object) const {
+    return objects_.SmallInteger(object);
+  }
+  // For a place that a traceback has kept.
+  Frame FrameAt(uint64_t code, int64_t instruction);
   // The `state` of the thread that holds the GIL, or 0.
   uint64_t GilHolder() const;
 
@@ -68,6 +75,7 @@ class PythonReader {
   struct Walk {
     FrameIds ids;
     std::vector<Run> runs;
+    uint64_t innermost = 0;
     uint64_t outermost = 0;
   };
 
@@ -75,6 +83,7 @@ class PythonReader {
   uint64_t InnermostFrame(const Thread& thread) const;
   Walk TryFrames(const Thread& thread);
   void LocateRuns(const Thread& thread, std::vector<Run>& runs) const;
+  MemoryBlock CodeHeader(uint64_t address) const;
   Code& CodeAt(uint64_t address, const MemoryBlock& header);
   int64_t InstructionOf(const MemoryBlock& frame, uint64_t code, const MemoryBlock& header) const;
   uint32_t Intern(Code& code, int64_t instruction);

@@ -14,14 +14,14 @@ namespace {
 
 constexpr size_t kMaxNameBytes = 4096;
 
-void ForEachDefined(Elf* elf, uint32_t table_type, auto visit) {
+void ForEachDefined(Elf* elf, uint32_t table_type, int symbol_type, auto visit) {
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
     GElf_Shdr header;
     if (gelf_getshdr(section, &header) == nullptr || header.sh_type != table_type) continue;
     Elf_Data* table = elf_getdata(section, nullptr);
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(table, i, &symbol) != nullptr; ++i) {
-      if (symbol.st_shndx == SHN_UNDEF) continue;
+      if (symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) != symbol_type) continue;
       if (const char* name = elf_strptr(elf, header.sh_link, symbol.st_name)) visit(symbol, name);
     }
   }
@@ -76,9 +76,8 @@ SymbolIndex::SymbolIndex(Elf* elf) : elf_(elf) {
   // The full table, where there is one, holds the exported symbols too.
   for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
     if (!functions_.empty()) break;
-    ForEachDefined(elf, type, [&](const GElf_Sym& symbol, const char* name) {
-      if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
-        functions_.push_back({symbol.st_value, symbol.st_size, name});
+    ForEachDefined(elf, type, STT_FUNC, [&](const GElf_Sym& symbol, const char* name) {
+      functions_.push_back({symbol.st_value, symbol.st_size, name});
     });
   }
   std::ranges::sort(functions_, {}, &Function::start);
@@ -116,8 +115,18 @@ Symbol SymbolIndex::At(uint64_t address, bool with_line) {
 
 std::optional<uint64_t> FindExported(Elf* elf, std::string_view name) {
   std::optional<uint64_t> address;
-  ForEachDefined(elf, SHT_DYNSYM, [&](const GElf_Sym& symbol, const char* its_name) {
-    if (name == its_name) address = symbol.st_value;
+  for (const int type : {STT_OBJECT, STT_FUNC}) {
+    ForEachDefined(elf, SHT_DYNSYM, type, [&](const GElf_Sym& symbol, const char* its_name) {
+      if (name == its_name) address = symbol.st_value;
+    });
+  }
+  return address;
+}
+
+std::optional<uint64_t> FindVariable(Elf* elf, std::string_view start, std::string_view end) {
+  std::optional<uint64_t> address;
+  ForEachDefined(elf, SHT_SYMTAB, STT_OBJECT, [&](const GElf_Sym& symbol, std::string_view name) {
+    if (name.starts_with(start) && name.ends_with(end)) address = symbol.st_value;
   });
   return address;
 }

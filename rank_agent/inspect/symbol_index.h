@@ -43,5 +43,6 @@ class SymbolIndex {
 };
 
 std::optional<uint64_t> FindExported(Elf* elf, std::string_view name);
+std::optional<uint64_t> FindVariable(Elf* elf, std::string_view start, std::string_view end);
 
 }  // namespace hangscope

@@ -12,7 +12,6 @@ add_library(probe SHARED
   range_log.cc
   reply.cc
   torch_handlers.cc
-  torch_recorder.cc
   transfer_log.cc)
 set_target_properties(probe PROPERTIES
   OUTPUT_NAME hangscope

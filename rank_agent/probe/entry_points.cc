@@ -5,6 +5,7 @@
 #include "rank_agent/probe/companion.h"
 #include "rank_agent/probe/gpu/gpu_recorder.h"
 #include "rank_agent/probe/hooks.h"
+#include "rank_agent/probe/loaded_function.h"
 #include "rank_agent/probe/probe.h"
 
 namespace hangscope::probe {
@@ -98,6 +99,13 @@ int hangscope_probe_note(const char* line) {
   });
 }
 
+const void* hangscope_probe_find_recorder(const char* backend) {
+  auto* find = Find<const void*(const std::string&)>(
+      "libtorch_cpu.so",
+      "_ZN4c10d17getFlightRecorderERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE");
+  return find == nullptr ? nullptr : Guarded<const void*>([&] { return find(backend); }, nullptr);
+}
+
 void hangscope_probe_label(const char* name) {
   Guarded([&] {
     if (Probe* probe = Probe::Existing()) probe->Dumps().Labels().Set(name);
@@ -108,6 +116,7 @@ void hangscope_probe_label(const char* name) {
 long long hangscope_probe_transfer_begin(int group, int peer, int is_send) {
   Probe* probe = Probe::Existing();
   if (probe == nullptr) return 0;
+  probe->CountTransfer();
   return Guarded<int64_t>(
       [&] { return probe->Dumps().Transfers().Begin(group, peer, is_send != 0); }, 0);
 }

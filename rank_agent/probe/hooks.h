@@ -14,6 +14,10 @@ int hangscope_probe_start(const char* const* options, char* remarks, size_t size
 /* Leaves one line of JSON for the agent. Returns 0, or an errno value. */
 int hangscope_probe_note(const char* line);
 
+/* The address of that backend's flight recorder, or null before torch 2.16. Call it only once the
+ * backend has a group, since the first use fixes the recorder's size. */
+const void* hangscope_probe_find_recorder(const char* backend);
+
 /* Notes a send or recv, which gloo's own recorder leaves out up to torch 2.14. `group` counts the
  * groups noted; `peer` is a position in it, or -1 for any. Returns a number for the second call. */
 long long hangscope_probe_transfer_begin(int group, int peer, int is_send);
@@ -36,8 +40,9 @@ void hangscope_probe_give_up_cupti(void);
 /* Has the agent read the notes now, because the process is about to fail. */
 void hangscope_probe_announce(void);
 
-/* Call before PyTorch is torn down: a dump during its exit aborts the process. Waits up to 2 s from
- * an announcement for the evidence to be taken, and a while for a dump under way. Refuses the rest.
+/* Call before PyTorch is torn down: one of its handlers during its exit aborts the process. Waits
+ * up to 2 s from an announcement for the evidence to be taken, and a while for a handler under way.
+ * Refuses the rest.
  */
 void hangscope_probe_close(void);
 

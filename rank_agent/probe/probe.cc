@@ -119,6 +119,10 @@ void Probe::ReportProgress(int64_t step) {
   std::atomic_ref(vitals_->reports).fetch_add(1, std::memory_order_release);
 }
 
+void Probe::CountTransfer() {
+  std::atomic_ref(vitals_->transfers).fetch_add(1, std::memory_order_relaxed);
+}
+
 void Probe::ExpectPause(double seconds) {
   constexpr double kLongest = 1e9;
   const auto now = std::chrono::nanoseconds(Clock::now().time_since_epoch());
@@ -171,7 +175,7 @@ void Probe::Close() {
   close(notes_.exchange(-1));
 }
 
-// It ends when it finds no agent, unless a dump is stuck on a wedged device.
+// It ends when it finds no agent, unless it is in the middle of a reply.
 bool Probe::ThreadHasEnded() {
   const timespec deadline{.tv_sec = time(nullptr) + 3};
   if (thread_ && pthread_timedjoin_np(*thread_, nullptr, &deadline) == 0) thread_.reset();

@@ -26,6 +26,7 @@ class Probe {
   void Close();
 
   void ReportProgress(int64_t step);
+  void CountTransfer();
   void ExpectPause(double seconds);
   int Note(const std::string& line);
   // These two are async-signal-safe.

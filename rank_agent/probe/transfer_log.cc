@@ -21,11 +21,6 @@ void TransferLog::End(int64_t number) {
   }
 }
 
-int64_t TransferLog::Count() {
-  const std::lock_guard lock(mutex_);
-  return count_;
-}
-
 std::string TransferLog::Dump() {
   std::string bytes;
   const auto add = [&](const TransferRow& row) { AppendRows(bytes, &row, 1); };

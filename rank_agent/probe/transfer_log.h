@@ -15,7 +15,6 @@ class TransferLog {
  public:
   int64_t Begin(int32_t group, int32_t peer, bool send);
   void End(int64_t number);
-  int64_t Count();
   // An array of TransferRow.
   std::string Dump();
 

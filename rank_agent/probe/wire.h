@@ -25,7 +25,7 @@
 namespace hangscope::probe {
 
 inline constexpr char kSocketVariable[] = "HANGSCOPE_AGENT_SOCKET";
-inline constexpr char kGreeting = 2;
+inline constexpr char kGreeting = 3;
 inline constexpr size_t kMaxNotesBytes = 16 << 20;
 inline constexpr size_t kMaxHandlerArgumentBytes = 64 << 10;
 inline constexpr size_t kMaxNameBytes = 256;
@@ -45,13 +45,11 @@ struct Vitals {
   int64_t reports;
   int64_t step;
   int64_t pause_end_ns;  // on the steady clock
+  int64_t transfers;     // over gloo, which its recorder leaves out
 };
 
 enum class DumpKind : uint64_t {
-  kRecorder,
-  kRecorderWithCallSites,
   kTransfers,
-  kProgress,
   kRelease,
   kLabels,
   kHandler,  // its arguments wait in the socket: keys and values, each ending in a NUL
@@ -60,7 +58,7 @@ enum class DumpKind : uint64_t {
 
 struct DumpRequest {
   DumpKind kind;
-  char name[64];  // of a backend or a handler, ending in a NUL
+  char name[64];  // of a handler, ending in a NUL
 };
 
 inline bool IsHandlerName(std::string_view name) {
@@ -92,7 +90,7 @@ inline bool ReadsRecorder(std::string_view name) {
   return name == "fr_trace_json" || name == "fr_dump_file" || name.starts_with("dump_nccl_trace");
 }
 
-// kUnknown: there is no such recorder or handler. Further pieces follow only a kMore.
+// kUnknown: there is no such handler. Further pieces follow only a kMore.
 enum class DumpStatus : uint64_t { kDone, kUnknown, kFailed, kMore };
 
 struct DumpHeader {

@@ -1,5 +1,6 @@
 add_library(dumps STATIC
   dump_writer.cc
+  entry_progress.cc
   json_dump.cc
   pickle.cc
   plain_data.cc

@@ -1,7 +1,9 @@
 #include "schemas/dumps/dump_writer.h"
 
+#include <endian.h>
 #include <fmt/core.h>
 
+#include <bit>
 #include <map>
 
 #include "schemas/text.h"
@@ -15,6 +17,7 @@ class Pickler {
   void Put(bool value) { bytes_ += value ? '\x88' : '\x89'; }
   void Put(std::nullptr_t) { bytes_ += 'N'; }
   void Put(int64_t value) { Raw("\x8a\x08", value); }
+  void Put(double value) { Raw("G", htobe64(std::bit_cast<uint64_t>(value))); }
   void Put(const char* text) { Put(std::string(text)); }
   void Put(const std::string& text) {
     const auto [entry, added] = memo_.try_emplace(text, memo_.size());
@@ -135,6 +138,8 @@ std::string WriteRecorderPickle(const RankCollectives& collectives) {
                                                               : "scheduled");
     out.Item("retired", record.Finished());
     out.Item("time_created_ns", record.entered_ns);
+    if (record.duration_ns > 0)
+      out.Item("duration_ms", static_cast<double>(record.duration_ns) / 1e6);
     out.Item("time_discovered_started_ns", nullptr);
     out.Put("time_discovered_completed_ns");
     record.finished_ns != 0 ? out.Put(record.finished_ns) : out.Put(nullptr);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "schemas/dumps/entry_progress.h"
 #include "schemas/dumps/recorder_config.h"
 #include "schemas/dumps/recorder_entries.h"
 #include "schemas/error.h"
-#include "schemas/text.h"
 
 namespace hangscope {
 namespace {
@@ -23,6 +23,11 @@ Progress ProgressOf(const RecorderEntry& entry) {
   return state == "started" ? Progress::kStarted : Progress::kEntered;
 }
 
+int64_t DurationNs(const RecorderEntry& entry) {
+  const double ms = entry.duration_ms.AsReal().value_or(0);
+  return ms > 0 && ms < 1e12 ? static_cast<int64_t>(ms * 1e6) : 0;
+}
+
 class DumpReader {
  public:
   DumpReader(const PlainData& data, Value dump, const KnownGroups& known, RankCollectives& into)
@@ -32,27 +37,32 @@ class DumpReader {
     const auto entries = EntriesOf(data_, dump_);
     const std::vector<GroupCounter> counters = ReadCounters(data_, dump_);
     // A dump of only the active entries has gaps, or nothing at all.
-    bool incomplete =
-        entries.empty() && std::ranges::any_of(counters, [](const GroupCounter& counter) {
-          return counter.enqueued > 0;
-        });
+    incomplete_ = entries.empty() && std::ranges::any_of(counters, [](const GroupCounter& counter) {
+                    return counter.enqueued > 0;
+                  });
     into_.records.reserve(into_.records.size() + entries.size());
     int64_t expected_id = 0;
     for (const Value& value : entries) {
       const RecorderEntry entry = entries_.Read(value);
       const int64_t id = entry.record_id.AsInteger(expected_id);
       if (id != expected_id) {
-        incomplete = true;
+        incomplete_ = true;
         OnGap();
       }
       expected_id = id < INT64_MAX ? id + 1 : 0;
-      Add(entry);
+      Add(entry, incomplete_ && &value == entries.data());
     }
-    into_.wrapped |= incomplete;
-    if (!incomplete) {
+    into_.wrapped |= incomplete_;
+    if (!incomplete_) {
       for (const auto& [key, channel] : channels_) into_.channels.push_back(channel);
     }
-    FinishIdleGroups(counters);
+    std::map<uint32_t, GroupLaunches> launches;
+    for (auto& [key, group] : groups_) {
+      group.launches.known = &group.facts;
+      launches[group.index] = std::move(group.launches);
+    }
+    SettleProgress(launches, counters, incomplete_ && !has_completed_, into_);
+    if (cut_batch_) into_.records.erase(into_.records.begin() + *cut_batch_);
     // Each backend numbers its groups for itself, so only the first one's counters are kept.
     if (first_group_ == 0) {
       into_.counters = counters;
@@ -71,13 +81,15 @@ class DumpReader {
     int64_t last_op_id = 0;
     // The latest records that share their numbers: perhaps a coalesced batch.
     std::vector<size_t> batch;
+    GroupLaunches launches;
   };
   struct Target {
     Group* group;
     uint32_t call;
   };
 
-  void Add(const RecorderEntry& entry) {
+  // An entry is `after_loss` if the ring has overwritten the one before it.
+  void Add(const RecorderEntry& entry, bool after_loss) {
     const auto [group, call_index] = Intern(entry);
     const Call& call = into_.calls[call_index];
     const int64_t old_style = entry.seq_id.AsInteger();
@@ -91,18 +103,34 @@ class DumpReader {
                                   entries_.Site(entry.frames, into_.sites),
                                   entry.time_discovered_completed_ns.AsInteger(),
                                   0,
-                                  ThreadMark(ParseInteger(entry.thread_id.AsText()).value_or(0))};
+                                  DurationNs(entry),
+                                  ThreadMark(entry.thread_id.AsInteger())};
     if (record.entered_ns < group->facts.remade_ns) return;
+    const std::optional<Numbers> before = group->last_numbers;
     NoteNumbering(*group, call, numbers, entry.op_id.AsInteger());
     last_group_ = group;
+    has_completed_ |= record.Finished();
+    const bool retired = entry.retired.AsInteger() != 0;
 
-    // The members of a coalesced batch stay "scheduled" for ever; its closing entry has the state.
-    if (!group->batch.empty() && call.operation.ends_with("coalesced")) {
-      for (const size_t member : std::exchange(group->batch, {})) {
-        into_.records[member].progress = record.progress;
-      }
-      return;
+    if (call.operation.ends_with("coalesced")) {
+      if (!group->batch.empty()) return CloseBatch(*group, record, retired);
+      // Its members are lost. One of transfers repeats the number of the group's last collective,
+      // so it is a collective itself only if that number is known to be new.
+      const bool is_new = follows_without_gap_ && (before || !incomplete_) &&
+                          numbers.first > before.value_or(Numbers()).first;
+      if (call.inputs.empty() && call.outputs.empty() && !is_new) return;
     }
+    // The first collective of a batch stands for it, so no later cut can put another in its place.
+    if (!call.p2p && !group->batch.empty() && !IsTransfer(group->batch.front())) return;
+    if (group->batch.empty()) {
+      group->launches.number_before_last =
+          group->launches.count++ > 0 ? group->launches.last.number : -1;
+      group->launches.last.records.clear();
+    }
+    group->launches.last.records.push_back(into_.records.size());
+    group->launches.last.number = record.sequence;
+    group->launches.last.retired = retired;
+    if (after_loss) after_loss_ = into_.records.size();
     group->batch.push_back(into_.records.size());
     into_.records.push_back(record);
     if (call.p2p) {
@@ -111,6 +139,16 @@ class DumpReader {
               .first->second;
       ++(call.operation == "send" ? channel.sent : channel.received);
     }
+  }
+
+  bool IsTransfer(size_t record) const { return into_.calls[into_.records[record].call].p2p; }
+
+  // The members of a coalesced batch stay "scheduled" for ever; its closing entry has the state.
+  void CloseBatch(Group& group, const CollectiveRecord& closer, bool retired) {
+    if (group.batch.front() == after_loss_ && !IsTransfer(*after_loss_)) cut_batch_ = after_loss_;
+    for (const size_t member : std::exchange(group.batch, {}))
+      into_.records[member].progress = closer.progress;
+    group.launches.last.retired = retired;
   }
 
   void NoteNumbering(Group& group, const Call& call, Numbers numbers, int64_t op_id) {
@@ -135,22 +173,6 @@ class DumpReader {
     if (last_group_->batch.size() < 2) return;
     for (const size_t member : std::exchange(last_group_->batch, {})) {
       into_.records[member].progress = Progress::kFinished;
-    }
-  }
-
-  // The same, for a batch of one or at the dump's end.
-  void FinishIdleGroups(const std::vector<GroupCounter>& counters) {
-    if (!into_.wrapped) return;
-    for (CollectiveRecord& record : std::span(into_.records).subspan(first_record_)) {
-      if (record.Finished() || !into_.calls[record.call].p2p ||
-          into_.groups[record.group].backend != "nccl")
-        continue;
-      const auto counter =
-          std::ranges::find(counters, into_.groups[record.group].local_id, &GroupCounter::local_id);
-      if (counter != counters.end() && counter->completed == counter->enqueued &&
-          counter->completed >= record.sequence) {
-        record.progress = Progress::kFinished;
-      }
     }
   }
 
@@ -204,7 +226,6 @@ class DumpReader {
   const Value dump_;
   const KnownGroups& known_;
   RankCollectives& into_;
-  const size_t first_record_ = into_.records.size();
   const size_t first_group_ = into_.groups.size();
   EntryReader entries_;
   std::map<std::pair<std::string, std::string_view>, Group> groups_;
@@ -212,6 +233,10 @@ class DumpReader {
   std::map<std::pair<uint32_t, int32_t>, Channel> channels_;
   Group* last_group_ = nullptr;
   bool follows_without_gap_ = true;
+  bool incomplete_ = false;
+  bool has_completed_ = false;
+  std::optional<size_t> after_loss_;  // the record of the first entry, if earlier ones are lost
+  std::optional<size_t> cut_batch_;   // that record, if it may not be the first of its batch
 };
 
 }  // namespace

@@ -17,6 +17,8 @@ struct KnownGroup {
   std::string description;
   // Set when an earlier group had the same name: records from before this time are that one's.
   int64_t remade_ns = 0;
+  bool destroyed = false;      // so what it left unfinished is over
+  bool blocking_wait = false;  // ProcessGroupNCCL then has no watchdog, and notices no end
 };
 
 using KnownGroups = std::map<std::string, KnownGroup, std::less<>>;

@@ -34,6 +34,7 @@ Value RecorderEntry::*MemberNamed(std::string_view key) {
   HANGSCOPE_MEMBER(time_discovered_completed_ns);
   HANGSCOPE_MEMBER(frames);
   HANGSCOPE_MEMBER(thread_id);
+  HANGSCOPE_MEMBER(duration_ms);
 #undef HANGSCOPE_MEMBER
   return &RecorderEntry::unused;
 }

@@ -18,6 +18,7 @@ struct RecorderEntry {
   Value record_id, pg_id, process_group, collective_seq_id, p2p_seq_id, seq_id, op_id;
   Value profiling_name, is_p2p, input_sizes, input_dtypes, output_sizes, output_dtypes;
   Value state, retired, time_created_ns, time_discovered_completed_ns, frames, thread_id;
+  Value duration_ms;
   Value unused;
 };
 

@@ -55,8 +55,11 @@ class FakeProbe {
 };
 
 constexpr char kNotes[] =
-    R"({"making": [[0, 1]]}
-{"group": "0", "rank": 0, "world_size": 2, "recording": true, "backends": ["gloo"], "began_ns": 1, "members": [[0, 1]], "description": "d"}
+    R"({"setup": "new_group", "of": "0", "begun": 1, "needs": [[0, 1]]}
+{"group": "0", "rank": 0, "world_size": 2, "recording": true, "object": 8, "recorders": {"gloo": 0}, "blocking_wait": false, "loose_events": false, "began_ns": 1, "members": [[0, 1]], "description": "d"}
+{"capture_began_ns": 2}
+{"capture_ended_ns": 3}
+{"destroyed": [8]}
 {"ending_ns": 5, "signal": 0, "exception": "E", "traceback": [["f", "a.py", 3]], "thread": 1}
 )";
 
@@ -66,8 +69,8 @@ void RunReply(std::string_view input) {
   const FakeProbe fake(kNotes, input.substr(1));
   if (input[0] == 't') {
     RankCollectives records;
-    const auto dump = fake.link->Dump(probe::DumpKind::kTransfers, "", Clock::now() + 60s);
-    return AddTransfers(dump.value_or(""), fake.link->Notes(), records);
+    const auto dump = fake.link->Dump(probe::DumpKind::kTransfers, Clock::now() + 60s);
+    return AddTransfers(dump, fake.link->Notes(), records);
   }
   // A window that is over already, so that nothing sleeps.
   BrokerClock clock;

@@ -4,33 +4,50 @@ Gloo's recorder does not know the members, and asking Python later would need th
 rank may never release.
 """
 
+import ctypes
 import functools
+import inspect
 import os
 import sys
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import endings, labels, patches, probe, store, torch_profiler, transfers
+from . import (
+    captures,
+    endings,
+    labels,
+    patches,
+    probe,
+    setup_calls,
+    store,
+    torch_profiler,
+    transfers,
+)
 
 # new_group is left alone because it only calls _new_group_with_tag.
-_MAKERS = ("init_process_group", "_new_group_with_tag", "split_group", "shrink_group")
+_CALLS = (
+    "init_process_group",
+    "_new_group_with_tag",
+    "split_group",
+    "shrink_group",
+    "destroy_process_group",
+    "_abort_process_group",
+)
 
 _noted: weakref.WeakSet[Any] = weakref.WeakSet()
+_living: set[int] = set()
 _count = 0
 _too_late_to_record = False
 
 
 def watch(c10d: ModuleType) -> None:
-    for name in _MAKERS:
+    for name in _CALLS:
         if hasattr(c10d, name):
-            patches.replace(
-                c10d, name, _noting_groups(getattr(c10d, name), c10d), with_imports=True
-            )
-    if destroy := getattr(c10d, "destroy_process_group", None):
-        patches.replace(c10d, "destroy_process_group", _noting_exit(destroy), with_imports=True)
+            patches.replace(c10d, name, _noting(getattr(c10d, name), name, c10d), with_imports=True)
+    setup_calls.watch(c10d)
     os.register_at_fork(after_in_child=_start_counting_afresh)
 
 
@@ -45,54 +62,36 @@ def catch_up(c10d: ModuleType, recording: bool) -> None:
 def _start_counting_afresh() -> None:
     global _count
     _count = 0
+    _living.clear()
 
 
-def _noting_groups(make: Callable[..., object], c10d: ModuleType) -> Callable[..., object]:
-    @functools.wraps(make)
-    def make_group(*args: object, **kwargs: object) -> object:
+def _noting(call: Callable[..., object], name: str, c10d: ModuleType) -> Callable[..., object]:
+    parameters = inspect.signature(call).parameters
+
+    @functools.wraps(call)
+    def wrapper(*args: object, **kwargs: object) -> object:
         began_ns = time.time_ns()
-        members = None
+        arguments = dict(zip(parameters, args, strict=False)) | kwargs
         with probe.contained("noting a process group"):
             _yield_to_jobs_recorder_size()
-            if make.__name__ == "init_process_group":
-                store.serve(args[1] if len(args) > 1 else kwargs.get("init_method"))
-            if make.__name__ == "_new_group_with_tag":
-                members = _note_making(c10d, args[0] if args else kwargs.get("ranks"))
-        try:
-            made = make(*args, **kwargs)
-        finally:
-            if members:
-                with probe.contained("noting a process group"):
-                    probe.note(making=[])
+            if name == "init_process_group":
+                store.serve(arguments.get("init_method"))
+            if name == "destroy_process_group" and arguments.get("group") is None:
+                endings.note_leaving()
+        with setup_calls.Noted(c10d, name, arguments if _count else None):
+            result = call(*args, **kwargs)
         with probe.contained("noting a process group"):
+            _note_destroyed_groups(c10d)
             _note_new_groups(c10d, began_ns)
-        return made
-
-    return make_group
-
-
-def _noting_exit(destroy: Callable[..., object]) -> Callable[..., object]:
-    @functools.wraps(destroy)
-    def wrapper(*args: object, **kwargs: object) -> object:
-        if all(group is None for group in (*args, *kwargs.values())):
-            endings.note_leaving()
-        return destroy(*args, **kwargs)
+        return result
 
     return wrapper
 
 
-def _note_making(c10d: ModuleType, ranks: object) -> list[int] | None:
-    """Says whom we are about to wait for, if we are a member."""
-    if not _count or not c10d.is_initialized():
-        return None
-    if ranks is None:
-        ranks = range(c10d.get_world_size())
-    # Anything else might be used up by a look at it.
-    if not isinstance(ranks, list | tuple | range) or c10d.get_rank() not in ranks:
-        return None
-    members = sorted(ranks)
-    probe.note(making=_runs(members))
-    return members
+def _note_destroyed_groups(c10d: ModuleType) -> None:
+    if gone := _living - set(map(id, c10d._world.pg_names)):
+        _living.difference_update(gone)
+        probe.note(destroyed=sorted(gone))
 
 
 def _note_new_groups(c10d: ModuleType, began_ns: int) -> None:
@@ -107,19 +106,28 @@ def _note_new_groups(c10d: ModuleType, began_ns: int) -> None:
         if "fake" in backends:
             continue
         positions = world.pg_group_ranks[group]
+        old_nccl = "nccl" in backends
+        blocking = old_nccl and _is_on("TORCH_NCCL_BLOCKING_WAIT", "NCCL_BLOCKING_WAIT")
+        no_cache = old_nccl and not _is_on("TORCH_NCCL_CUDA_EVENT_CACHE", default="1")
+        _living.add(id(group))
         probe.note(
             rank=c10d.get_rank(),
             world_size=c10d.get_world_size(),
             recording=_recorder_is_on(),
             group=name,
             description=group.group_desc,
-            backends=sorted(backends),
-            members=_runs(sorted(positions, key=positions.get)),
+            object=id(group),
+            recorders={backend: _recorder_address(backend) for backend in backends},
+            blocking_wait=blocking,
+            loose_events=blocking or no_cache,
+            members=setup_calls.runs(sorted(positions, key=positions.get)),
             began_ns=began_ns,
         )
         _on_first_group()
         if "gloo" in backends:
             transfers.watch(c10d, group, _count)
+        if old_nccl:
+            captures.watch()
         _count += 1
 
 
@@ -146,12 +154,14 @@ def _recorder_is_on() -> bool:
     return size != "0" and not _too_late_to_record
 
 
-def _runs(ranks: Iterable[int]) -> list[list[int]]:
-    """[0, 1, 2, 8] becomes [[0, 2], [8, 8]]."""
-    runs: list[list[int]] = []
-    for rank in map(int, ranks):
-        if runs and runs[-1][1] + 1 == rank:
-            runs[-1][1] = rank
-        else:
-            runs.append([rank, rank])
-    return runs
+def _recorder_address(backend: str) -> int:
+    find = probe.library().hangscope_probe_find_recorder
+    find.restype = ctypes.c_size_t
+    # ProcessGroupNCCL's own is not among those that PyTorch would give.
+    return 0 if backend == "nccl" else int(find(backend.encode()))
+
+
+def _is_on(*names: str, default: str = "0") -> bool:
+    """As PyTorch's getCvarBool reads it."""
+    value = next((os.environ[name] for name in names if name in os.environ), default)
+    return value.lower() in ("1", "y", "yes", "t", "true")

@@ -16,6 +16,12 @@ function(hangscope_test name)
   add_dependencies(unit-tests ${name})
 endfunction()
 
+function(sanitize_threads target)
+  target_compile_options(${target} PRIVATE -fsanitize=thread -g1)
+  target_link_options(${target} PRIVATE -fsanitize=thread)
+endfunction()
+
+add_subdirectory(rig)
 add_subdirectory(schemas)
 add_subdirectory(broker)
 add_subdirectory(rank_agent)

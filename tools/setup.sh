@@ -144,6 +144,30 @@ find_torches() {
   export TEST_TORCHES
 }
 
+# link_rig SITE_PACKAGES OUT CHECKSUM: the checksum only tells `cached` when to do it again.
+link_rig() {
+  python3 "$ROOT/tests/rig/link.py" "$ROOT/build/tests/rig" "$1" "$2"
+}
+
+# Sets TEST_RIGS to VERSION=INTERPRETER pairs, each a CUDA build of PyTorch over tests/rig.
+find_rigs() {
+  local version name packages libraries checksum
+  build dev rig
+  checksum=$(cat "$ROOT"/build/tests/rig/*.a "$ROOT/tests/rig/link.py" | cksum)
+  TEST_RIGS=
+  for version in 2.14.1 2.16.0; do
+    name=rig${version%.*}
+    cached_venv "$name" --no-deps "torch==$version" \
+      typing_extensions sympy mpmath networkx jinja2 markupsafe filelock fsspec numpy
+    packages=$(echo "$CACHE/$name"/lib/python3*/site-packages)
+    # PyTorch looks here before LD_LIBRARY_PATH.
+    libraries=$packages/nvidia/cu13/lib
+    cached "${libraries#"$CACHE/"}" link_rig "$packages" "$libraries" "$checksum"
+    TEST_RIGS+="${TEST_RIGS:+ }${version%.*}=$CACHE/$name/bin/python"
+  done
+  export TEST_RIGS
+}
+
 # Sets OLD_GLIBC to a folder with the oldest glibc that the wheel is for, and GCC's unwinder.
 find_old_glibc() {
   conda_tool >/dev/null || return 0

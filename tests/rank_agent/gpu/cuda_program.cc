@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "rank_agent/probe/hooks.h"
-#include "tests/rank_agent/gpu/stand_in_cupti.h"
+#include "tests/rig/cupti.h"
 
 using namespace std::chrono_literals;
 

@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <thread>
 
-#include "tests/rank_agent/gpu/stand_in_nccl.h"
+#include "tests/rig/nccl/scripted.h"
 
 namespace {
 
@@ -20,7 +20,9 @@ void LoadBatch(bool blocks, bool works, std::chrono::milliseconds time) {
 int main(int, char** argv) {
   const int rank = std::stoi(getenv("RANK"));
   const std::string fault = argv[1];
-  StandInNccl nccl(rank, std::stoi(argv[2]));
+  // Four ranks that spin would leave the test no core.
+  setenv("STANDIN_YIELD", "1", 0);
+  rig::ScriptedNccl nccl(rank, std::stoi(argv[2]));
   if (getenv("ABORTS_ONCE") == nullptr) nccl.Destroy(nccl.Join(3, nullptr, {0, 1, 2, 3}));
   auto& world = nccl.Join(0, nullptr, {0, 1, 2, 3});
   // Positions that are not in the order of the ranks.
@@ -43,7 +45,7 @@ int main(int, char** argv) {
       if (rank != 2) nccl.Launch(pair, {{"Send", 8, pair.position}});
     }
     if (getenv("REPLAYS_A_GRAPH") != nullptr) {
-      if (step == 0) nccl.Capture(world);
+      if (step == 0) nccl.Capture(world, {"AllReduce", 64});
       nccl.Replay(world, {"AllReduce", 64}, rank != 2);
     }
     if (now("stall") || now("abort")) {
@@ -66,8 +68,7 @@ int main(int, char** argv) {
     nccl.Launch(world, {{"Broadcast", 16, here("root") ? 1 : 0}});
     // More than the ring holds, on one rank.
     for (int round = 0; now("flood") && rank >= 2 && round < 100; ++round)
-      nccl.Launch(pair,
-                  std::vector(100, StandInNccl::Call{rank == 2 ? "Send" : "Recv", count, partner}));
+      nccl.Launch(pair, std::vector(100, rig::Call{rank == 2 ? "Send" : "Recv", count, partner}));
     nccl.Synchronize();
     if (now("flood")) dprintf(STDOUT_FILENO, "FLOODED\n");
     LoadBatch(now("flood"), false, {});

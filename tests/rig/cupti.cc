@@ -1,4 +1,4 @@
-#include "tests/rank_agent/gpu/stand_in_cupti.h"
+#include "tests/rig/cupti.h"
 
 #include <cupti.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #include <mutex>
 #include <set>
 
-#include "tests/rank_agent/gpu/stand_in_cuda.h"
+#include "tests/rig/cuda/driver.h"
 
 namespace {
 
@@ -143,14 +143,14 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback,
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
   return Locked([] {
     subscriber = nullptr;
-    SetDriverCallHook(nullptr);
+    rig::SetDriverCallHook(nullptr);
     dprintf(STDOUT_FILENO, "RELEASED with %zu kinds on and thread ids %d\n", enabled.size(),
             thread_ids);
   });
 }
 
 CUptiResult cuptiEnableDomain(uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain) {
-  return Locked([] { SetDriverCallHook(OnDriverCall); });
+  return Locked([] { rig::SetDriverCallHook(OnDriverCall); });
 }
 
 CUptiResult cuptiFinalize() {

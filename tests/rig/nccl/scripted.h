@@ -1,36 +1,32 @@
-// Drives a profiler plugin as NCCL does: API events on the caller's thread, operations on a
-// launching thread, and channels on a proxy thread, which also plays the GPU. Ranks meet in the
-// file that MEETING names. It lays out NCCL's structures by their offsets, apart from ours.
+// NCCL for a test program that scripts its own faults. It moves no data, takes exact times, and is
+// built with ThreadSanitizer too. The plugin hears API events on the caller's thread, operations on
+// a launching thread, as with a communicator that does not block, and channels on a proxy thread,
+// which also plays the GPU. Ranks meet in the file that MEETING names.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
 #include <deque>
-#include <map>
 #include <mutex>
-#include <string>
-#include <vector>
+#include <optional>
 
-class StandInNccl {
+#include "tests/rig/nccl/profiler.h"
+
+namespace rig {
+
+class ScriptedNccl {
  public:
   struct Communicator {
     int id;
     std::vector<int> ranks;  // by position
     int position = 0;
-    void* context = nullptr;
+    std::optional<Profiler> profiler;
     // After a send to oneself, NCCL reports each kernel's end when an earlier one has ended.
     bool reports_early = false;
-    std::map<std::string, uint64_t> numbers;  // by function
-  };
-
-  struct Call {
-    const char* function;
-    size_t count = 1 << 20;
-    int root_or_peer = 0;
   };
 
   // `version` is that of the plugin's interface.
-  StandInNccl(int rank, int version);
+  ScriptedNccl(int rank, int version);
 
   Communicator& Join(int id, const char* name, std::vector<int> ranks);
   void Destroy(Communicator& communicator);
@@ -40,7 +36,7 @@ class StandInNccl {
   void Launch(Communicator& communicator, const std::vector<Call>& calls);
   void Synchronize();
   // A CUDA graph, as a plugin sees it that asks for no reports on kernels.
-  void Capture(Communicator& communicator) const;
+  void Capture(Communicator& communicator, Call call) const;
   void Replay(Communicator& communicator, const Call& call, bool has_network_hop) const;
 
   std::atomic<bool> gpu_is_occupied = false;
@@ -48,33 +44,19 @@ class StandInNccl {
   bool cannot_connect = false;
 
  private:
-  struct Task {
-    Call call;
-    void* handle = nullptr;
-  };
   struct Kernel {
     Communicator* communicator;
-    std::vector<Task> tasks;
-    bool replayed = false;
+    std::vector<Call> calls;
+    std::vector<void*> operations;
   };
 
-  template <typename Function>
-  Function* Entry(size_t index) const {
-    return reinterpret_cast<Function*>(plugin_[index]);
-  }
-  void* Start(void* context, uint64_t type, void* parent, const std::string& fields) const;
-  void Stop(void* handle) const;
-  void Record(void* handle, int state, const uint64_t* arguments) const;
-  void Enqueue(Kernel& kernel) const;
   [[noreturn]] void RunProxy();
   std::vector<void*> BeginChannels(const Kernel& kernel, uint64_t gpu_ns) const;
-  void EndChannels(const std::vector<void*>& channels, uint64_t gpu_ns) const;
+  void EndChannels(const Kernel& kernel, const std::vector<void*>& channels, uint64_t gpu_ns) const;
   void Run(const Kernel& kernel);
 
   const int rank_;
   const int version_;
-  void** plugin_;
-  int mask_ = 0;
   std::atomic<const Communicator*> aborted_ = nullptr;
   struct Meeting* meeting_;
   std::deque<Communicator> communicators_;
@@ -83,3 +65,5 @@ class StandInNccl {
   std::deque<Kernel> stream_;
   std::atomic<int> pending_ = 0;
 };
+
+}  // namespace rig

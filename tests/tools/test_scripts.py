@@ -2,7 +2,8 @@ import os
 import re
 import subprocess
 
-from harness import ROOT, torch_python
+from harness import ROOT, full_only, torch_python
+from rig.rigs import rig_python
 
 
 def run(*command, **env):
@@ -24,13 +25,22 @@ def test_gpu_check_fails_without_a_gpu():
     assert "no GPU here" in result.stderr
 
 
-def test_gpu_checks_pass_on_the_cpu_from_carried_programs():
+def test_packed_programs_carry_their_libraries():
     assert run("tools/gpu-check", "--pack").returncode == 0
     libraries = run("ldd", "build/carry/bin/broker").stdout.splitlines()
     wanted = [line for line in libraries if "libzmq" in line or "libsodium" in line]
     assert wanted
     assert all("/lib/carried/" in line for line in wanted)
-    result = run(torch_python(), "tools/gpu/check.py", "build/carry/bin", "gloo")
-    assert result.returncode == 0, result.stdout
-    assert "6 of 6 checks passed in a rehearsal" in result.stdout
-    assert re.search(r"skipped +endless_kernel", result.stdout)
+    assert run("build/carry/bin/collector", "--version").returncode == 0
+
+
+@full_only
+def test_gpu_checks_pass_on_the_rig_from_carried_programs(tmp_path):
+    assert run("tools/gpu-check", "--pack").returncode == 0
+    names = ["ddp_stuck_loader", "queued_collective", "two_torch_ranks", "overhead", "kernels"]
+    check = ["tools/gpu/check.py", "build/carry/bin", tmp_path, "--rehearse"]
+    result = run(rig_python("2.14"), *check, *names)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "4 ok, 1 skipped: a rehearsal on stand-ins, which are no GPU" in result.stdout
+    assert re.search(r"skipped +kernels", result.stdout)
+    assert "Rank 2" in run("build/bin/collector", "analyze", *tmp_path.iterdir()).stdout

@@ -1,4 +1,4 @@
-"""`job.py BACKEND MODE`: the PyTorch jobs of tools/gpu-check. A mode is a function here."""
+"""`job.py MODE`: the jobs of tools/gpu-check's checks of the device. A mode is a function here."""
 
 import json
 import os
@@ -10,18 +10,13 @@ from collections.abc import Callable
 import torch
 import torch.distributed as dist
 
-DEVICE = torch.device("cuda:0" if sys.argv[1] == "nccl" else "cpu")
+DEVICE = torch.device("cuda:0")
 FOR_MINUTES = 400_000_000_000  # clock cycles
-
-
-def synchronize() -> None:
-    if DEVICE.type == "cuda":
-        torch.cuda.synchronize()
 
 
 def wait_for_device() -> None:
     print("READY", flush=True)
-    torch.cuda.synchronize() if DEVICE.type == "cuda" else threading.Event().wait()
+    torch.cuda.synchronize()
 
 
 def queued() -> None:
@@ -29,10 +24,9 @@ def queued() -> None:
     tensor = torch.ones(1024, device=DEVICE)
     for _ in range(3):
         dist.all_reduce(tensor)
-    synchronize()
-    if tensor.is_cuda:
-        torch.cuda._sleep(FOR_MINUTES)
-        dist.all_reduce(tensor, async_op=True)
+    torch.cuda.synchronize()
+    torch.cuda._sleep(FOR_MINUTES)
+    dist.all_reduce(tensor, async_op=True)
     wait_for_device()
 
 
@@ -44,7 +38,7 @@ def absent() -> None:
             if dist.get_rank() == 1:
                 threading.Event().wait()
         dist.all_reduce(tensor)
-        synchronize()
+        torch.cuda.synchronize()
 
 
 def make_step() -> Callable[[], object]:
@@ -61,7 +55,7 @@ def repeat(step: Callable[[], object]) -> None:
         began, steps = time.perf_counter(), 0
         while (seconds := time.perf_counter() - began) < 0.2:
             step()
-            synchronize()
+            torch.cuda.synchronize()
             steps += 1
         print("RATE", time.time(), steps / seconds, flush=True)
     torch.cuda._sleep(FOR_MINUTES)
@@ -87,7 +81,7 @@ def profiled() -> None:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(500):
             step()
-            synchronize()
+            torch.cuda.synchronize()
     kernels = [row for row in profile.key_averages() if row.device_type.name == "CUDA"]
     print("KERNELS", json.dumps({row.key: row.device_time for row in kernels}))
     repeat(step)
@@ -96,5 +90,5 @@ def profiled() -> None:
 if __name__ == "__main__":
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     store = dist.FileStore("store", size)
-    dist.init_process_group(sys.argv[1], store=store, rank=rank, world_size=size)
-    globals()[sys.argv[2]]()
+    dist.init_process_group("nccl", store=store, rank=rank, world_size=size)
+    globals()[sys.argv[1]]()

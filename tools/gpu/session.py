@@ -1,23 +1,20 @@
-"""The jobs that tools/gpu-check starts, each apart from the user's own."""
+"""Starts jobs, each apart from the user's own, and asks them."""
 
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
-
-# NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
-_EACH_RANK = """n=$1; shift
-for r in $(seq 0 $((n - 1))); do RANK=$r WORLD_SIZE=$n NCCL_HOSTID=host$r "$@" & done; wait"""
 
 
 def expect(condition: object, otherwise: object) -> None:
@@ -25,15 +22,29 @@ def expect(condition: object, otherwise: object) -> None:
         raise AssertionError(otherwise)
 
 
+@dataclass(frozen=True)
 class Job:
-    def __init__(self, programs: Path, folder: Path, env: dict[str, str]) -> None:
-        self.programs = programs
-        self.folder = folder
-        self.env = env
+    programs: Path
+    folder: Path
+    env: dict[str, str]
+    process: subprocess.Popen[bytes]
 
     @property
     def output(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
+
+    @property
+    def warnings(self) -> list[str]:
+        return re.findall("hangscope: .*", self.output)
+
+    def wait_for_output(self, text: str, seconds: float, count: int = 1) -> bool:
+        """False if the time passes, or the job ends, without it."""
+        deadline = time.monotonic() + seconds
+        while self.process.poll() is None and time.monotonic() < deadline:
+            if self.output.count(text) >= count:
+                break
+            time.sleep(0.1)
+        return self.output.count(text) >= count
 
     def until(self, check: Callable[[], Result], seconds: float = 10) -> Result:
         deadline = time.monotonic() + seconds
@@ -48,7 +59,7 @@ class Job:
     def ask(self, *arguments: str) -> Any:
         command = [str(self.programs / "collector"), *arguments, "--json"]
         result = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=60)
-        expect(result.returncode < 2, (result.stdout + result.stderr).strip())
+        expect(result.returncode in (0, 1, 3), (result.stdout + result.stderr).strip())
         return json.loads(result.stdout)
 
     def profile(self, *flags: str, seconds: float = 1) -> tuple[Any, list[Any]]:
@@ -58,54 +69,57 @@ class Job:
         events = json.loads(path.read_text())["traceEvents"]
         return summary, [event for event in events if event["ph"] == "X"]
 
+    def end(self) -> None:
+        # torchrun's ranks are in sessions of their own, so it must have time to end them.
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(self.process.pid, ending)
+                self.process.wait(35)
+
 
 @dataclass(frozen=True)
 class Machine:
     programs: Path
-    backend: str
-
-    def torch_job(self, mode: str) -> list[str]:
-        return [sys.executable, str(Path(__file__).with_name("job.py")), self.backend, mode]
+    python: str
 
     @contextlib.contextmanager
-    def run(
-        self, command: Sequence[str], ranks: int = 1, flags: Sequence[str] | None = ()
+    def start(
+        self,
+        command: Sequence[str],
+        flags: Sequence[str] | None,
+        settings: Mapping[str, str] = {},
+        ready: int = 1,
     ) -> Iterator[Job]:
-        """Gives the job once every rank is ready. With `flags` None it runs without hangscope."""
-        launcher = [str(self.programs / "hangscope"), "--broker=127.0.0.1:0", "--no-watchdog"]
-        prefix = [] if flags is None else [*launcher, "--http=off", *flags, "--"]
+        """Gives the job once it has printed READY that often. `flags` None omits hangscope."""
+        launcher = [str(self.programs / "hangscope"), "--broker=127.0.0.1:0", "--http=off"]
+        prefix = [] if flags is None else [*launcher, *flags, "--"]
         torchs_nccl = [f"{folder}/nvidia/nccl/lib" for folder in sys.path if folder]
         with tempfile.TemporaryDirectory() as name:
             env = os.environ | {
                 "HANGSCOPE_KEY_FILE": f"{name}/key",
                 "HANGSCOPE_RUNTIME_DIR": f"{name}/jobs",
                 "HANGSCOPE_BROKER": "",
+                "TORCH_FR_DUMP_TEMP_FILE": f"{name}/dump_",
                 "NCCL_SOCKET_IFNAME": "lo",
                 "NCCL_IB_DISABLE": "1",
-                "GLOO_SOCKET_IFNAME": "lo",
                 "LD_LIBRARY_PATH": ":".join([*torchs_nccl, os.environ.get("LD_LIBRARY_PATH", "")]),
+                **settings,
             }
-            job = Job(self.programs, Path(name), env)
-            with (job.folder / "log").open("w") as log:
+            with Path(name, "log").open("w") as log:
                 process = subprocess.Popen(
-                    [*prefix, "sh", "-c", _EACH_RANK, "sh", str(ranks), *command],
+                    [*prefix, *command],
                     cwd=name,
                     env=env,
+                    stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
                     start_new_session=True,
                 )
+            job = Job(self.programs, Path(name), env, process)
             try:
-                deadline = time.monotonic() + 120
-                while job.output.count("READY") < ranks:
-                    expect(process.poll() is None and time.monotonic() < deadline, "no start")
-                    time.sleep(0.1)
+                expect(job.wait_for_output("READY", 240, ready), "no start")
                 yield job
-                expect(process.poll() is None, f"the job ended with status {process.returncode}")
-                expect("hangscope:" not in job.output, "hangscope printed a warning")
             except AssertionError as error:
-                raise AssertionError(f"{error}\nThe job's output:\n{job.output[-2000:]}") from None
+                raise AssertionError(f"{error}\nThe job's output:\n{job.output[-3000:]}") from None
             finally:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+                job.end()

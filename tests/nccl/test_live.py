@@ -1,0 +1,85 @@
+"""Jobs on PyTorch's own NCCL backend, over the rig's stand-ins, with the watchdog unattended."""
+
+import dataclasses
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import BIN, full_only
+from rig.rigs import RIG_VERSIONS, rig_python
+from session import Machine
+from trial import finish, incidents, try_case, watch
+from truth import CASES, JOBS
+
+pytestmark = full_only
+
+
+@pytest.fixture(params=RIG_VERSIONS)
+def rig(request):
+    return Machine(BIN, rig_python(request.param))
+
+
+def case_with(name, **env):
+    case = CASES[name]
+    return dataclasses.replace(case, env=case.env | {"STANDIN_YIELD": "1"} | env)
+
+
+def expect_no_harm(job):
+    assert finish(job) == []
+    assert (incidents(job), job.warnings) == ([], [])
+
+
+@pytest.mark.parametrize("flags", [[], ["--nccl"]], ids=["recorder", "plugin"])
+def test_a_rank_stuck_in_its_loader_is_named_with_its_line(rig, flags, tmp_path):
+    outcome = try_case(rig, case_with("ddp_stuck_loader"), tmp_path / "snapshot", flags)
+    assert outcome.harm + outcome.errors == [], outcome
+    where = outcome.verdict["findings"][0]["where"]
+    assert where["file"] == str(JOBS / "ddp.py")
+    assert "for batch in loader" in (JOBS / "ddp.py").read_text().splitlines()[where["line"] - 1]
+
+
+@pytest.mark.parametrize("driver_lock", ["0", "1"])
+@pytest.mark.parametrize("flags", [[], ["--nccl"]], ids=["recorder", "plugin"])
+def test_a_rank_is_named_while_the_others_cannot_launch(rig, flags, driver_lock, tmp_path):
+    case = case_with("stuck_full_queue", STANDIN_DRIVER_LOCK=driver_lock)
+    outcome = try_case(rig, case, tmp_path / "snapshot", flags)
+    assert outcome.harm + outcome.errors == [], outcome
+
+
+# A middle stage's step is 24 batches of a send, a recv and a closing entry, and then waits
+# for an all_reduce. Its rings here then begin with each of those kinds.
+@pytest.mark.parametrize(
+    ("name", "entries"),
+    [
+        *itertools.product(["healthy_pipeline_loss"], [74, 75, 76, 77]),
+        *itertools.product(["healthy_no_event_cache"], [1, 7, 2000]),
+    ],
+)
+def test_a_healthy_job_is_left_alone_wherever_its_ring_is_cut(rig, name, entries):
+    case = case_with(name, TORCH_FR_BUFFER_SIZE=str(entries))
+    with watch(rig, case) as job:
+        # Together these outlast the watchdog's first routine look.
+        for _ in range(12):
+            assert case.errors(job.ask("diagnose")) == []
+        expect_no_harm(job)
+
+
+def question(job, number):
+    if number % 50 == 0:
+        return ["diagnose"]
+    if number % 10 == 0:
+        return ["request", "nccl-trace", "--call-sites", f"--save={job.folder}/dumps-{number}"]
+    return ["request", "stacks" if number % 4 == 1 else "nccl-trace"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["healthy_groups_and_graphs", "healthy_graphs_blocking_wait", "healthy_graphs_no_event_cache"],
+)
+def test_a_job_that_makes_groups_and_graphs_is_unharmed_by_a_thousand_questions(rig, name):
+    with watch(rig, case_with(name)) as job, ThreadPoolExecutor(2) as pool:
+        answers = list(pool.map(lambda number: job.ask(*question(job, number)), range(1000)))
+        assert [answer["unanswered"] for answer in answers if answer["unanswered"]] == []
+        for verdict in (answer for answer in answers if "findings" in answer):
+            assert CASES[name].errors(verdict) == [], verdict
+        expect_no_harm(job)

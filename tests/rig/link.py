@@ -58,7 +58,9 @@ def link(library: Path, pattern: str, result: int, wanted: set[str], archive: Pa
     version = max((symbol.partition("@")[2] for symbol in wanted), default="")
     exports = "".join(f"{name};" for name in sorted(defined | stubs))
     with tempfile.NamedTemporaryFile("w") as script:
-        print(f"{version} {{ {exports and 'global:'} {exports} local: *; }};", file=script, flush=True)
+        print(
+            f"{version} {{ {exports and 'global:'} {exports} local: *; }};", file=script, flush=True
+        )
         flags = ["-shared", "-fPIC", "-s", f"-Wl,-soname,{library.name},-z,defs"]
         flags += [f"-Wl,--version-script={script.name}", "-xc", "-", "-xnone"]
         source = "#include <stdio.h>\n" + "".join(stub(name, result) for name in sorted(stubs))

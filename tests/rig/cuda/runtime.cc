@@ -1,12 +1,11 @@
-// libcudart.so.13, which passes calls on to the driver. Every kernel but torch.cuda._sleep's does
+// libcudart.so.13, which passes calls on to the driver. Every kernel not in kernels.h does
 // nothing, so a job must never branch on a kernel's result. Layouts are those of CUDA 13's headers.
 #include <dlfcn.h>
 
 #include <cstring>
-#include <ctime>
 #include <utility>
 
-#include "tests/rig/cuda/driver.h"
+#include "tests/rig/cuda/kernels.h"
 
 namespace rig {
 namespace {
@@ -34,6 +33,7 @@ thread_local int current_device;
 thread_local Error last_error;
 thread_local Launch pending_launch;
 const void* sleep_kernel;
+const void* max_kernel;
 
 Error Noted(Error error) {
   if (error != kSuccess && error != kNotReady) last_error = error;
@@ -47,10 +47,10 @@ Error Give(Value* to, const std::type_identity_t<Value>& value) {
 }
 
 Error LaunchKernel(const void* function, void** arguments, Stream* stream) {
-  if (function != sleep_kernel) return Noted(cuLaunchKernel([] {}, stream));
-  const int64_t cycles = *static_cast<int64_t*>(arguments[0]);
-  const timespec time{cycles / 1'000'000'000, cycles % 1'000'000'000};
-  return Noted(cuLaunchKernel([time] { nanosleep(&time, nullptr); }, stream));
+  const Work work = function == sleep_kernel ? Sleep(arguments)
+                    : function == max_kernel ? Max(arguments)
+                                             : [] {};
+  return Noted(cuLaunchKernel(work, stream));
 }
 
 }  // namespace
@@ -67,7 +67,8 @@ void __cudaUnregisterFatBinary() {}
 void __cudaRegisterVar() {}
 char __cudaInitModule() { return 1; }
 void __cudaRegisterFunction(void*, const void* function, char*, const char* name) {
-  if (std::strstr(name, "11spin_kernelEl") != nullptr) sleep_kernel = function;
+  if (std::strstr(name, kSleepKernel) != nullptr) sleep_kernel = function;
+  if (std::strstr(name, kMaxKernel) != nullptr) max_kernel = function;
 }
 Error __cudaPushCallConfiguration(Dimensions grid, Dimensions block, size_t bytes, Stream* stream) {
   return Give(&pending_launch, {grid, block, bytes, stream});

@@ -24,8 +24,8 @@ def pass_on(sent, received):
 
 def collectives():
     x, every = on_device(rank), on_device(*range(size))
-    dist.all_gather_into_tensor(every, x)
-    dist.reduce_scatter_tensor(x, every)
+    dist.all_gather_single(every, x)
+    dist.reduce_scatter_single(x, every)
     assert x.item() == rank * size
     dist.broadcast(x, 1)
     dist.all_reduce(x, async_op=True).wait()
@@ -33,8 +33,8 @@ def collectives():
     dist.reduce(x, 1)
     assert x.item() == size ** (3 if rank == 1 else 2)
     names = [None] * size
-    dist.all_gather_object(names, f"rank {rank}")
-    assert names[after] == f"rank {after}"
+    dist.all_gather_object(names, "x" * rank)
+    assert names[after] == "x" * after
     dist.barrier()
 
 
@@ -69,7 +69,7 @@ def training():
 
 def graphs():
     x, received, graph = on_device(1), on_device(0), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with torch.cuda.graph(graph):
         torch.relu(x)
         dist.all_reduce(x)
         dist.all_reduce(x, async_op=True).wait()

@@ -5,8 +5,6 @@
 // that within one node a replay has none unless the plugin asks for kernels. Assumed: a group is
 // one kernel for each communicator, on its first stream, with at most two channels. A communicator
 // that should not block does, and none ever reports an error of its own.
-#include <cstdio>
-#include <cstring>
 #include <utility>
 
 #include "tests/rig/nccl/kernel.h"
@@ -162,6 +160,13 @@ Result ncclCommFinalize(Communicator* communicator) {
 }
 Result ncclCommDestroy(Communicator* communicator) {
   if (communicator != nullptr) communicator->Destroy();
+  return kDone;
+}
+Result ncclCommRegister(Communicator*, void* buffer, size_t, void** handle) {
+  *handle = buffer;
+  return kDone;
+}
+Result ncclCommDeregister() {
   return kDone;
 }
 

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <set>
 
-#include "tests/rig/cuda/driver.h"
+#include "tests/rig/cuda/hooks.h"
 
 namespace {
 

@@ -10,7 +10,7 @@ from rig.rigs import RIG_VERSIONS, rig_python
 pytestmark = full_only
 on_each_rig = pytest.mark.parametrize("version", RIG_VERSIONS)
 JOBS = Path(__file__).parent / "jobs"
-QUIET = {"STANDIN_YIELD": 1, "NCCL_SOCKET_IFNAME": "lo"}
+QUIET = {"STANDIN_YIELD": 1}
 
 
 def torchrun(version, ranks, script, *arguments):
@@ -68,17 +68,21 @@ def test_pytorchs_own_dump_crashes_with_blocking_waits_and_no_event_cache(site, 
 
 
 @on_each_rig
-def test_the_plugin_sees_a_kernel_end_and_another_only_begin(site, version):
+def test_the_plugin_tells_a_finished_kernel_from_one_that_waits(site, version):
     # Without PyTorch's recorder, all that is known comes from the plugin.
     env = QUIET | {"TORCH_FR_BUFFER_SIZE": 0, "HANGSCOPE_NCCL_KERNELS": 1}
     command = torchrun(version, 2, "absent.py", "wait")
     site.launch(*command, watch=["--nccl", "--no-watchdog"], env=env).wait_for_output("LAUNCHED")
-    answer = site.ask("request", "nccl-trace")
-    (group,) = (group for group in answer["groups"] if group["collectives"])
+
+    def with_both(answer):
+        groups = [group for group in answer["groups"] if len(group["collectives"]) == 2]
+        return [group for group in groups if group["collectives"][0]["finished"] == [0, 1]]
+
+    (group,) = with_both(site.ask_until(with_both, "request", "nccl-trace"))
     first, second = group["collectives"]
     assert group["ends_confirmed"]
     assert first["calls"][0]["algorithm"] == "RING/SIMPLE"
-    assert (first["finished"], second["entered"], second["finished"]) == ([0, 1], [0], [])
+    assert (second["entered"], second["finished"]) == ([0], [])
 
 
 @on_each_rig

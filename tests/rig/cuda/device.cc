@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tests/rig/cuda/capture.h"
+#include "tests/rig/cuda/hooks.h"
 #include "tests/rig/cuda/stream.h"
 #include "tests/rig/switches.h"
 

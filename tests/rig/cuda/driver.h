@@ -96,9 +96,4 @@ Error cuGraphRetainUserObject(Graph* graph, UserObject* object, unsigned count, 
 }
 // NOLINTEND(readability-identifier-naming)
 
-// For the other stand-ins, and not exported to PyTorch.
-void WaitForDevice(const std::function<bool()>& done);
-// The hook is called at the end of cuDeviceGetCount.
-void SetDriverCallHook(void (*hook)());
-
 }  // namespace rig

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "tests/rig/cuda/capture.h"
+#include "tests/rig/cuda/hooks.h"
 #include "tests/rig/switches.h"
 
 namespace rig {

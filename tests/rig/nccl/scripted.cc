@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "tests/rig/cuda/driver.h"
+#include "tests/rig/cuda/hooks.h"
 
 namespace rig {
 

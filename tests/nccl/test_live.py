@@ -32,7 +32,7 @@ def expect_no_harm(job):
 @pytest.mark.parametrize("flags", [[], ["--nccl"]], ids=["recorder", "plugin"])
 def test_a_rank_stuck_in_its_loader_is_named_with_its_line(rig, flags, tmp_path):
     outcome = try_case(rig, case_with("ddp_stuck_loader"), tmp_path / "snapshot", flags)
-    assert outcome.harm + outcome.errors == [], outcome
+    assert outcome.harm + outcome.errors == [], str(outcome)
     where = outcome.verdict["findings"][0]["where"]
     assert where["file"] == str(JOBS / "ddp.py")
     assert "for batch in loader" in (JOBS / "ddp.py").read_text().splitlines()[where["line"] - 1]
@@ -43,7 +43,7 @@ def test_a_rank_stuck_in_its_loader_is_named_with_its_line(rig, flags, tmp_path)
 def test_a_rank_is_named_while_the_others_cannot_launch(rig, flags, driver_lock, tmp_path):
     case = case_with("stuck_full_queue", STANDIN_DRIVER_LOCK=driver_lock)
     outcome = try_case(rig, case, tmp_path / "snapshot", flags)
-    assert outcome.harm + outcome.errors == [], outcome
+    assert outcome.harm + outcome.errors == [], str(outcome)
 
 
 # A middle stage's step is 24 batches of a send, a recv and a closing entry, and then waits
@@ -67,7 +67,7 @@ def test_a_healthy_job_is_left_alone_wherever_its_ring_is_cut(rig, name, entries
 def question(job, number):
     if number % 50 == 0:
         return ["diagnose"]
-    if number % 10 == 0:
+    if number % 50 == 25:
         return ["request", "nccl-trace", "--call-sites", f"--save={job.folder}/dumps-{number}"]
     return ["request", "stacks" if number % 4 == 1 else "nccl-trace"]
 

@@ -86,7 +86,8 @@ def main() -> int:
 
     names = options.names or list(checks)
     results: Counter[str] = Counter()
-    signal.signal(signal.SIGALRM, time_is_up)
+    for ending in (signal.SIGALRM, signal.SIGTERM):
+        signal.signal(ending, time_is_up)
     signal.alarm(SECONDS)
     try:
         for name in names:

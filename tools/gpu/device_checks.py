@@ -155,7 +155,7 @@ def two_torch_ranks(machine: Machine) -> str:
     expect(len(groups) == 1, f"counted twice: {[group['name'] for group in groups]}")
     timed = [row for row in groups[0]["collectives"] if "bus_bytes_per_second" in row]
     expect(timed, "no device times from the plugin: has /dev/shm 4 GiB free?")
-    return f"rank 1 named; {len(timed)} collectives timed on the device"
+    return f"rank 1 named; {len(timed)} collectives timed by the plugin"
 
 
 def plugin(machine: Machine) -> str:

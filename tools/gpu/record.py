@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -51,6 +52,7 @@ def main() -> int:
         print(f"{label:35} {seen}", flush=True)
         return True
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no job is left running
     wanted = set(options.names or CASES)
     labels = [label for label in known if wanted & {label, label.split("/")[1]}]
     # The ranks spin, and with more jobs at once a working rank would get too little CPU to show.

@@ -8,7 +8,7 @@ from common import RANK, WORLD_SIZE, new_tensor, run_kernel, start, steps, train
 
 
 def join(work):
-    # A blocking wait queries its event, which a capture forbids.
+    # Before nccl2, a blocking wait queries its event, which a capture forbids.
     work.synchronize() if "TORCH_NCCL_BLOCKING_WAIT" in os.environ else work.wait()
 
 

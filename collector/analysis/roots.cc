@@ -285,7 +285,7 @@ std::vector<Finding> JudgeUnseen(const Scene& scene, const RankSet& unseen, bool
     finding.next_step = "Compare the ranks with `collector request stacks`.";
   } else if (evidence.Source().live && its.records != nullptr) {
     finding.evidence.emplace_back("its stack was not read, and it may be in a wait with no record");
-    finding.next_step = "`collector diagnose` pauses it for a moment to read its stack.";
+    finding.next_step = "`collector diagnose --native` pauses it for a moment to read its stack.";
   } else {
     finding.evidence.emplace_back(
         its.records == nullptr

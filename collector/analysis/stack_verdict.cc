@@ -80,7 +80,7 @@ std::vector<Finding> JudgeByStacks(const Evidence& evidence) {
   const RankSet& parked = evidence.LastLook().parked;
   const RankSet waiters = evidence.Where(parked, [](const RankEvidence& its) {
     return its.stack != nullptr && !its.stopped && !its.moving &&
-           (InCommunication(*its.stack) || InDeviceWait(*its.stack));
+           (InCommunication(*its.stack) || InDeviceWait(*its.stack) || its.waits_for_gpu);
   });
   const RankSet joining = evidence.Where(
       waiters, [](const RankEvidence& its) { return InInitProcessGroup(*its.stack); });

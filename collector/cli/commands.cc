@@ -95,7 +95,7 @@ int DiagnoseJob(const Options& options) {
   Output output(options.output);
   LiveJob job = Connect(options);
   if (!options.save_folder.empty()) PrepareEmptyFolder(options.save_folder, "--save");
-  Observer observer(job, false);
+  Observer observer(job, false, options.native);
   observer.Seen().hang_after_seconds = options.hang_after_seconds;
   observer.LookUntilSure();
   if (!options.save_folder.empty()) {

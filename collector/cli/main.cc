@@ -28,7 +28,9 @@ class CommandLine {
         ->check(Between(0, kMaxTimeoutSeconds));
     CLI::Option* with_stacks =
         diagnose.add_flag("--stacks", options_.with_stacks, "Show the stacks too");
-    for (CLI::Option* flag : AddStackFlags(diagnose)) flag->needs(with_stacks);
+    for (CLI::Option* flag : AddStackFlags(diagnose)) {
+      if (flag->get_name() != "--native") flag->needs(with_stacks);
+    }
     diagnose
         .add_option("--save", options_.save_folder,
                     "Also save the evidence in this new folder, for analyze")

@@ -34,7 +34,7 @@ RankSet FirstFew(const RankSet& ranks, size_t count) {
 }
 
 Look LookAt(LiveJob& job, const CollectivesQuery& query, bool native, bool unattended,
-            Rank& world_size) {
+            bool may_pause, Rank& world_size) {
   auto [collectives, unanswered] = job.Collectives(query);
   // Only native frames tell a wait that leaves no record from any other, and a rank without
   // PyTorch's records may have no other frames.
@@ -44,7 +44,7 @@ Look LookAt(LiveJob& job, const CollectivesQuery& query, bool native, bool unatt
   auto [stacks, without_stacks] =
       job.Stacks({.activity = true,
                   .native = native || (collectives.empty() && !unattended),
-                  .never_pause = unattended || has_torch_records});
+                  .never_pause = !may_pause || has_torch_records});
   // Asked last, since a request makes each agent look at its processes afresh.
   const RosterPage roster = job.Roster();
   world_size = roster.world_size;
@@ -107,7 +107,7 @@ void Observer::TakeLook() {
                  ? RankSet()
                  : FirstFew(in_full_ | diagnosis_.Implicated(), kMostInFull);
   Look look = LookAt(job_, {.recent = records, .in_full = in_full_}, !diagnosis_.findings.empty(),
-                     unattended_, snapshot_.world_size);
+                     unattended_, may_pause_, snapshot_.world_size);
   look.seconds = Seconds(began - start_);
   look.sampled = std::exchange(sampled_, {});
   look.parked = std::exchange(parked_, {});

@@ -8,8 +8,10 @@ namespace hangscope {
 
 class Observer {
  public:
-  // One that is `unattended` keeps only the last few looks, and never pauses a thread.
-  Observer(LiveJob& job, bool unattended) : job_(job), unattended_(unattended) {}
+  // One that is `unattended` keeps only the last few looks. Only one that `may_pause` ever pauses a
+  // thread, and only in a job without PyTorch's records.
+  Observer(LiveJob& job, bool unattended, bool may_pause = false)
+      : job_(job), unattended_(unattended), may_pause_(may_pause) {}
 
   // Throws Error.
   void TakeLook();
@@ -41,6 +43,7 @@ class Observer {
 
   LiveJob& job_;
   const bool unattended_;
+  const bool may_pause_;
   const Instant start_ = Clock::now();
   Snapshot snapshot_{.live = true};
   Diagnosis diagnosis_;

@@ -23,8 +23,10 @@ uint64_t PastStub(const ProcessMemory& memory, uint64_t address) {
   return memory.Read(at, 2) == "\xff\x25" ? memory.Word(Relative(memory, at + 6)) : address;
 }
 
-// 0 if no call with a fixed target comes before this address.
+}  // namespace
+
 uint64_t CalleeOf(const ProcessMemory& memory, uint64_t return_address) {
+  if (kSearchedBytes == 0) return 0;
   try {
     const std::string call = memory.Read(return_address - 6, 2);
     if (call == "\xff\x15") return memory.Word(Relative(memory, return_address));
@@ -33,8 +35,6 @@ uint64_t CalleeOf(const ProcessMemory& memory, uint64_t return_address) {
     return 0;
   }
 }
-
-}  // namespace
 
 std::optional<uint64_t> FindFrameRecord(const ProcessView& process,
                                         const FrameRules::ReadWord& read, uint64_t sp,

@@ -7,6 +7,9 @@
 
 namespace hangscope {
 
+// 0 if no call with a fixed target comes before this address, and on aarch64.
+uint64_t CalleeOf(const ProcessMemory& memory, uint64_t return_address);
+
 // The first place above `sp` with a return address whose call provably went to the function that
 // begins between `earliest` and `latest`. Nothing after an indirect call, or on aarch64, where
 // frames are found from the stack pointer.

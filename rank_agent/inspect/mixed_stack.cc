@@ -4,6 +4,7 @@
 
 #include "rank_agent/inspect/access.h"
 #include "rank_agent/inspect/system_call.h"
+#include "rank_agent/inspect/waiting_frames.h"
 
 namespace hangscope {
 namespace {
@@ -93,8 +94,10 @@ class Capture {
 
 }  // namespace
 
-Stack ReadMixedStack(const ProcessView& process, Unwinder& unwinder, pid_t thread, bool may_pause,
+Stack ReadMixedStack(const ProcessView& process, Unwinder& unwinder, pid_t thread,
+                     IfRunning if_running,
                      const std::function<PythonReader::ThreadStack()>& read_python) {
+  const bool may_pause = if_running == IfRunning::kPause;
   Capture capture(process, thread, read_python);
   bool blocked = false;
   // It may block just as it is about to be paused.
@@ -103,7 +106,9 @@ Stack ReadMixedStack(const ProcessView& process, Unwinder& unwinder, pid_t threa
     if (!blocked && may_pause && capture.kept_running) capture.WhilePaused();
   }
   if (!capture.image) {
-    Stack stack = read_python().frames;
+    auto found = if_running == IfRunning::kGiveUp ? std::nullopt
+                                                  : SearchRunningStack(process, unwinder, thread);
+    Stack stack = found ? Interleave(std::move(*found), read_python()) : read_python().frames;
     stack.insert(stack.begin(), Unread(may_pause ? "the thread could not be paused"
                                                  : "it is running, so ask with --native"));
     return stack;

@@ -8,10 +8,14 @@
 
 namespace hangscope {
 
-// A blocked thread is read through /proc and notices nothing. With `may_pause`, one that is running
-// is paused, as is one whose stack needs more registers and whose wait survives that.
+// What to do about a running thread, whose registers Linux does not give.
+enum class IfRunning { kGiveUp, kSearch, kPause };
+
+// A blocked thread is read through /proc and notices nothing. With kPause it is paused too, if its
+// stack needs more registers and its wait survives that. For kSearch, see SearchRunningStack.
 // `read_python` is called while the thread stands still. Throws Error.
-Stack ReadMixedStack(const ProcessView& process, Unwinder& unwinder, pid_t thread, bool may_pause,
+Stack ReadMixedStack(const ProcessView& process, Unwinder& unwinder, pid_t thread,
+                     IfRunning if_running,
                      const std::function<PythonReader::ThreadStack()>& read_python);
 
 }  // namespace hangscope

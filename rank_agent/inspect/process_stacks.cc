@@ -4,7 +4,6 @@
 #include <thread>
 #include <utility>
 
-#include "rank_agent/inspect/mixed_stack.h"
 #include "rank_agent/inspect/process.h"
 #include "rank_agent/inspect/system_call.h"
 #include "rank_agent/inspect/waiting_frames.h"
@@ -93,16 +92,19 @@ StackGroup ProcessStacks::ReadThread(const Thread& thread, bool native, bool may
       state.target = call->Target(*process_);
     }
   }
-  group.frames = ReadFrames(thread, native, may_pause);
+  group.frames = ReadFrames(thread, native,
+                            may_pause                   ? IfRunning::kPause
+                            : group.holding_gil.empty() ? IfRunning::kSearch
+                                                        : IfRunning::kGiveUp);
   return group;
 }
 
-Stack ProcessStacks::ReadFrames(const Thread& thread, bool native, bool may_pause) {
+Stack ProcessStacks::ReadFrames(const Thread& thread, bool native, IfRunning if_running) {
   const auto read_python = [&] {
     return thread.python ? python_->ReadStack(*thread.python) : PythonReader::ThreadStack();
   };
   return native && thread.id != 0
-             ? ReadMixedStack(*process_, unwinder_, thread.id, may_pause, read_python)
+             ? ReadMixedStack(*process_, unwinder_, thread.id, if_running, read_python)
              : read_python().frames;
 }
 

@@ -4,8 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "rank_agent/inspect/python_reader.h"
-#include "rank_agent/inspect/unwinder.h"
+#include "rank_agent/inspect/mixed_stack.h"
 
 namespace hangscope {
 
@@ -33,7 +32,7 @@ class ProcessStacks {
 
   // For sampling: Python's threads as they are now, or else the main thread. All throw Error.
   std::vector<Thread> CurrentThreads();
-  Stack ReadFrames(const Thread& thread, bool native, bool may_pause);
+  Stack ReadFrames(const Thread& thread, bool native, IfRunning if_running);
   // Why Python's frames cannot be read. While that is empty, there is a reader.
   const std::string& Note() const { return note_; }
   PythonReader& Python() { return *python_; }

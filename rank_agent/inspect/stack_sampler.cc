@@ -21,7 +21,8 @@ const std::vector<Frame>& StackSampler::Frames() const {
 PythonReader::FrameIds StackSampler::Read(const ProcessStacks::Thread& thread) {
   if (OnlyPython()) return process_.Python().ReadFrames(*thread.python);
   PythonReader::FrameIds ids;
-  for (Frame& frame : process_.ReadFrames(thread, true, native_)) {
+  for (Frame& frame :
+       process_.ReadFrames(thread, true, native_ ? IfRunning::kPause : IfRunning::kGiveUp)) {
     const auto [entry, added] = frame_ids_.try_emplace(frame, frames_.size());
     if (added) frames_.push_back(std::move(frame));
     ids.push_back(entry->second);

@@ -15,6 +15,7 @@
 #include "rank_agent/inspect/process.h"
 #include "rank_agent/inspect/system_call.h"
 #include "schemas/clock.h"
+#include "schemas/text.h"
 
 namespace hangscope {
 namespace {
@@ -23,6 +24,28 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestWait = 200ms;
 constexpr int kLongestHoldMs = 50;
+
+std::string TimesAsleep(pid_t pid, pid_t thread) {
+  return ReadStatusField(pid, thread, "voluntary_ctxt_switches");
+}
+
+// A pause ends a write that waits for room, with part of its data written. A thread in one shows as
+// running whenever it copies, or has been woken and has no core yet, but it soon sleeps again.
+bool Computes(pid_t pid, pid_t thread) {
+  constexpr int64_t kLeastNs = 1'000'000;
+  const auto ran_ns = [&] {
+    return ParseInteger(Split(ReadEntry(pid, thread, "schedstat"), ' ').front()).value_or(0);
+  };
+  const std::string asleep = TimesAsleep(pid, thread);
+  const int64_t enough_ns = ran_ns() + kLeastNs;
+  for (const Instant deadline = Clock::now() + kLongestWait; Clock::now() < deadline;) {
+    std::this_thread::sleep_for(250us);
+    const bool ran = ran_ns() >= enough_ns;
+    if (TimesAsleep(pid, thread) != asleep) return false;
+    if (ran) return true;
+  }
+  return false;
+}
 
 // Leaves the stop unreaped, so that a signal that caused it is still delivered if we die.
 std::optional<siginfo_t> WaitForStop(pid_t thread) {
@@ -81,6 +104,7 @@ void UndoInterruption(pid_t, const user_regs_struct&) {}
 void HoldThread(pid_t pid, pid_t thread, const UniqueFd& socket) {
   if (ptrace(PTRACE_SEIZE, thread, nullptr, nullptr) != 0) return;
   const bool stopped = ReadStat(pid, thread).value_or(ProcessStat{}).Stopped();
+  if (!stopped && !SystemCall::Of(pid, thread) && !Computes(pid, thread)) return;
   // Checked last, to leave it the least time to enter such a call.
   if (const auto call = SystemCall::Of(pid, thread); call && !call->SurvivesPause() && !stopped)
     return;

@@ -62,7 +62,9 @@ NativeStack Unwinder::Unwind(const ThreadImage& image) {
         NativeStack::Entry{{symbol.name.empty() ? fmt::format("{:#x}", address) : symbol.name,
                             symbol.file.empty() ? code.path : symbol.file, symbol.line, code.path},
                            registers.Sp(),
-                           code.interpreter});
+                           code.interpreter,
+                           registers.pc,
+                           symbol.name.empty() ? 0 : symbol.start + code.bias});
 
     const auto rules = code.module ? code.module->RulesAt(address) : nullptr;
     if (!rules) break;

@@ -31,6 +31,8 @@ struct NativeStack {
     Frame frame;
     uint64_t stack_end;  // its own part of the stack lies below this
     bool in_interpreter;
+    uint64_t pc;
+    uint64_t function;  // where that begins; 0 without a symbol
   };
   enum End { kWhole, kLacksRegister, kLacksRules };
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "rank_agent/inspect/frame_record.h"
+#include "rank_agent/inspect/process.h"
 #include "rank_agent/inspect/system_call.h"
 #include "schemas/text.h"
 
@@ -38,7 +40,31 @@ uint64_t StackTop(const ProcessView& process, pid_t thread) {
   return syscall(SYS_get_robust_list, thread, &list, &size) == 0 ? list : 0;
 }
 
-Stack SearchStack(const ProcessView& process, Unwinder& unwinder, pid_t thread) {
+bool SpinsToWait(const Mapping& code) {
+  return code.executable &&
+         (IsGpuLibrary(code.path) || IsOneOf(code.path, {"libnccl", "librccl", "libmpi"}));
+}
+
+// Whether some frame's caller has in fact called another function. Libraries pass calls on with
+// jumps, so that says nothing unless the function is the program's own.
+bool IsLeftOver(const ProcessView& process, const NativeStack& stack) {
+  const std::string program = ExecutablePath(process.pid);
+  for (size_t i = 0; i + 1 < stack.entries.size(); ++i) {
+    const NativeStack::Entry& caller = stack.entries[i + 1];
+    if (caller.frame.module != program || caller.in_interpreter) continue;
+    const uint64_t callee = CalleeOf(process.memory, caller.pc);
+    const Mapping* code = process.CodeAt(callee);
+    const uint64_t found = stack.entries[i].function;
+    if (code != nullptr && code->path == program && found != 0 && found != callee) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<NativeStack> SearchRunningStack(const ProcessView& process, Unwinder& unwinder,
+                                              pid_t thread) try {
+  if (std::ranges::none_of(process.Mappings(), SpinsToWait)) return {};
   const uint64_t top = StackTop(process, thread);
   const Mapping* mapping = top == 0 ? nullptr : process.MappingAbove(top - 1);
   if (mapping == nullptr || mapping->start >= top) return {};
@@ -48,25 +74,23 @@ Stack SearchStack(const ProcessView& process, Unwinder& unwinder, pid_t thread) 
   for (size_t at = 0; at + sizeof(uint64_t) <= words.size() && tries < kMostTries;
        at += sizeof(uint64_t)) {
     const Mapping* code = process.CodeAt(words.At(at));
-    if (code == nullptr ||
-        !(IsGpuLibrary(code->path) || IsOneOf(code->path, {"libnccl", "librccl"})))
-      continue;
+    if (code == nullptr || !SpinsToWait(*code)) continue;
     ++tries;
     // As they were inside the call instruction that pushed this word.
     Registers registers{.pc = words.At(at) - 1};
     registers.values[kStackPointer] = bottom + at + sizeof(uint64_t);
     NativeStack stack = unwinder.Unwind(ThreadImage(process, registers));
-    if (stack.end == NativeStack::kWhole) return FramesOf(std::move(stack));
+    if (stack.end == NativeStack::kWhole && !IsLeftOver(process, stack)) return stack;
   }
   return {};
+} catch (const TornRead&) {
+  return {};
 }
-
-}  // namespace
 
 Stack FindWaitingFrames(const ProcessView& process, Unwinder& unwinder, pid_t thread) try {
   if (const auto call = SystemCall::Of(process.pid, thread))
     return FramesOf(unwinder.Unwind(ThreadImage(process, call->KnownRegisters())));
-  return SearchStack(process, unwinder, thread);
+  return FramesOf(SearchRunningStack(process, unwinder, thread).value_or(NativeStack()));
 } catch (const TornRead&) {
   return {};
 }

@@ -5,10 +5,12 @@
 
 namespace hangscope {
 
-// Innermost first. A sleeping thread's frames are exact. Of a running thread Linux gives no
-// registers, so this searches its stack for a call into CUDA or NCCL that unwinds, frame by frame,
-// to the thread's start. What a finished call left behind can pass for that until later calls
-// overwrite it. Empty if there is none.
+// Of a running thread Linux gives no registers. This searches its stack for a call into CUDA, NCCL
+// or MPI that unwinds, frame by frame, to the thread's start. What a finished call left behind can
+// pass for that, if the thread has since made only shallow calls through pointers.
+std::optional<NativeStack> SearchRunningStack(const ProcessView& process, Unwinder& unwinder,
+                                              pid_t thread);
+// Innermost first: exact for a sleeping thread, and for a running one what that search finds.
 Stack FindWaitingFrames(const ProcessView& process, Unwinder& unwinder, pid_t thread);
 
 // CUDA's or HIP's driver or runtime.

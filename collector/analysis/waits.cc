@@ -99,6 +99,9 @@ class WaitFinder {
 
   void AddRecords(Rank rank) {
     const RankEvidence& its = evidence_[rank];
+    // A host that runs ahead can overwrite the very transfer that holds up its GPU.
+    const bool lost_pending = its.records->wrapped && !its.records->records.empty() &&
+                              !its.records->records.front().Finished();
     for (const CollectiveRecord& record : its.records->records) {
       const Call& call = its.records->calls[record.call];
       const GroupTable* table = its.tables[record.group];
@@ -113,7 +116,8 @@ class WaitFinder {
                                   : CollectiveWait(rank, record, call, table);
       if (!index || waits_.all[*index].waiters.Contains(rank)) continue;
       // A kernel that has begun is not held up by those before it.
-      if (!waits_.of_rank[rank].empty() && record.progress != Progress::kStarted)
+      if ((!waits_.of_rank[rank].empty() || (call.p2p && lost_pending)) &&
+          record.progress != Progress::kStarted)
         waits_.all[*index].queued.Add(rank);
       if (waits_.first_record[rank] == nullptr) waits_.first_record[rank] = &record;
       Join(rank, *index, its.AgeOf(record));

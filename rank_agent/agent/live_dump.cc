@@ -45,15 +45,11 @@ class Heap {
     if (vector.capacity > kLocal) return Array<int64_t>(vector.data, vector.size);
     return {vector.local.begin(), vector.local.begin() + vector.size};
   }
-  std::string_view Text(const String& text) {
-    if (text.size >= text.local.size()) return Bytes(text.data, text.size);
-    return *texts_.emplace(text.local.data(), text.size).first;
-  }
+  std::string_view Text(const String& text) { return Bytes(text.data, text.size); }
 
  private:
   const ProcessMemory& memory_;
   std::map<std::pair<uint64_t, uint64_t>, std::string> pages_;
-  std::set<std::string> texts_;
 };
 
 // One attempt, which throws TornRead if the rank has outrun it.

@@ -1,8 +1,11 @@
 #include "rank_agent/agent/probe_notes.h"
 
+#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "rank_agent/inspect/process.h"
+#include "rank_agent/inspect/process_stacks.h"
+#include "rank_agent/inspect/waiting_frames.h"
 #include "schemas/error.h"
 
 namespace hangscope {
@@ -19,6 +22,19 @@ std::vector<Rank> RanksInRuns(const nlohmann::json& runs) {
   return ranks;
 }
 
+// nccl2 does not name its watchdog, which aborts the process when an operation times out. The
+// probe holds the thread meanwhile, so its stack tells.
+std::string NameOfDyingThread(pid_t pid, pid_t thread, int signal) {
+  try {
+    if (signal == SIGABRT &&
+        InFunction(ProcessStacks(pid).WaitingFrames({thread}), "c10d::nccl2::"))
+      return "nccl2's watchdog";
+  } catch (const Error&) {
+    // It has gone already.
+  }
+  return ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
+}
+
 void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
   if (!notes.ending) notes.ending = {note.at("ending_ns").get<int64_t>()};
   Ending& ending = *notes.ending;
@@ -30,7 +46,7 @@ void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
   for (const auto& frame : note.value("traceback", nlohmann::json::array()))
     ending.traceback.push_back({frame.at(0), frame.at(1), frame.at(2)});
   if (const pid_t thread = note.value("thread", pid); thread != pid)
-    ending.thread = ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
+    ending.thread = NameOfDyingThread(pid, thread, ending.signal);
 }
 
 void ApplyGroup(const nlohmann::json& note, ProbeNotes& notes) {

@@ -22,7 +22,7 @@ uint64_t FindPointer(pid_t pid, const std::string& backend) {
   const std::string event = cuda ? "9CUDAEvent" : "5Event";
   const ProcessView process(pid);
   for (const Mapping& mapping : process.Mappings()) {
-    if (!mapping.executable || BaseName(mapping.path) != library) continue;
+    if (!mapping.executable || !BaseName(mapping.path).starts_with(library)) continue;
     const auto module = Module::At(process, mapping);
     const auto address =
         module ? module->Variable("_ZZN4c10d14FlightRecorder", event + "EE3getEvE8instance")

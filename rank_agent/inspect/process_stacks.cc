@@ -109,7 +109,8 @@ Stack ProcessStacks::ReadFrames(const Thread& thread, bool native, IfRunning if_
 }
 
 Stack ProcessStacks::WaitingFrames(const Thread& thread) {
-  if (thread.id == 0 || (thread.python && thread.python->state == python_->GilHolder())) return {};
+  const bool has_gil = thread.python && thread.python->state == python_->GilHolder();
+  if (thread.id == 0 || (has_gil && !SystemCall::Of(process_->pid, thread.id))) return {};
   return FindWaitingFrames(*process_, unwinder_, thread.id);
 }
 

@@ -23,7 +23,8 @@ class ProcessStacks {
   // frames cannot be read gets native ones and a note. Only of one that is `idle` is it worth
   // finding out which threads wait for the GPU. Throws Error.
   std::vector<StackGroup> Read(const StacksQuery& query, Rank rank, bool idle = false);
-  // See FindWaitingFrames. Empty for the thread that holds the GIL, which PyTorch gives up to wait.
+  // See FindWaitingFrames. Empty for a thread that runs with the GIL, which PyTorch gives up to
+  // wait.
   Stack WaitingFrames(const Thread& thread);
   // Whether a thread of PyTorch's backend is stuck asking CUDA about an event.
   bool EventQueryIsBlocked();

@@ -25,24 +25,31 @@ using namespace std::chrono_literals;
 constexpr auto kLongestWait = 200ms;
 constexpr int kLongestHoldMs = 50;
 
-std::string TimesAsleep(pid_t pid, pid_t thread) {
-  return ReadStatusField(pid, thread, "voluntary_ctxt_switches");
-}
+// What a thread has done so far, in its own code and otherwise.
+struct Doings {
+  Doings(pid_t pid, pid_t thread) {
+    const std::string stat = ReadEntry(pid, thread, "stat");
+    const auto fields = Split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+    if (fields.size() < 14) return;
+    user_ticks = fields[12];
+    in_kernel = Join({std::string(fields[13]), std::to_string(ReadIoBytes(pid, thread)),
+                      ReadStatusField(pid, thread, "voluntary_ctxt_switches")},
+                     " ");
+  }
 
-// A pause ends a write that waits for room, with part of its data written. A thread in one shows as
-// running whenever it copies, or has been woken and has no core yet, but it soon sleeps again.
+  std::string user_ticks;
+  std::string in_kernel;  // its time there, its I/O and its sleeps
+};
+
+// A pause ends a write that has to wait for room, with part of its data written. A thread in one
+// shows as running whenever it copies, or has been woken and has no core yet.
 bool Computes(pid_t pid, pid_t thread) {
-  constexpr int64_t kLeastNs = 1'000'000;
-  const auto ran_ns = [&] {
-    return ParseInteger(Split(ReadEntry(pid, thread, "schedstat"), ' ').front()).value_or(0);
-  };
-  const std::string asleep = TimesAsleep(pid, thread);
-  const int64_t enough_ns = ran_ns() + kLeastNs;
+  const Doings before(pid, thread);
   for (const Instant deadline = Clock::now() + kLongestWait; Clock::now() < deadline;) {
-    std::this_thread::sleep_for(250us);
-    const bool ran = ran_ns() >= enough_ns;
-    if (TimesAsleep(pid, thread) != asleep) return false;
-    if (ran) return true;
+    std::this_thread::sleep_for(1ms);
+    const Doings now(pid, thread);
+    if (now.in_kernel != before.in_kernel) return false;
+    if (now.user_ticks != before.user_ticks) return true;
   }
   return false;
 }
@@ -102,12 +109,14 @@ void UndoInterruption(pid_t, const user_regs_struct&) {}
 }  // namespace
 
 void HoldThread(pid_t pid, pid_t thread, const UniqueFd& socket) {
-  if (ptrace(PTRACE_SEIZE, thread, nullptr, nullptr) != 0) return;
+  const bool computes = !SystemCall::Of(pid, thread) && Computes(pid, thread);
   const bool stopped = ReadStat(pid, thread).value_or(ProcessStat{}).Stopped();
-  if (!stopped && !SystemCall::Of(pid, thread) && !Computes(pid, thread)) return;
-  // Checked last, to leave it the least time to enter such a call.
-  if (const auto call = SystemCall::Of(pid, thread); call && !call->SurvivesPause() && !stopped)
-    return;
+  const auto harmless = [&] {
+    const auto call = SystemCall::Of(pid, thread);
+    return stopped || (call ? call->SurvivesPause() : computes);
+  };
+  // Checked again last, to leave it the least time to enter another call.
+  if (!harmless() || ptrace(PTRACE_SEIZE, thread, nullptr, nullptr) != 0 || !harmless()) return;
   ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
   const auto stop = WaitForStop(thread);
   if (!stop) return;

@@ -1,5 +1,5 @@
 // A rank with no Python, which waits in the way that its argument names. It exits with 3 if a wait
-// is ever interrupted.
+// is ever interrupted, or a write cut short.
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -44,6 +44,19 @@ void Require(long result) {
   while (true) pause();
 }
 
+[[gnu::noinline]] void WriteToPipe() {
+  static char bytes[8 << 20];
+  static int ends[2];
+  if (pipe(ends) != 0) _exit(2);
+  std::thread([] {
+    for (static char part[1 << 16]; read(ends[0], part, sizeof(part)) > 0;) {
+    }
+  }).detach();
+  while (write(ends[1], bytes, sizeof(bytes)) == sizeof(bytes)) {
+  }
+  _exit(3);
+}
+
 [[gnu::noinline]] void OnSignal(int) {
   while (true) pause();
 }
@@ -65,11 +78,12 @@ void Require(long result) {
   // Runs long enough to be paused, and then enters a call that a pause would interrupt.
   if (how == "spin_then_epoll") {
     const auto end =
-        std::chrono::steady_clock::now() + std::chrono::microseconds(1000 + ++steps % 1000);
+        std::chrono::steady_clock::now() + std::chrono::microseconds(4000 + ++steps * 97 % 8000);
     while (std::chrono::steady_clock::now() < end) {
     }
     Require(epoll_wait(poller, &event, 1, 1));
   }
+  if (how == "long_write") WriteToPipe();
   while (how == "spin") ++steps;
   if (how == "handler") {
     std::signal(SIGUSR1, OnSignal);

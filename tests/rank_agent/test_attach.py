@@ -170,3 +170,18 @@ def test_a_refusal_gives_the_state_and_the_remedy(site):
         "its state is 'sleeping', and its memory may not be read, since it belongs to user 0: "
         f"be that user, or run `sudo {program} attach`"
     )
+
+
+def test_no_thread_is_paused_unless_asked(site):
+    code = "print('READY', flush=True)\nwhile True: pass"
+    job = site.start(sys.executable, "-c", code, env={"RANK": 0, "WORLD_SIZE": 1})
+    job.wait_for_output("READY")
+
+    def times_asleep():
+        return Path(f"/proc/{job.pid}/status").read_text().split("\nvoluntary")[1].split()[1]
+
+    before = times_asleep()
+    attach(site, job.pid, status=0)
+    assert times_asleep() == before
+    attach(site, job.pid, "--native", status=0)
+    assert times_asleep() != before

@@ -265,6 +265,13 @@ std::vector<Finding> JudgeUnseen(const Scene& scene, const RankSet& unseen, bool
   finding.summary =
       Sentence(fmt::format("{} {} not seen to enter {}, but may be waiting for another rank",
                            evidence.Name(heard), Verb(heard, "was", "were"), HeldUp(scene, heard)));
+  // Long work looks the same, on the GPU or in a thread whose stack was not read.
+  if (heard == evidence.Where(heard, [](const RankEvidence& one) {
+        return one.waits_for_gpu || (one.spinning && one.stack == nullptr);
+      })) {
+    finding.kind = Kind::kBusy;
+    finding.state = JobState::kSlow;
+  }
   if (its.stale) {
     finding.state = JobState::kUnknown;
     finding.evidence.push_back(fmt::format(

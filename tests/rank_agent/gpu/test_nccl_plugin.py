@@ -158,6 +158,8 @@ def test_a_changed_order_is_found(site):
 def test_a_rank_that_works_is_busy_and_those_that_spin_only_wait(site):
     start(site, "busy")
     (finding,) = verdict(site, "slow")
+    assert (finding["kind"], finding["culprits"], finding["suspects"]) == ("busy", [], [2])
+    (finding,) = site.ask("diagnose", "--native", status=1)["findings"]
     assert (finding["kind"], finding["culprits"], finding["waiting"]) == ("busy", [2], [0, 1, 3])
 
 

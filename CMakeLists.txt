@@ -42,6 +42,12 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq>=4.3)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf libdw)
+# Static where there is a choice: Debian's shared one needs 36 MB of ICU for a format that we do not
+# read. The three after it are what our formats need.
+find_library(ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)
+find_package(BZip2 REQUIRED)
+pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
+pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
 # Header-only, and their CMake packages are missing or named differently across distributions.
 find_path(CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
 find_path(MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)

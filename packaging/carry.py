@@ -13,7 +13,7 @@ NEWEST_GLIBC = (2, 35)
 # glibc, and the unwinder that it depends on itself, must be the machine's own.
 SYSTEMS_OWN = re.compile(r"lib(c|m|dl|rt|pthread|resolv|util|gcc_s)\.so")
 # A header of each library that leaves code in the programs without being loaded by them.
-COMPILED_IN = ["CLI/CLI.hpp", "msgpack.hpp", "nlohmann/json.hpp", "zmq.hpp"]
+COMPILED_IN = ["CLI/CLI.hpp", "archive.h", "msgpack.hpp", "nlohmann/json.hpp", "zmq.hpp"]
 LICENCES = Path("/usr/share/common-licenses")
 
 

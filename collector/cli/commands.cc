@@ -1,12 +1,9 @@
 #include "collector/cli/commands.h"
 
-#include <filesystem>
-
 #include "collector/cli/find_broker.h"
 #include "collector/cli/output.h"
 #include "collector/gather/observer.h"
 #include "collector/gather/saved_dumps.h"
-#include "collector/gather/saved_snapshot.h"
 #include "collector/report/collectives_report.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/html_report.h"
@@ -69,6 +66,15 @@ void SaveDumps(const std::string& folder, const std::vector<RankCollectives>& ra
   fmt::print(stderr, "collector: saved {} in {}\n", Count(ranks.size(), "dump"), Printable(folder));
 }
 
+void PrintNotes(const std::vector<std::string>& notes) {
+  constexpr size_t kMostNotes = 8;
+  for (size_t i = 0; i < notes.size() && i < kMostNotes; ++i)
+    fmt::print(stderr, "collector: {}\n", Printable(notes[i]));
+  if (notes.size() > kMostNotes)
+    fmt::print(stderr, "collector: and {} like these\n",
+               Count(notes.size() - kMostNotes, "more note"));
+}
+
 }  // namespace
 
 std::optional<RankSet> ChosenRanks(const Options& options) {
@@ -100,8 +106,7 @@ int DiagnoseJob(const Options& options) {
   observer.LookUntilSure();
   if (!options.save_folder.empty()) {
     if (observer.Seen().profiles.empty()) observer.AddProfiles(std::chrono::milliseconds(300));
-    SaveSnapshotFolder(std::filesystem::canonical(options.save_folder), observer.Seen(),
-                       observer.Verdict());
+    FillSnapshotFolder(options.save_folder, observer.Seen(), observer.Verdict());
   }
   const Diagnosis& diagnosis = observer.Verdict();
   if (!options.with_stacks) return Deliver(output, diagnosis, options.json);
@@ -125,12 +130,13 @@ int ServeJob(const Options& options) {
 
 int AnalyzeDumps(const Options& options) {
   Output output(options.output);
-  std::optional<Snapshot> snapshot = LoadSnapshot(options.paths);
-  if (!snapshot) snapshot = LoadDumps(options.paths);
-  const Diagnosis diagnosis = Diagnose(*snapshot);
+  const auto [snapshot, inputs, notes] = LoadEvidence(options.paths);
+  output.Spare(inputs);
+  PrintNotes(notes);
+  const Diagnosis diagnosis = Diagnose(snapshot);
   if (options.json || !options.output.ends_with(".html"))
     return Deliver(output, diagnosis, options.json);
-  return Deliver(output, HtmlReport(*snapshot, diagnosis), diagnosis);
+  return Deliver(output, HtmlReport(snapshot, diagnosis), diagnosis);
 }
 
 int RequestStacks(const Options& options) {

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "collector/report/snapshot_folder.h"
 #include "schemas/error.h"
 
 namespace hangscope {
@@ -24,6 +25,21 @@ void RemoveDraftAndDie(int signal) {
   raise(signal);
 }
 
+// These stand for a file that the shell has opened, perhaps a log to be added to.
+bool NamesDescriptor(const std::string& path) {
+  return path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/self/fd/");
+}
+
+// Even through a link that leads to nothing yet.
+fs::path TargetOf(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code ignored;
+  for (int links = 0; links < kMostLinks && fs::is_symlink(path, ignored); ++links)
+    path = path.parent_path() / fs::read_symlink(path);
+  return path;
+}
+
 }  // namespace
 
 Output::Output(const std::string& path) : path_(path == "-" ? "" : path) {
@@ -32,11 +48,11 @@ Output::Output(const std::string& path) : path_(path == "-" ? "" : path) {
   int fd = -1;
   if (path_.empty() || path_ == "/dev/stdout") {
     fd = dup(STDOUT_FILENO);
-  } else if (fs::exists(status) && !fs::is_regular_file(status)) {
-    fd = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  } else if (NamesDescriptor(path_) || (fs::exists(status) && !fs::is_regular_file(status))) {
+    fd = open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
   } else if (!fs::exists(status) || access(path_.c_str(), W_OK) == 0) {
-    target_ = fs::exists(status) ? fs::canonical(path_).string() : path_;
-    draft_ = fs::path(target_).replace_filename(fmt::format(".hangscope-{}.part", getpid()));
+    target_ = TargetOf(path_);
+    draft_ = DraftBeside(target_);
     const mode_t mode = fs::exists(status) ? static_cast<mode_t>(status.permissions()) : 0666;
     fd = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   }
@@ -56,6 +72,15 @@ Output::~Output() {
   draft_to_remove = nullptr;
 }
 
+void Output::Spare(const std::vector<std::string>& inputs) const {
+  std::error_code absent;
+  if (!fs::is_regular_file(path_, absent)) return;
+  for (const std::string& input : inputs) {
+    if (fs::equivalent(input, path_, absent))
+      throw Error("{} is both read and written: choose another -o", input);
+  }
+}
+
 void Output::Write(std::string_view bytes) {
   if (failure_ == 0 && gzfwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size())
     failure_ = errno;
@@ -70,6 +95,14 @@ void Output::Commit() {
 void Output::Fail(int cause) const {
   throw Error("cannot write {} ({}): choose another file with -o",
               path_.empty() ? "to standard output" : path_, ErrnoText(cause));
+}
+
+std::string UnusedPath(const std::string& stem, std::string_view suffix) {
+  std::string path = fmt::format("{}{}", stem, suffix);
+  std::error_code ignored;
+  for (int number = 2; fs::exists(fs::symlink_status(path, ignored)); ++number)
+    path = fmt::format("{}-{}{}", stem, number, suffix);
+  return path;
 }
 
 void PrepareEmptyFolder(const std::string& folder, std::string_view option) {

@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 struct gzFile_s;
 
@@ -16,6 +17,8 @@ class Output {
   Output(const Output&) = delete;
   ~Output();
 
+  // Throws Error if it would replace one of them, under whatever name.
+  void Spare(const std::vector<std::string>& inputs) const;
   // A failure is kept for Commit to throw.
   void Write(std::string_view bytes);
   void Commit();
@@ -29,6 +32,9 @@ class Output {
   gzFile_s* file_ = nullptr;
   int failure_ = 0;
 };
+
+// A path that nothing has yet: `stem`, a number if need be, and `suffix`.
+std::string UnusedPath(const std::string& stem, std::string_view suffix);
 
 // Files from two moments in one folder would be read as one, or replace each other. Throws Error.
 void PrepareEmptyFolder(const std::string& folder, std::string_view option);

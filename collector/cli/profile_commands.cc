@@ -13,7 +13,8 @@ namespace {
 std::string TimestampedTraceName() {
   const time_t now = time(nullptr);
   char name[64];
-  return {name, strftime(name, sizeof(name), "trace-%Y%m%d-%H%M%S.json.gz", localtime(&now))};
+  return UnusedPath({name, strftime(name, sizeof(name), "trace-%Y%m%d-%H%M%S", localtime(&now))},
+                    ".json.gz");
 }
 
 // Opens the outputs first, so that no profile is taken that could not be saved.
@@ -27,6 +28,7 @@ class TraceDelivery {
   }
 
   int Deliver(const ClusterProfile& profile, ProfileReport report) {
+    file_.Spare(report.files.inputs);
     report.path = path_;
     report.per_rank_folder = options_.per_rank_folder;
     report.ranks_in_trace =
@@ -43,9 +45,8 @@ class TraceDelivery {
     const bool trace_on_stdout = path_ == "-" || path_ == "/dev/stdout";
     fmt::print(trace_on_stdout ? stderr : stdout, "{}",
                (options_.json ? ProfileJson : ProfileText)(report));
-    return report.diagnosis.unanswered.empty() && report.files.skipped.empty()
-               ? kExitNothingWrong
-               : kExitSomeUnanswered;
+    return report.diagnosis.unanswered.empty() && !report.files.lacking ? kExitNothingWrong
+                                                                        : kExitSomeUnanswered;
   }
 
  private:
@@ -83,7 +84,7 @@ int RequestProfile(const Options& options) {
 int MergeTraces(const Options& options) {
   TraceDelivery delivery(options);
   ClusterProfile profile;
-  TraceFiles files = AddTraceFiles(options.paths, options.output, ChosenRanks(options), profile);
+  TraceFiles files = AddTraceFiles(options.paths, ChosenRanks(options), profile);
   ProfileReport report = Conclude(profile);
   report.whole_job = std::ssize(report.summary.ranks) >= files.world_size;
   report.files = std::move(files);

@@ -1,10 +1,10 @@
-// Reads one file that may be a dump of PyTorch's flight recorder: a pickle or JSON, gzipped or not.
+// Reads one file that may be a dump of PyTorch's flight recorder: a pickle or JSON.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 
+#include "collector/gather/saved_files.h"
 #include "schemas/collectives.h"
 #include "schemas/dumps/json_dump.h"
 
@@ -13,19 +13,24 @@ namespace hangscope {
 inline constexpr size_t kMaxDumpBytes = 256 << 20;
 
 struct DumpFile {
-  std::filesystem::path path;
+  enum Looks { kOther, kLikeDump, kLikeSnapshot };
+
+  SavedFile file;
   std::optional<RankCollectives> records;  // without its rank
   Rank least_world_size = 0;
-  std::string problem;  // why there are no records
+  // If there are no records: why, and what its beginning looks like.
+  std::string problem;
+  Looks looks = kOther;
+  Rank rank = 0;
 };
 
 // Keeps its buffers from file to file. One for each thread.
 class DumpFileReader {
  public:
-  void Read(DumpFile& file);
+  void Read(DumpFile& dump);
 
  private:
-  std::string_view Load(const std::filesystem::path& path);
+  std::string_view Load(DumpFile& dump);
 
   std::string buffer_;
   PlainData data_;

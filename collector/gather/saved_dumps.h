@@ -1,4 +1,4 @@
-// Makes a snapshot from folders of PyTorch's dumps, as users have them.
+// Makes a snapshot from saved files, as users have them.
 #pragma once
 
 #include <string>
@@ -8,9 +8,15 @@
 
 namespace hangscope {
 
-// Searches folders at any depth, and passes over files that are not dumps. A rank whose dump is
-// missing or unreadable is listed as unanswered. Throws Error if there is no dump, or if whose a
-// dump is cannot be told.
-Snapshot LoadDumps(const std::vector<std::string>& paths);
+struct SavedEvidence {
+  Snapshot snapshot;
+  std::vector<std::string> inputs;  // the files that it rests on, or that were set aside
+  std::vector<std::string> notes;   // what was set aside or read in another way than it is named
+};
+
+// A saved snapshot, or else PyTorch's dumps of the newest run. Passes over other files. A rank
+// without a dump of that run is unheard; one whose dump cannot be read is only unanswered. Throws
+// Error if there is no dump, or if whose a dump is cannot be told.
+SavedEvidence LoadEvidence(const std::vector<std::string>& paths);
 
 }  // namespace hangscope

@@ -11,7 +11,7 @@ namespace hangscope {
 
 namespace fs = std::filesystem;
 
-std::optional<Snapshot> LoadSnapshot(const std::vector<std::string>& paths) {
+std::optional<fs::path> FindSnapshot(const std::vector<std::string>& paths) {
   std::set<fs::path> files;
   std::error_code absent;
   const auto add = [&](const fs::path& file) {
@@ -34,13 +34,20 @@ std::optional<Snapshot> LoadSnapshot(const std::vector<std::string>& paths) {
   if (files.size() > 1)
     throw Error("these paths hold {} snapshots: name one, such as {}", files.size(),
                 last.parent_path().string());
-  const auto bytes = ReadFile(last, kMaxSnapshotBytes);
-  try {
-    if (!bytes) throw Error("{}", ErrnoText());
-    return ReadSnapshotFile(*bytes);
-  } catch (const Error& error) {
-    throw Error("cannot read {}: {}", last.string(), error.what());
-  }
+  return last;
+}
+
+Snapshot ReadSnapshot(const SavedFile& file) try {
+  std::string bytes;
+  ReadInto(bytes, file.Open(), kMaxSnapshotBytes);
+  return ReadSnapshotFile(bytes);
+} catch (const Error& error) {
+  throw Error("cannot read {}: {}", file.path, error.what());
+}
+
+std::optional<Snapshot> LoadSnapshot(const std::vector<std::string>& paths) {
+  const auto file = FindSnapshot(paths);
+  return file ? std::optional(ReadSnapshot({*file})) : std::nullopt;
 }
 
 }  // namespace hangscope

@@ -5,12 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "collector/gather/saved_files.h"
 #include "schemas/snapshot.h"
 
 namespace hangscope {
 
 // Takes a snapshot's file under any name, its folder or a file in that, or a folder that holds just
-// one such. Nothing if the paths hold none. Throws Error if they hold several, or it is damaged.
+// one such. Nothing if the paths hold none. Throws Error if they hold several.
+std::optional<std::filesystem::path> FindSnapshot(const std::vector<std::string>& paths);
+// Throws Error.
+Snapshot ReadSnapshot(const SavedFile& file);
+// Both of those.
 std::optional<Snapshot> LoadSnapshot(const std::vector<std::string>& paths);
 
 }  // namespace hangscope

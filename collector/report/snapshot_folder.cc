@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <random>
+
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/html_report.h"
 #include "collector/report/stack_tree.h"
@@ -27,9 +29,12 @@ std::string TraceOf(const std::vector<RankProfile>& profiles) {
   return text;
 }
 
-// Fills a hidden folder beside `folder`, and has `publish` move it or its files into place.
-void WriteDraft(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis,
-                const auto& publish) {
+[[noreturn]] void Fail(const fs::path& folder, const std::error_code& problem) {
+  throw Error("cannot save {} ({})", folder.string(), problem.message());
+}
+
+std::error_code WriteFiles(const fs::path& folder, const Snapshot& snapshot,
+                           const Diagnosis& diagnosis) {
   const Look& look = snapshot.looks.back();
   std::vector<std::pair<std::string_view, std::string>> files = {
       {kSnapshotFileName, WriteSnapshotFile(snapshot)},
@@ -39,24 +44,34 @@ void WriteDraft(const fs::path& folder, const Snapshot& snapshot, const Diagnosi
       {"verdict.json", DiagnosisJson(diagnosis)}};
   if (!snapshot.profiles.empty()) files.emplace_back("profile.json", TraceOf(snapshot.profiles));
 
-  const fs::path draft =
-      folder.parent_path() / fmt::format(".hangscope-{}-{}.part", HostName(), getpid());
+  for (const auto& [name, content] : files) {
+    const UniqueFd file(
+        open((folder / name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!file || !WriteAll(file.Get(), content) || fsync(file.Get()) != 0)
+      return {errno, std::generic_category()};
+  }
+  return {};
+}
+
+// Fills a hidden folder beside `folder`, and has `publish` move it or its files into place.
+void WriteDraft(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis,
+                const auto& publish) {
+  const fs::path draft = DraftBeside(folder);
   std::error_code problem;
   fs::create_directories(draft, problem);
-  for (const auto& [name, content] : files) {
-    if (problem) break;
-    const UniqueFd file(
-        open((draft / name).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-    if (!file || !WriteAll(file.Get(), content) || fsync(file.Get()) != 0)
-      problem.assign(errno, std::generic_category());
-  }
+  if (!problem) problem = WriteFiles(draft, snapshot, diagnosis);
   if (!problem) publish(draft, problem);
   std::error_code ignored;
   fs::remove_all(draft, ignored);
-  if (problem) throw Error("cannot save {} ({})", folder.string(), problem.message());
+  if (problem) Fail(folder, problem);
 }
 
 }  // namespace
+
+fs::path DraftBeside(const fs::path& path) {
+  std::random_device random;
+  return path.parent_path() / fmt::format(".hangscope-{:08x}{:08x}.part", random(), random());
+}
 
 void SaveSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
                         const Diagnosis& diagnosis) {
@@ -65,11 +80,18 @@ void SaveSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
   });
 }
 
+void FillSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
+                        const Diagnosis& diagnosis) {
+  if (const std::error_code problem = WriteFiles(folder, snapshot, diagnosis))
+    Fail(folder, problem);
+}
+
 void ReviseSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
                           const Diagnosis& diagnosis) {
   WriteDraft(folder, snapshot, diagnosis, [&](const fs::path& draft, std::error_code& problem) {
-    for (const auto& file : fs::directory_iterator(draft, problem))
-      fs::rename(file, folder / file.path().filename(), problem);
+    for (const auto& file : fs::directory_iterator(draft, problem)) {
+      if (!problem) fs::rename(file, folder / file.path().filename(), problem);
+    }
   });
 }
 

@@ -1,4 +1,5 @@
-// A folder with a verdict, its report and the snapshot behind them. Both calls throw Error.
+// A folder with a verdict, its report and the snapshot behind them. The calls that save throw
+// Error.
 #pragma once
 
 #include <filesystem>
@@ -7,8 +8,14 @@
 
 namespace hangscope {
 
-// It appears whole or not at all. It may replace an empty folder.
+// A hidden name in the same folder, which no other process or host will choose.
+std::filesystem::path DraftBeside(const std::filesystem::path& path);
+
+// A new folder appears whole or not at all.
 void SaveSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot,
+                        const Diagnosis& diagnosis);
+// Into a folder that is there, and stays the same one. It replaces no file.
+void FillSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot,
                         const Diagnosis& diagnosis);
 // Replaces each file whole.
 void ReviseSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot,

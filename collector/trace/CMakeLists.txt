@@ -4,12 +4,11 @@ add_library(trace STATIC
   event_stream.cc
   lanes.cc
   rank_tracks.cc
-  spool.cc
-  text_sources.cc
   torch_collectives.cc
   torch_trace.cc
   trace_copier.cc
   trace_event.cc
   trace_files.cc
+  trace_runs.cc
   trace_writer.cc)
-target_link_libraries(trace PUBLIC gather PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB)
+target_link_libraries(trace PUBLIC gather PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson)

@@ -5,8 +5,9 @@
 #include "collector/analysis/clock_aligner.h"
 #include "collector/analysis/operations.h"
 #include "collector/trace/rank_tracks.h"
-#include "collector/trace/text_sources.h"
 #include "collector/trace/trace_copier.h"
+#include "schemas/codec.h"
+#include "schemas/compression.h"
 #include "schemas/error.h"
 #include "schemas/text.h"
 
@@ -23,10 +24,18 @@ bool HasOnlyHostTimes(const RankProfile& profile) {
          std::ranges::none_of(profile.collectives->records, &CollectiveRecord::started_ns);
 }
 
+// The frames must outlive it.
+ByteSource FromFrames(const std::vector<Bytes>& frames) {
+  return [&frames, next = size_t{0}, piece = std::string()]() mutable {
+    piece = next == frames.size() ? "" : Decompress(frames[next++].value, kMaxTorchTraceFrameBytes);
+    return std::string_view(piece);
+  };
+}
+
 }  // namespace
 
 void ClusterProfile::Add(const RankProfile& profile, const ProfileQuery& query) {
-  entries_[profile.rank] = {.place = spool_.Put(profile), .clock = profile.clock};
+  entries_[profile.rank] = {.place = spool_.Put(Encode(profile)), .clock = profile.clock};
   summary_.window = {query.start_ns, query.start_ns + query.duration_ns};
   if (profile.collectives) communicators_.Add(*profile.collectives);
   summary_.samples += profile.samples;
@@ -41,11 +50,11 @@ void ClusterProfile::Add(const RankProfile& profile, const ProfileQuery& query) 
   }
 }
 
-void ClusterProfile::Add(Rank rank, const std::string& path, TraceSurvey survey) {
+void ClusterProfile::Add(Rank rank, const SavedFile& file, TraceSurvey survey) {
   RankProfile profile{.rank = rank, .host = survey.host};
   profile.collectives = std::exchange(survey.collectives, {});
   profile.collectives->rank = rank;
-  entries_[rank] = {spool_.Put(profile), path, std::move(survey)};
+  entries_[rank] = {spool_.Put(Encode(profile)), file, std::move(survey)};
 }
 
 void ClusterProfile::AlignFiles() {
@@ -57,7 +66,7 @@ void ClusterProfile::AlignFiles() {
     const size_t before = left.size();
     std::erase_if(left, [&](Rank rank) {
       Entry& entry = entries_.at(rank);
-      const RankCollectives records = *spool_.Get(entry.place).collectives;
+      const RankCollectives records = *Decode<RankProfile>(spool_.Get(entry.place)).collectives;
       const auto fit = aligner.Compare(records);
       if (!fit && !records.records.empty() && !std::exchange(stuck, false)) return false;
       if (fit) entry.clock = fit->clock;
@@ -83,9 +92,9 @@ void ClusterProfile::AlignFiles() {
 }
 
 RankProfile ClusterProfile::Load(const Entry& entry) const {
-  RankProfile profile = spool_.Get(entry.place);
+  RankProfile profile = Decode<RankProfile>(spool_.Get(entry.place));
   if (profile.collectives) communicators_.Resolve(*profile.collectives);
-  if (entry.path.empty()) return profile;
+  if (!entry.file) return profile;
   profile.clock = entry.clock;
   for (ProcessGroup& group : profile.collectives->groups) group.misnumbered |= entry.unpaired;
   for (CollectiveRecord& record : profile.collectives->records)
@@ -95,7 +104,7 @@ RankProfile ClusterProfile::Load(const Entry& entry) const {
 
 const ProfileSummary& ClusterProfile::Analyse() {
   if (entries_.empty()) return summary_;
-  if (!entries_.begin()->second.path.empty()) AlignFiles();
+  if (entries_.begin()->second.file) AlignFiles();
   communicators_.Conclude();
   analysis_.emplace(summary_.window, entries_.size());
   std::pair<int64_t, int64_t> worst_errors;
@@ -133,9 +142,11 @@ void ClusterProfile::Measure(Rank rank, Entry& entry) {
     times->window.end -= entry.clock.offset_ns;
     if (const size_t count = entry.survey->unreadable_events)
       Note(rank, fmt::format("{} left out as malformed", Count(count, "event")));
+    if (const size_t count = entry.survey->events_not_utf8)
+      Note(rank, fmt::format("{} left out for text that is not UTF-8", Count(count, "event")));
   }
   analysis_->Measure(profile, times ? &*times : nullptr);
-  entry.bytes = DrawnSize(profile, entry.path.empty() ? analysis_->StaysOf(profile).size() : 0) +
+  entry.bytes = DrawnSize(profile, !entry.file ? analysis_->StaysOf(profile).size() : 0) +
                 (entry.survey ? entry.survey->bytes : 0);
   summary_.bytes += entry.bytes;
 }
@@ -171,7 +182,7 @@ void ClusterProfile::Write(const RankSet& ranks, const TraceWriter::Sink& sink) 
   std::vector<Rank> files;
   for (const Rank rank : ranks.ToVector()) {
     const Entry& entry = entries_.at(rank);
-    entry.path.empty() ? WriteLive(entry, arrows, writer) : files.push_back(rank);
+    !entry.file ? WriteLive(entry, arrows, writer) : files.push_back(rank);
     if (files.size() == kFilesAtOnce) WriteFiles(std::exchange(files, {}), arrows, writer);
   }
   if (!files.empty()) WriteFiles(files, arrows, writer);
@@ -202,7 +213,7 @@ void ClusterProfile::WriteFiles(std::span<const Rank> ranks, Arrows& arrows,
     const Entry& entry = entries_.at(rank);
     BeginRank(Load(entry), writer);
     copiers.emplace_back(
-        entry.path, [&] { return FromFile(entry.path); }, *entry.survey,
+        entry.file->path, [&] { return entry.file->Open(); }, *entry.survey,
         start_ns + entry.clock.offset_ns, writer);
   }
   CopyTogether(copiers, writer);

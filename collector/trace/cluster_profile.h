@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "collector/analysis/communicators.h"
+#include "collector/gather/saved_files.h"
 #include "collector/trace/arrows.h"
-#include "collector/trace/spool.h"
 #include "collector/trace/torch_trace.h"
 
 namespace hangscope {
@@ -37,7 +37,7 @@ class ClusterProfile {
   // From an agent, for that window.
   void Add(const RankProfile& profile, const ProfileQuery& query);
   // From a file.
-  void Add(Rank rank, const std::string& path, TraceSurvey survey);
+  void Add(Rank rank, const SavedFile& file, TraceSurvey survey);
 
   // Once, after all have been added.
   const ProfileSummary& Analyse();
@@ -49,7 +49,7 @@ class ClusterProfile {
  private:
   struct Entry {
     Spool::Place place;
-    std::string path;  // empty for an agent's
+    std::optional<SavedFile> file;  // none for an agent's
     std::optional<TraceSurvey> survey;
     ClockOffset clock;  // of the survey's times
     bool unpaired = false;

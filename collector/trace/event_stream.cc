@@ -56,6 +56,34 @@ const char* SkipValue(const char* at, const char* end) {
   return length == std::string_view::npos ? nullptr : at + length;
 }
 
+constexpr char kSpaces[] = " \t\r\n";
+
+bool Follows(std::string_view text, size_t at, char letter) {
+  const size_t before = at == 0 ? text.npos : text.find_last_not_of(kSpaces, at - 1);
+  return before != text.npos && text[before] == letter;
+}
+
+// Where quotes cannot be trusted, an event is an object after a comma whose first key is "ph", or
+// is that of the broken event with which `text` begins.
+size_t FindNextEvent(std::string_view text) {
+  const auto first_key = [&](size_t brace) {
+    const std::string_view rest =
+        text.substr(std::min(text.find_first_not_of(kSpaces, brace + 1), text.size()), 32);
+    return rest.substr(0, rest.find(':'));
+  };
+  for (size_t at = 0; (at = text.find('{', at + 1)) != text.npos;) {
+    if (Follows(text, at, ',') && (first_key(at) == R"("ph")" || first_key(at) == first_key(0)))
+      return at;
+  }
+  return text.npos;
+}
+
+size_t FindEndOfEvents(std::string_view text) {
+  size_t at = text.find(']');
+  while (at != text.npos && !Follows(text, at, '}')) at = text.find(']', at + 1);
+  return at;
+}
+
 [[noreturn]] void NotATrace() {
   throw Error("it is not a Chrome trace in JSON, as torch.profiler's export_chrome_trace writes");
 }
@@ -75,14 +103,26 @@ std::optional<std::string_view> EventStream::Next() {
     } else if (const char next = Peek(); next == ']') {
       ++at_;
       place_ = bare_array_ ? kEnd : kInObject;
+    } else if (next == 0) {
+      // The format lets a writer that may be killed leave the array open.
+      if (!bare_array_) CutOff();
+      place_ = kEnd;
     } else {
-      if (next == 0) CutOff();
-      if (next != '{') NotATrace();
-      return TakeValue();
+      if (next != '{' && event_.empty()) NotATrace();
+      return event_ = TakeEvent();
     }
   }
   if (Peek() != 0) throw Error("something follows its end, as when files are joined into one");
   return std::nullopt;
+}
+
+void EventStream::Reject() {
+  size_t next = FindNextEvent(event_);
+  if (next == event_.npos && Rest().find_first_not_of(kSpaces) == event_.npos)
+    next = FindEndOfEvents(event_);
+  if (next == event_.npos) return;
+  at_ -= event_.size() - next;
+  CountWaste(event_.size() - next);
 }
 
 std::string EventStream::Member(const std::string& name) const {
@@ -91,9 +131,7 @@ std::string EventStream::Member(const std::string& name) const {
 }
 
 void EventStream::ReadStart() {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (Peek() == 0 && at_ == size_) throw Error("it is empty");
-  if (buffer_.starts_with(kByteOrderMark)) at_ = kByteOrderMark.size();
   const char first = Peek();
   if (first != '{' && first != '[') NotATrace();
   ++at_;
@@ -112,7 +150,12 @@ void EventStream::ReadMember() {
   }
   if (next == 0) CutOff();
   if (next != '"') NotATrace();
-  const std::string key(TakeValue());
+  const auto take = [&] {
+    const auto value = TakeValue();
+    if (!value) RefuseValue();
+    return *value;
+  };
+  const std::string key(take());
   if (Peek() == 0) CutOff();
   if (buffer_[at_++] != ':') NotATrace();
   if (Peek() == 0) CutOff();
@@ -120,7 +163,7 @@ void EventStream::ReadMember() {
     ++at_;
     has_events_ = true;
     place_ = kInEvents;
-  } else if (const auto value = TakeValue();
+  } else if (const auto value = take();
              value.size() <= kLargestKept && members_.size() < kMostMembers) {
     members_[key] = value;
   }
@@ -151,17 +194,47 @@ char EventStream::Peek() {
   return 0;
 }
 
-std::string_view EventStream::TakeValue() {
-  while (true) {
+bool EventStream::Widen() {
+  const size_t held = size_ - at_;
+  if (held > kMaxValueBytes) return false;
+  while (size_ - at_ <= std::min(2 * held, kMaxValueBytes) && Refill()) continue;
+  return size_ - at_ > held;
+}
+
+std::optional<std::string_view> EventStream::TakeValue() {
+  do {
     const char* begin = &buffer_[at_];
     if (const char* end = SkipValue(begin, &buffer_[size_])) {
       at_ += end - begin;
-      return {begin, static_cast<size_t>(end - begin)};
+      return std::string_view(begin, end);
     }
-    if (size_ - at_ > kMaxValueBytes)
-      throw Error("it has an event or a value of over {} MiB", kMaxValueBytes >> 20);
-    if (!Refill()) CutOff();
+  } while (Widen());
+  return std::nullopt;
+}
+
+void EventStream::RefuseValue() const {
+  if (size_ - at_ <= kMaxValueBytes) CutOff();
+  throw Error("it has an event or a value of over {} MiB", kMaxValueBytes >> 20);
+}
+
+std::string_view EventStream::TakeEvent() {
+  if (buffer_[at_] == '{') {
+    if (const auto event = TakeValue()) return *event;
+    CountWaste(size_ - at_);
   }
+  size_t size = 0;
+  while ((size = FindNextEvent(Rest())) == buffer_.npos && Widen()) continue;
+  if (size == buffer_.npos && size_ - at_ <= kMaxValueBytes) size = FindEndOfEvents(Rest());
+  if (size == buffer_.npos) RefuseValue();
+  const std::string_view broken = Rest().substr(0, size);
+  at_ += size;
+  return broken;
+}
+
+// Or a text could make each event cost as much as the whole.
+void EventStream::CountWaste(size_t bytes) {
+  if ((wasted_bytes_ += bytes) > 16 * kMaxValueBytes + 8 * bytes_read_)
+    throw Error("too many of its events have a stray quote or bracket");
 }
 
 }  // namespace hangscope

@@ -13,20 +13,35 @@ namespace {
 
 using nlohmann::json;
 
-template <typename Value>
-Value Get(const json& object, const char* key, Value otherwise) {
+std::optional<int64_t> WholeNumber(const json& value) {
+  if (value.is_number_integer()) return value.get<int64_t>();
+  return value.is_string() || value.is_number() ? ParseWholeNumber(value.dump()) : std::nullopt;
+}
+
+int64_t NumberAt(const json& object, const char* key, int64_t otherwise) {
   const auto found = object.find(key);
-  const bool fits = found != object.end() &&
-                    (std::is_integral_v<Value> ? found->is_number_integer() : found->is_string());
-  return fits ? found->get<Value>() : std::move(otherwise);
+  return found == object.end() ? otherwise : WholeNumber(*found).value_or(otherwise);
+}
+
+// A group's name is usually a number, and may have become one.
+std::string TextAt(const json& object, const char* key, const std::string& otherwise = "") {
+  const auto found = object.find(key);
+  if (found == object.end()) return otherwise;
+  if (found->is_string()) return *found;
+  const auto number = WholeNumber(*found);
+  return number ? std::to_string(*number) : otherwise;
 }
 
 // Empty unless it is a whole list of ranks; a long one is written with "...".
-RankSet RanksIn(const json& list) {
+RankSet RanksIn(const json& object, const char* key) {
+  const auto found = object.find(key);
+  if (found == object.end()) return {};
   std::vector<Rank> ranks;
-  for (const json& rank : list) {
-    if (!rank.is_number_unsigned() || rank >= kRankLimit) return {};
-    ranks.push_back(rank);
+  for (const json& item :
+       found->is_string() ? json::parse(found->get<std::string>(), nullptr, false) : *found) {
+    const int64_t rank = WholeNumber(item).value_or(-1);
+    if (rank < 0 || rank >= kRankLimit) return {};
+    ranks.push_back(static_cast<Rank>(rank));
   }
   return RankSet::Of(std::move(ranks));
 }
@@ -49,17 +64,16 @@ bool IsCollective(const TraceEvent& event) {
 
 TracedJob ReadDistributedInfo(const std::string& text) {
   const json info = json::parse(text, nullptr, false);
-  const auto rank = Get<int64_t>(info, "rank", -1);
+  const auto rank = NumberAt(info, "rank", -1);
   TracedJob job{.world_size = static_cast<Rank>(
-                    std::clamp<int64_t>(Get<int64_t>(info, "world_size", 0), 0, kRankLimit))};
+                    std::clamp<int64_t>(NumberAt(info, "world_size", 0), 0, kRankLimit))};
   if (rank >= 0 && rank < kRankLimit) job.rank = rank;
   if (!info.contains("pg_config") || !info["pg_config"].is_array()) return job;
   for (const json& config : info["pg_config"]) {
-    ProcessGroup& group =
-        job.groups.emplace_back(ProcessGroup{Get<std::string>(config, "pg_name", "")});
-    if (config.contains("ranks")) group.members = RanksIn(config["ranks"]);
+    ProcessGroup& group = job.groups.emplace_back(ProcessGroup{TextAt(config, "pg_name")});
+    group.members = RanksIn(config, "ranks");
     // PyTorch leaves the list out where it is the whole world.
-    if (group.members.empty() && Get<int64_t>(config, "pg_size", -1) == job.world_size)
+    if (group.members.empty() && NumberAt(config, "pg_size", -1) == job.world_size)
       group.members = RankSet::FirstN(job.world_size);
   }
   return job;
@@ -72,20 +86,17 @@ void TorchCollectives::Add(const TraceEvent& event, Interval span) {
   const json whole = json::parse(event.text, nullptr, false);
   static const json kNone;
   const json& arguments = whole.contains("args") ? whole["args"] : kNone;
-  Call call{Get(arguments, "Collective name", OperationIn(event.name))};
+  Call call{TextAt(arguments, "Collective name", OperationIn(event.name))};
   const std::string operation = OperationOf(call);
   call.p2p =
       operation.starts_with("send") || operation.starts_with("recv") || operation == "coalesced";
 
   const size_t known = found_.groups.size();
-  const uint32_t group = GroupIndex({Get<std::string>(arguments, "Process Group Name", ""),
-                                     event.name.starts_with("gloo:") ? "gloo" : "nccl"},
-                                    found_);
-  if (group == known) {
-    found_.groups[group].members = RanksIn(
-        json::parse(Get<std::string>(arguments, "Process Group Ranks", "[]"), nullptr, false));
-  }
-  found_.records.push_back({group, CallIndex(call, found_), Get<int64_t>(arguments, "Seq", 0),
+  const uint32_t group = GroupIndex(
+      {TextAt(arguments, "Process Group Name"), event.name.starts_with("gloo:") ? "gloo" : "nccl"},
+      found_);
+  if (group == known) found_.groups[group].members = RanksIn(arguments, "Process Group Ranks");
+  found_.records.push_back({group, CallIndex(call, found_), NumberAt(arguments, "Seq", 0),
                             span.begin, Progress::kFinished, kNoSite, span.end, span.begin});
 }
 

@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMostTracks = 1 << 16;
 constexpr size_t kMostNames = 1 << 14;
 constexpr size_t kLongestName = 200;
+constexpr size_t kMostRejected = 1 << 20;
+
 std::string_view Unquoted(std::string_view token) {
   return token.size() > 1 && token.front() == '"' ? token.substr(1, token.size() - 2) : token;
 }
@@ -32,19 +34,29 @@ bool IsWork(const TraceEvent& event) {
 
 class Surveyor {
  public:
-  TraceSurvey Run(const TextSource& source) && {
+  TraceSurvey Run(const ByteSource& source) && {
     EventStream stream(source);
     EventParser parser;
-    while (const auto text = stream.Next()) {
-      const TraceEvent* event = parser.Parse(*text);
-      if (event == nullptr || !Add(*event)) ++survey_.unreadable_events;
+    for (; const auto text = stream.Next(); ++survey_.events) {
+      if (const TraceEvent* event = parser.Parse(*text, true)) {
+        if (!Add(*event)) ++survey_.unreadable_events;
+        continue;
+      }
+      ++(IsUtf8(*text) ? survey_.unreadable_events : survey_.events_not_utf8);
+      survey_.rejected.push_back(survey_.events);
+      if (survey_.rejected.size() > kMostRejected)
+        throw Error("over {} of its events are malformed", kMostRejected);
+      stream.Reject();
     }
+    if (tracks_.empty() && survey_.events_not_utf8 > 0)
+      throw Error("it is not UTF-8: save it as that");
     if (tracks_.empty()) throw Error("it has no events");
     survey_.bytes = stream.BytesRead();
     survey_.job = ReadDistributedInfo(stream.Member("distributedInfo"));
     survey_.host = Unquoted(stream.Member("host_name"));
     if (survey_.host == "null") survey_.host.clear();
-    const int64_t base_ns = ParseInteger(Trim(stream.Member("baseTimeNanoseconds"))).value_or(0);
+    const int64_t base_ns =
+        ParseWholeNumber(Trim(stream.Member("baseTimeNanoseconds"))).value_or(0);
     survey_.base_ns = std::clamp<int64_t>(base_ns, 0, INT64_MAX / 4);
     survey_.first_ns = first_ns_ + survey_.base_ns;
     survey_.collectives = std::move(collectives_).Finish(survey_.job, survey_.base_ns, first_step_);
@@ -59,7 +71,8 @@ class Surveyor {
       if (names_.size() > kMostTracks) return true;
       if (event.name == "thread_name")
         names_.emplace(TrackKey(event, key_), TextArgument(event, "name"));
-      if (event.name == "process_labels") names_.emplace(event.pid, TextArgument(event, "labels"));
+      if (event.name == "process_labels")
+        names_.emplace(Split(TrackKey(event, key_), '\0').front(), TextArgument(event, "labels"));
       return true;
     }
     const auto begin = ParseNanoseconds(event.ts);
@@ -78,8 +91,8 @@ class Surveyor {
     const bool kernel = event.category == "kernel" || event.category == "Kernel";
     const bool copy = event.category == "gpu_memcpy" || event.category == "gpu_memset";
     on_gpu |= kernel || copy;
-    if (kernel) gpu_.AddKernel(ParseInteger(event.pid).value_or(0), event.name, span);
-    if (copy) gpu_.AddCopy(ParseInteger(event.pid).value_or(0), span);
+    if (kernel) gpu_.AddKernel(ParseWholeNumber(event.pid).value_or(0), event.name, span);
+    if (copy) gpu_.AddCopy(ParseWholeNumber(event.pid).value_or(0), span);
     if (event.name.starts_with("ProfilerStep#"))
       first_step_ = std::min(first_step_, ParseInteger(event.name.substr(13)).value_or(0));
     if (IsCollective(event)) {
@@ -140,7 +153,7 @@ class Surveyor {
 
 }  // namespace
 
-TraceSurvey SurveyTrace(const TextSource& source) {
+TraceSurvey SurveyTrace(const ByteSource& source) {
   return Surveyor().Run(source);
 }
 

@@ -21,10 +21,13 @@ struct TraceSurvey {
   std::vector<std::pair<std::string, std::string>> tracks;  // keys and names, in the order to show
   uint64_t id_count = 0;
   size_t bytes = 0;
+  size_t events = 0;
+  std::vector<size_t> rejected;  // which of them are not JSON, in order
   size_t unreadable_events = 0;
+  size_t events_not_utf8 = 0;
 };
 
 // Throws Error.
-TraceSurvey SurveyTrace(const TextSource& source);
+TraceSurvey SurveyTrace(const ByteSource& source);
 
 }  // namespace hangscope

@@ -37,24 +37,29 @@ void Rewrite(const TraceEvent& event, Track track, int64_t time, uint64_t id, st
 
 }  // namespace
 
-TraceCopier::TraceCopier(std::string name, std::function<TextSource()> open,
+TraceCopier::TraceCopier(std::string name, std::function<ByteSource()> open,
                          const TraceSurvey& survey, int64_t zero_ns, TraceWriter& writer)
     : name_(std::move(name)),
       open_(std::move(open)),
+      rejected_(survey.rejected),
       shift_ns_(survey.base_ns - zero_ns),
       first_id_(writer.NewIds(survey.id_count)) {
   for (const auto& [key, track_name] : survey.tracks) tracks_[key] = writer.NewTrack(track_name);
 }
 
 std::string TraceCopier::NextPiece() try {
-  constexpr size_t kPieceBytes = 1 << 20;
+  constexpr size_t kTurnBytes = 1 << 20;
   if (!stream_) stream_.emplace(open_());
   std::string piece;
-  piece.reserve(kPieceBytes + kPieceBytes / 16);
-  while (piece.size() < kPieceBytes) {
+  piece.reserve(kTurnBytes + kTurnBytes / 16);
+  while (piece.size() < kTurnBytes) {
     const auto text = stream_->Next();
     if (!text) break;
-    if (const TraceEvent* event = parser_.Parse(*text)) Copy(*event, piece);
+    if (std::ranges::binary_search(rejected_, events_++)) {
+      stream_->Reject();
+    } else if (const TraceEvent* event = parser_.Parse(*text, false)) {
+      Copy(*event, piece);
+    }
   }
   return piece;
 } catch (const Error& error) {

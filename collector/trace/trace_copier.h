@@ -15,7 +15,7 @@ class TraceCopier {
  public:
   // Makes its tracks in the writer's current rank. `zero_ns` is the time on its clock that becomes
   // 0; earlier events are left out. `name` is for errors.
-  TraceCopier(std::string name, std::function<TextSource()> open, const TraceSurvey& survey,
+  TraceCopier(std::string name, std::function<ByteSource()> open, const TraceSurvey& survey,
               int64_t zero_ns, TraceWriter& writer);
 
   // The next events, each after a comma; empty at the end. Throws Error.
@@ -27,10 +27,12 @@ class TraceCopier {
   void Copy(const TraceEvent& event, std::string& piece);
 
   const std::string name_;
-  const std::function<TextSource()> open_;
+  const std::function<ByteSource()> open_;
+  const std::vector<size_t> rejected_;
   const int64_t shift_ns_;
   const uint64_t first_id_;
   std::optional<EventStream> stream_;
+  size_t events_ = 0;
   EventParser parser_;
   std::string key_;
   std::unordered_map<std::string, Track> tracks_;

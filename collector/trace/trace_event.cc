@@ -6,11 +6,79 @@
 #include <charconv>
 
 #include "collector/trace/event_stream.h"
+#include "schemas/dumps/plain_data.h"
 #include "schemas/text.h"
 
 namespace hangscope {
 
 static_assert(EventStream::kPadding >= simdjson::SIMDJSON_PADDING);
+
+namespace {
+
+using simdjson::ondemand::json_type;
+
+[[noreturn]] void Malformed() {
+  throw simdjson::simdjson_error(simdjson::INCORRECT_TYPE);
+}
+
+// It follows JSON's grammar, in which a number may be of any size.
+bool IsNumber(const char* at) {
+  const auto digits = [&] {
+    const char* first = at;
+    while (*at >= '0' && *at <= '9') ++at;
+    return at != first;
+  };
+  if (*at == '-') ++at;
+  if (*at == '0') {
+    ++at;
+  } else if (!digits()) {
+    return false;
+  }
+  if (*at == '.' && (++at, !digits())) return false;
+  if (*at == 'e' || *at == 'E') {
+    at += at[1] == '+' || at[1] == '-' ? 2 : 1;
+    if (!digits()) return false;
+  }
+  return *at == ',' || *at == '}' || *at == ']' || *at == ' ' || *at == '\n' || *at == '\r' ||
+         *at == '\t';
+}
+
+// simdjson checks only what it is asked for. Texts need a look only if some hold an escape.
+void Check(simdjson::ondemand::value value, bool escapes, int depth) {
+  constexpr int kMostDepth = 64;
+  if (depth > kMostDepth) Malformed();
+  switch (json_type(value.type())) {
+    case json_type::object:
+      for (simdjson::ondemand::field field : value.get_object()) {
+        if (escapes && field.unescaped_key().error() != simdjson::SUCCESS) Malformed();
+        Check(field.value(), escapes, depth + 1);
+      }
+      return;
+    case json_type::array:
+      for (simdjson::ondemand::value item : value.get_array()) Check(item, escapes, depth + 1);
+      return;
+    case json_type::string:
+      if ((escapes ? value.get_string().error() : value.get_raw_json_string().error()) !=
+          simdjson::SUCCESS)
+        Malformed();
+      return;
+    case json_type::number:
+      if (!IsNumber(value.raw_json_token().data())) Malformed();
+      return;
+    default:
+      const std::string_view word = Trim(value.raw_json_token());
+      if (word != "true" && word != "false" && word != "null") Malformed();
+  }
+}
+
+// The same for 6, 6.0 and "6".
+void AppendIdentifier(std::string_view token, std::string& key) {
+  const bool plain = token.empty() || (token[0] != '"' && !token.ends_with(".0"));
+  const auto number = plain ? std::nullopt : ParseWholeNumber(token);
+  number ? key += std::to_string(*number) : key += token;
+}
+
+}  // namespace
 
 struct EventParser::State {
   simdjson::ondemand::parser parser;
@@ -20,7 +88,8 @@ struct EventParser::State {
 EventParser::EventParser() : state_(std::make_unique<State>()) {}
 EventParser::~EventParser() = default;
 
-const TraceEvent* EventParser::Parse(std::string_view text) try {
+const TraceEvent* EventParser::Parse(std::string_view text, bool thoroughly) try {
+  const bool escapes = thoroughly && text.find('\\') != text.npos;
   TraceEvent& event = state_->event = {text};
   simdjson::ondemand::document document =
       state_->parser.iterate(text.data(), text.size(), text.size() + EventStream::kPadding);
@@ -29,38 +98,52 @@ const TraceEvent* EventParser::Parse(std::string_view text) try {
     const auto is = [&](std::string_view quoted) {
       return std::memcmp(key, quoted.data(), quoted.size()) == 0;
     };
-    const auto token = [&] {
-      std::string_view raw = field.value().raw_json_token();
-      while (raw.back() <= ' ' && raw.size() > 1) raw.remove_suffix(1);
-      if (raw.front() == '{' || raw.front() == '[')
-        throw simdjson::simdjson_error(simdjson::INCORRECT_TYPE);
-      return raw;
-    };
-    const auto words = [&] {
-      std::string_view value;
-      return field.value().get(value) == simdjson::SUCCESS ? value : "";
-    };
-    if (is("ph\"")) event.phase = words();
-    if (is("cat\"")) event.category = words();
-    if (is("name\"")) event.name = words();
-    if (is("pid\"")) event.pid = token();
-    if (is("tid\"")) event.tid = token();
-    if (is("ts\"")) event.ts = token();
-    if (is("dur\"")) event.dur = token();
-    if (is("id\"") || is("bind_id\"")) event.id = token();
+    simdjson::ondemand::value value = field.value();
+    std::string_view* const token = is("pid\"")                     ? &event.pid
+                                    : is("tid\"")                   ? &event.tid
+                                    : is("ts\"")                    ? &event.ts
+                                    : is("dur\"")                   ? &event.dur
+                                    : is("id\"") || is("bind_id\"") ? &event.id
+                                                                    : nullptr;
+    std::string_view* const words = is("ph\"")     ? &event.phase
+                                    : is("cat\"")  ? &event.category
+                                    : is("name\"") ? &event.name
+                                                   : nullptr;
+    if (escapes && field.unescaped_key().error() != simdjson::SUCCESS) Malformed();
+    if (token != nullptr) {
+      *token = value.raw_json_token();
+      while (token->back() <= ' ' && token->size() > 1) token->remove_suffix(1);
+      if (token->front() == '{' || token->front() == '[') Malformed();
+    }
+    if (words != nullptr && value.type() == json_type::string) {
+      *words = value.get_string();
+    } else if (thoroughly) {
+      Check(value, escapes, 1);
+    }
   }
   return event.phase.empty() ? nullptr : &event;
 } catch (const simdjson::simdjson_error&) {
   return nullptr;
 }
 
+bool IsUtf8(std::string_view text) {
+  return simdjson::validate_utf8(text);
+}
+
+std::optional<int64_t> ParseWholeNumber(std::string_view token) {
+  if (token.size() > 1 && token.front() == '"') token = token.substr(1, token.size() - 2);
+  return Value::Text(token).AsWholeNumber();
+}
+
 const std::string& TrackKey(const TraceEvent& event, std::string& key) {
-  ((key = event.pid) += '\0') += event.tid;
+  key.clear();
+  AppendIdentifier(event.pid, key);
+  AppendIdentifier(event.tid, key += '\0');
   return event.category == "python_function" ? key += kPythonMark : key;
 }
 
 uint64_t NumberOfId(std::string_view token) {
-  const auto number = ParseInteger(token);
+  const auto number = ParseWholeNumber(token);
   return (number ? *number : std::hash<std::string_view>()(token)) % (uint64_t{1} << 36);
 }
 

@@ -23,12 +23,17 @@ class EventParser {
   ~EventParser();
 
   // `text` comes from an EventStream. The result is valid until the next call; null if malformed.
-  const TraceEvent* Parse(std::string_view text);
+  // Only with `thoroughly` is all of it certain to be JSON.
+  const TraceEvent* Parse(std::string_view text, bool thoroughly);
 
  private:
   struct State;
   const std::unique_ptr<State> state_;
 };
+
+bool IsUtf8(std::string_view text);
+// A whole number as JSON's 6, 6.0 or "6".
+std::optional<int64_t> ParseWholeNumber(std::string_view token);
 
 // Python's calls get a track apart, since a range begins within one call and ends within another.
 inline constexpr char kPythonMark = '\1';

@@ -9,19 +9,16 @@
 
 namespace hangscope {
 
-struct SkippedFile {
-  std::string path;
-  std::string reason;
-};
-
 struct TraceFiles {
   std::vector<SkippedFile> skipped;
-  Rank world_size = 0;  // if the traces say
+  Rank world_size = 0;              // if the traces say
+  bool lacking = false;             // what was skipped may be a rank's that is missing
+  std::vector<std::string> inputs;  // all that was read, but for our own earlier output
 };
 
-// A folder stands for the *.json and *.json.gz under it, apart from `output`. Throws Error if there
-// is no trace, or if their ranks are not clear.
-TraceFiles AddTraceFiles(const std::vector<std::string>& paths, const std::string& output,
-                         const std::optional<RankSet>& only, ClusterProfile& profile);
+// A folder or an archive stands for the *.json in it, compressed or not. Adds the newest run's.
+// Throws Error if there is no trace, or if their ranks are not clear.
+TraceFiles AddTraceFiles(const std::vector<std::string>& paths, const std::optional<RankSet>& only,
+                         ClusterProfile& profile);
 
 }  // namespace hangscope

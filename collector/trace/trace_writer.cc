@@ -27,9 +27,7 @@ void AppendMicroseconds(std::string& text, int64_t nanoseconds) {
 }
 
 TraceWriter::TraceWriter(Sink sink, int64_t start_ns)
-    : sink_(std::move(sink)),
-      text_(fmt::format(R"({{"displayTimeUnit":"ms","baseTimeNanoseconds":{},"traceEvents":[)",
-                        start_ns)) {}
+    : sink_(std::move(sink)), text_(fmt::format(R"({}{},"traceEvents":[)", kOpening, start_ns)) {}
 
 void TraceWriter::BeginRank(Rank rank, const std::string& name, const std::string& label) {
   pid_ = rank + 1;  // Viewers take 0 for the kernel's idle task.

@@ -24,6 +24,8 @@ struct Track {
 class TraceWriter {
  public:
   using Sink = std::function<void(std::string_view)>;
+  // No other program's traces begin so.
+  static constexpr std::string_view kOpening = R"({"displayTimeUnit":"ms","baseTimeNanoseconds":)";
 
   // Times count from `start_ns`, since epoch microseconds would lose precision as doubles.
   TraceWriter(Sink sink, int64_t start_ns);

@@ -53,6 +53,7 @@ Value JsonReader::Read(std::string_view bytes, PlainData& data) {
   const simdjson::error_code problem = parser_->parse(bytes.data(), bytes.size()).get(root);
   if (problem == simdjson::DEPTH_ERROR)
     throw Error("it is nested over {} deep", parser_->max_depth());
+  if (problem == simdjson::UTF8_ERROR) throw Error("it is not UTF-8: save it as that");
   if (problem != simdjson::SUCCESS) throw Error("it is cut off or is not valid JSON");
   data.Clear();
   std::vector<Value> pending;

@@ -1,23 +1,18 @@
 """`collector analyze` on folders as users have them."""
 
+import bz2
 import gzip
 import json
+import lzma
 import os
 import pickle
+import re
 
 import pytest
+from broker.protocol_peer import zstd_frame
+from collector.dump_folders import WORLD, expect_rank_2, hung, pickled, save, verdicts
 from harness import one_line, reasons
-from recorder_dumps import Call, Group, dump
-
-WORLD = Group("0", (0, 1, 2, 3), "default_pg")
-
-
-def hung(rank, culprit=2):
-    return dump([Call(WORLD)] * 5 + ([] if rank == culprit else [Call(WORLD, finished=False)]))
-
-
-def pickled(data):
-    return pickle.dumps(data, protocol=2)
+from recorder_dumps import Call, dump
 
 
 def as_json(data):
@@ -34,40 +29,38 @@ def torch_2_3(data):
     return {"version": "1.4", "pg_config": {0: list(WORLD.members)}, "entries": entries}
 
 
-def save(site, name="dumps/nccl_trace_rank_{rank}", encode=pickled, dump_of=hung):
-    paths = [site.folder / name.format(rank=rank, host=rank // 2) for rank in range(4)]
-    for rank, path in enumerate(paths):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(encode(dump_of(rank)))
-    return paths
+def numbers_as(spelling, data):
+    return re.sub(rb'(?<=[ \[])(\d+)(?=[,}]|\](?!"))(?![\d, ]*\]")', spelling, as_json(data))
 
 
-def verdicts(answer):
-    return [(f["kind"], f["culprits"], f["waiting"]) for f in answer["findings"]]
+FORMATS = {
+    "pickle": pickled,
+    "protocol5": lambda data: pickle.dumps(data, protocol=5),
+    "json": as_json,
+    "pretty": lambda data: (
+        json.dumps(data, indent=2, sort_keys=True).replace("\n", "\r\n").encode()
+    ),
+    "bom": lambda data: as_json(data).decode().encode("utf-8-sig"),
+    "utf16": lambda data: (
+        as_json(data | {"note": "😀" * 70_000})
+        .decode("unicode_escape")
+        .encode("utf-16", "surrogatepass")
+    ),
+    "numbers_as_text": lambda data: numbers_as(rb'"\1"', data),
+    "numbers_as_floats": lambda data: numbers_as(rb"\1.0", data),
+    "gzip": lambda data: gzip.compress(pickled(data)),
+    "json_gzip": lambda data: gzip.compress(as_json(data)),
+    "xz": lambda data: lzma.compress(pickled(data)),
+    "bzip2": lambda data: bz2.compress(pickled(data)),
+    "zstd": lambda data: zstd_frame(pickled(data)),
+    "torch2.3": lambda data: pickled(torch_2_3(data)),
+    "torch2.2": lambda data: pickled(torch_2_3(data)["entries"]),
+}
 
 
-def expect_rank_2(site, *paths):
-    answer = site.ask("analyze", *(paths or ["dumps"]), status=1)
-    assert (answer["state"], verdicts(answer)) == ("hung", [("absent", [2], [0, 1, 3])])
-    assert answer["unanswered"] == []
-
-
-@pytest.mark.parametrize(
-    "encode",
-    [
-        pickled,
-        lambda data: pickle.dumps(data, protocol=5),
-        as_json,
-        lambda data: json.dumps(data, indent=2, sort_keys=True).replace("\n", "\r\n").encode(),
-        lambda data: gzip.compress(pickled(data)),
-        lambda data: gzip.compress(as_json(data)),
-        lambda data: pickled(torch_2_3(data)),
-        lambda data: pickled(torch_2_3(data)["entries"]),
-    ],
-    ids=["pickle", "protocol5", "json", "pretty", "gzip", "json_gzip", "torch2.3", "torch2.2"],
-)
-def test_every_format_gives_the_same_verdict(site, encode):
-    save(site, encode=encode)
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_same_verdict(site, name):
+    save(site, encode=FORMATS[name])
     expect_rank_2(site)
 
 
@@ -82,12 +75,53 @@ def test_every_format_gives_the_same_verdict(site, encode):
         "dumps/gpu{host}_rank_{rank}_pid81{host}.json",
         "dumps/trace_{rank}_1735120000{rank}",
         "dumps/rank_{rank}/trace.pkl",
+        "dumps/rank_{rank}/trace_step500.pkl",
+        "dumps/rank_{rank}/nccl/trace_rank_0",
+        "dumps/lora_rank64/worker{rank}/trace_v2.pkl.bz2",
+        "dumps/lora_rank64_{rank}",
+        "dumps/trace_{rank}_412{rank}",
+        "dumps/412{host}{rank}_{rank}_7{rank}",
+        "dumps/trace_{rank} (1)",
+        "dumps/worker_{from_one}",
+        "dumps/rank{from_one}/trace",
     ],
 )
 def test_any_naming_gives_the_same_verdict(site, name):
     paths = save(site, name)
     expect_rank_2(site)
     expect_rank_2(site, "dumps", *paths)
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("dumps/trace_412{rank}", "cannot tell whose dump dumps/trace_4120 is"),
+        ("dumps/trace_{rank}_{back}", "two numbers in dumps/trace_0_3 could be its rank"),
+        ("dumps/node{host}/rank_{local}", "are both dumps of rank 0"),
+        ("dumps/node{host}_gpu{local}", "could be its rank"),
+        ("dumps/node{rank}/rank_0", "are both dumps of rank 0"),
+    ],
+)
+def test_names_that_do_not_give_the_rank_are_refused(site, name, complaint):
+    save(site, name)
+    assert complaint in one_line(site.collector("analyze", "dumps"))
+
+
+def test_second_copies_change_nothing(site):
+    save(site)
+    save(site, "dumps/backup/nccl_trace_rank_{rank}.json", as_json)
+    expect_rank_2(site)
+
+
+def test_links_are_followed_but_not_back(site):
+    paths = save(site, "store/{back}f{rank}.blob")
+    save(site, "other_job/rank_{rank}", dump_of=lambda rank: hung(rank, culprit=0))
+    (folder := site.folder / "dumps").mkdir()
+    for rank, path in enumerate(paths):
+        (folder / f"rank_{rank}").symlink_to(path)
+    for name, target in {"up": "..", "here": ".", "again": ".", "self": "self"}.items():
+        (folder / name).symlink_to(target)
+    expect_rank_2(site)
 
 
 def test_other_files_are_passed_over(site):
@@ -101,21 +135,47 @@ def test_other_files_are_passed_over(site):
     (folder / "loop").symlink_to(folder)
     os.mkfifo(folder / "nccl_trace_rank_0.pipe")
     expect_rank_2(site)
+    expect_rank_2(site, *folder.iterdir())
+    assert "it is a pipe" in one_line(site.collector("analyze", folder / "nccl_trace_rank_0.pipe"))
 
 
-@pytest.mark.parametrize(
-    ("damage", "reason"),
-    [
-        (lambda path: path.unlink(), "its dump is missing"),
-        (lambda path: path.write_bytes(b""), "nccl_trace_rank_2: it is empty"),
-        (lambda path: os.truncate(path, 700), "nccl_trace_rank_2: it is cut off"),
-    ],
-)
-def test_a_lost_dump_is_evidence_and_is_named(site, damage, reason):
-    damage(save(site)[2])
+def test_a_missing_dump_is_evidence_and_is_named(site):
+    save(site)[2].unlink()
     answer = site.ask("analyze", "dumps", status=1)
     assert verdicts(answer) == [("silent", [2], [0, 1, 3])]
-    assert reason in reasons(answer)[2]
+    assert reasons(answer) == {2: "its dump is missing"}
+
+
+def wrong_sum(path):
+    packed = gzip.compress(path.read_bytes())
+    path.write_bytes(packed[:-8] + bytes(4) + packed[-4:])
+
+
+def cut_and_renamed(path):
+    os.truncate(path, 700)
+    path.rename(f"{path}.partial")
+
+
+DAMAGES = {
+    "it is empty": lambda path: path.write_bytes(b""),
+    "it is cut off": lambda path: os.truncate(path, 700),
+    "it is damaged": wrong_sum,
+    "cut off or damaged": lambda path: path.write_bytes(lzma.compress(path.read_bytes())[:-99]),
+    "not UTF-8": lambda path: path.write_bytes(as_json(hung(1)).replace(b"work", b"w\xf6rk")),
+    "save it as that": lambda path: path.write_text(json.dumps(hung(1)), "utf-16-le"),
+    "leads nowhere": lambda path: (path.unlink(), path.symlink_to("nowhere")),
+    "it is a pipe": lambda path: (path.unlink(), os.mkfifo(path)),
+    "unless dumps/nccl_trace_rank_1.partial holds it": cut_and_renamed,
+    "unless dumps/rank_1.zip holds it": lambda path: path.rename(path.with_name("rank_1.zip")),
+}
+
+
+@pytest.mark.parametrize("reason", DAMAGES)
+def test_a_dump_that_cannot_be_read_blames_nobody(site, reason):
+    DAMAGES[reason](save(site, dump_of=lambda rank: hung(rank, culprit=None))[1])
+    answer = site.ask("analyze", "dumps", status=1)
+    assert [(f["culprits"], f["suspects"]) for f in answer["findings"]] == [([], [1])]
+    assert reason in reasons(answer)[1]
 
 
 def test_a_lost_dump_of_a_victim_does_not_make_it_the_culprit(site):
@@ -125,7 +185,7 @@ def test_a_lost_dump_of_a_victim_does_not_make_it_the_culprit(site):
     assert list(reasons(answer)) == [3]
 
 
-def test_a_dump_left_by_an_earlier_run_blames_nobody(site):
+def test_a_dump_taken_a_moment_earlier_blames_nobody(site):
     def dump_of(rank):
         return dump([Call(WORLD)] * 2) if rank == 1 else hung(rank, culprit=None)
 
@@ -157,11 +217,25 @@ def test_a_mismatch_has_its_line_and_text_from_a_dump_stays_text(site):
     assert "\x1b" not in site.collector("analyze", "dumps").stdout
 
 
-def test_two_dumps_of_one_rank_are_refused(site):
-    save(site, "dumps/monday/rank_{rank}")
-    save(site, "dumps/tuesday/rank_{rank}")
-    line = one_line(site.collector("analyze", "dumps"))
-    assert "dumps/monday/rank_0 and dumps/tuesday/rank_0 are both dumps of rank 0" in line
+def test_the_output_never_replaces_an_input(site):
+    paths = save(site)
+    before = paths[1].read_bytes()
+    (site.folder / "link").symlink_to(paths[1])
+    for output in (paths[1], "link"):
+        assert "both read and written" in one_line(site.collector("analyze", "dumps", "-o", output))
+    assert paths[1].read_bytes() == before
+    for _ in range(2):
+        assert site.collector("analyze", "dumps", "-o", "dumps/report.txt").returncode == 1
+    assert len(list(paths[1].parent.iterdir())) == 5
+
+
+def test_output_through_a_descriptor_adds_to_its_file(site):
+    save(site)
+    (log := site.folder / "log").write_text("kept\n")
+    with log.open("a") as file:
+        fd = file.fileno()
+        site.collector("analyze", "dumps", "-o", f"/dev/fd/{fd}", pass_fds=[fd])
+    assert log.read_text().startswith("kept\nHUNG")
 
 
 def test_a_pickle_cannot_run_code(site):

@@ -4,6 +4,7 @@ import gzip
 import json
 import resource
 import struct
+import tarfile
 
 import pytest
 from broker.protocol_peer import Peer, zstd_frame
@@ -32,8 +33,15 @@ def gzip_bomb(head, filler):
     return gzip.compress(head) + 4096 * gzip.compress(filler * (1 << 20))
 
 
+def tar_head(size):
+    member = tarfile.TarInfo("rank_0")
+    member.size = size
+    return member.tobuf()
+
+
 FILES = {
     "a gzipped dump": ("analyze", lambda: gzip_bomb(b'{"entries": [', b" "), "over the limit"),
+    "an archive": ("analyze", lambda: gzip_bomb(tar_head(4 * GIB), b"\0"), "500 times its size"),
     "a pickle's long text": ("analyze", lambda: b"\x80\x02X" + 4 * b"\x7f", "cut off"),
     "a deep pickle": ("analyze", lambda: b"\x80\x02" + 10**5 * b"(", "deep"),
     "deep JSON": ("analyze", lambda: b'{"entries": ' + 10**5 * b"[" + 10**5 * b"]" + b"}", "deep"),

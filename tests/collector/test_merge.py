@@ -2,7 +2,11 @@
 
 import gzip
 import json
+import lzma
+import os
+import re
 import resource
+import shutil
 
 import pytest
 from harness import one_line
@@ -49,7 +53,7 @@ def test_every_event_is_kept_and_the_straggler_named(site, perfetto):
 
 
 @pytest.mark.parametrize("culprit", [None, 2])
-@pytest.mark.parametrize("clocks", [{1: 5e6}, {0: -5e6, 3: 15_000}])
+@pytest.mark.parametrize("clocks", [{1: 5e6}, {1: -8 * 3600e6}, {0: -5e6, 3: 15_000}])
 def test_a_clock_that_is_off_is_corrected_and_blames_nobody(site, culprit, clocks):
     summary, trace = merge(site, *save(site, Job(culprit=culprit), clocks))
     assert culprits(summary) == ([([2], "augment")] if culprit else [])
@@ -117,16 +121,113 @@ def test_a_malformed_event_costs_only_itself(site):
         path.read_bytes().replace(b'"augment"', b'"\xff"', 1).replace(b'"ts": ', b'"ts": x', 1)
     )
     summary, trace = merge(site, path)
-    assert notes(summary) == {0: "2 events left out as malformed"}
+    assert [note["reason"] for note in summary["notes"]] == [
+        "1 event left out as malformed",
+        "1 event left out for text that is not UTF-8",
+    ]
     assert len(trace.slices(name="augment")) == 29
+
+
+BROKEN = ['"say "a" once"', '"5" disk"', r'"C:\data\"', r'"\q"', '"a"}]b"', '"a\nb"', "", "nan"]
+BROKEN += ["1.2.3", "007", "tru", "[1,]", "[1, 2", '[{"a": 1}, {"a": x}]', "{", "1 2"]
+
+
+@pytest.mark.parametrize("value", BROKEN)
+def test_a_broken_argument_costs_only_its_event(site, value):
+    given = [e for e in events(Job(steps=2), 0) if e["ph"] == "X"]
+    for broken in ([1], [1, 2, 9], [len(given) - 1]):
+        lines = [json.dumps(event) for event in given]
+        for index in broken:
+            lines[index] = lines[index].replace('"args": {', f'"args": {{"a": {value}, "b": 1, ')
+            lines[index] = lines[index].replace(", }", "}")
+        (site.folder / "t.json").write_text(f'{{"traceEvents": [{",".join(lines)}], "z": 1}}')
+        summary, trace = merge(site, "t.json")
+        assert "malformed" in notes(summary)[0]
+        kept = [event["name"] for index, event in enumerate(given) if index not in broken]
+        assert [event["name"] for event in trace.slices(0)] == kept
+
+
+@pytest.mark.parametrize("ending", ["", ",\n"])
+def test_an_array_may_be_left_open(site, ending):
+    (path := site.folder / "t.json").write_text(whole := json.dumps(list(events(Job(), 0))))
+    _, clean = merge(site, path)
+    path.write_text(whole[:-1] + ending)
+    assert merge(site, path)[1].events == clean.events
+
+
+def test_traces_that_say_nothing_of_their_job_name_a_rank_only_if_it_hardly_waits(site):
+    paths = save(site, Job(culprit=3))
+    for rank, path in enumerate(paths):
+        path.write_text(json.dumps(list(events(Job(culprit=3), rank))))
+    assert culprits(merge(site, *paths)[0]) == [([3], "augment")]
+    assert culprits(merge(site, *paths[:3])[0]) == []
+
+
+@pytest.mark.parametrize("spelling", [r'"\1"', r"\1.0"])
+def test_numbers_may_be_text_or_floats(site, spelling):
+    paths = save(site, name="{}.json")
+    clean, clean_trace = merge(site, "in")
+    whole = r"(?<=[ \[])(\d{1,9})(?=[,}\]])"
+    paths[2].write_text(re.sub(whole, spelling, paths[2].read_text()))
+    paths[2].rename(paths[2].with_name("slow.json"))
+    summary, trace = merge(site, "in")
+    assert (summary, trace.tracks) == (clean, clean_trace.tracks)
+
+
+def test_packed_traces_give_the_same_trace(site):
+    paths = save(site)
+    _, clean = merge(site, "in")
+    paths[0].write_text(paths[0].read_text(), "utf-16")
+    paths[1].with_suffix(".json.xz").write_bytes(lzma.compress(paths[1].read_bytes(), preset=0))
+    os.mkfifo(site.folder / "in/pipe.json")
+    assert merge(site, *(site.folder / "in").iterdir())[1].events == clean.events
+    paths[1].unlink()
+    archive = shutil.make_archive(site.folder / "all", "gztar", site.folder / "in")
+    assert merge(site, archive)[1].events == clean.events
+
+
+def test_our_own_earlier_output_is_passed_over(site):
+    save(site)
+    _, clean = merge(site, "in")
+    for _ in range(2):
+        site.ask("merge", "in", "-o", "in/all_1.json.gz")
+    site.ask("merge", "in", "--per-rank", "in/each", "-o", os.devnull)
+    assert merge(site, "in")[1].events == clean.events
+    assert merge(site, "in/each")[1].ranks == [0, 1, 2, 3]
+
+
+def test_the_default_name_replaces_no_earlier_trace(site):
+    save(site, Job(steps=1))
+    assert len({site.ask("merge", "in")["trace"] for _ in range(3)}) == 3
+
+
+HOUR_US = 3600e6
+
+
+@pytest.mark.parametrize(
+    ("job", "hours"), [(Job(culprit=1), 72), (Job(culprit=None), 1), (Job(steps=20, culprit=1), 1)]
+)
+def test_a_trace_of_an_earlier_run_is_set_aside(site, job, hours):
+    save(site)[1].write_text("".join(text(job, 1, -hours * HOUR_US)))
+    summary, trace = merge(site, "in", status=3)
+    assert (summary["findings"], trace.ranks) == ([], [0, 2, 3])
+    assert "earlier run" in summary["skipped"][0]["reason"]
+
+
+def test_of_two_cycles_the_later_is_judged(site):
+    save(site)
+    save(site, Job(culprit=1), dict.fromkeys(range(4), -3e6), name="before_{}.json")
+    summary, _ = merge(site, "in")
+    assert (culprits(summary), len(summary["skipped"])) == ([([2], "augment")], 4)
 
 
 def test_what_is_not_clear_is_refused_and_nothing_is_lost(site):
     paths = save(site)
     before = paths[0].read_bytes()
-    assert "both read and written" in one_line(site.collector("merge", *paths, "-o", paths[0]))
+    for given in (paths, ["in"]):
+        assert "both read and written" in one_line(site.collector("merge", *given, "-o", paths[0]))
     assert paths[0].read_bytes() == before
-    (site.folder / "again.json").write_bytes(before)
+    (site.folder / "again.json").write_text("".join(text(Job(steps=29), 0)))
     assert "both traces of rank 0" in one_line(site.collector("merge", "in", "again.json"))
     for name in ("a.json", "b.json"):
         (site.folder / name).write_text(json.dumps(list(events(Job(), 0))))

@@ -80,6 +80,12 @@ TEST(EventStream, EveryShorterTextIsCutOff) {
     EXPECT_EQ(ErrorOf([&] { EventsIn(kAwkward.substr(0, size), 7); }), "it is cut off") << size;
 }
 
+TEST(EventStream, AStrayQuoteSwallowsNoOtherEvent) {
+  constexpr std::string_view kText = R"([{"ph":"a"b"}, {"ph":"X"})";
+  for (size_t size = 1; size <= kText.size(); ++size)
+    EXPECT_THAT(EventsIn(kText, size), ElementsAre(R"({"ph":"a"b"}, )", R"({"ph":"X"})"));
+}
+
 TEST(TraceEvent, TimesKeepEveryNanosecond) {
   EXPECT_EQ(ParseNanoseconds("1682725898236567.001"), 1682725898236567001);
   EXPECT_EQ(ParseNanoseconds("-0.5"), -500);

@@ -7,7 +7,6 @@
 #include "collector/report/live_profile.h"
 #include "collector/report/stack_tree.h"
 #include "collector/report/stacks_report.h"
-#include "collector/trace/text_sources.h"
 #include "schemas/codec.h"
 #include "schemas/compression.h"
 #include "schemas/dumps/dump_writer.h"
@@ -145,7 +144,13 @@ void RenderProfile(ClusterProfile& profile) {
   const ProfileReport report = Conclude(profile);
   RequirePlain(ProfileText(report));
   RequireJson(ProfileJson(report));
-  profile.Write(report.summary.ranks, [](std::string_view) {});
+  std::string trace;
+  profile.Write(report.summary.ranks, [&](std::string_view piece) { trace += piece; });
+  try {
+    std::ignore = nlohmann::json::parse(trace);
+  } catch (const nlohmann::json::out_of_range&) {
+    // JSON allows a number that no double can hold.
+  }
 }
 
 void RunProfile(std::string_view input) {
@@ -174,7 +179,8 @@ std::vector<std::string> ProfileSeeds() {
 void RunTrace(std::string_view input) {
   const MemoryFile file(input);
   ClusterProfile profile;
-  profile.Add(0, file.Path(), SurveyTrace(FromFile(file.Path())));
+  const SavedFile saved{file.Path()};
+  profile.Add(0, saved, SurveyTrace(saved.Open()));
   RenderProfile(profile);
 }
 

@@ -1,10 +1,10 @@
-#include "collector/trace/spool.h"
+#include "collector/gather/spool.h"
 
 #include <fcntl.h>
 
-#include "schemas/codec.h"
 #include "schemas/compression.h"
 #include "schemas/error.h"
+#include "schemas/messages.h"
 #include "schemas/system.h"
 
 namespace hangscope {
@@ -16,17 +16,16 @@ Spool::Spool() : folder_(Setting("TMPDIR").value_or("/tmp")) {
   unlink(path.c_str());
 }
 
-Spool::Place Spool::Put(const RankProfile& profile) {
-  const std::string frame = Compress(Encode(profile));
+Spool::Place Spool::Put(std::string_view bytes) {
+  const std::string frame = Compress(bytes);
   if (!WriteAll(file_.Get(), frame)) Fail();
   return {std::exchange(size_, size_ + std::ssize(frame)), frame.size()};
 }
 
-RankProfile Spool::Get(Place place) const {
+std::string Spool::Get(Place place) const {
   std::string bytes(place.size, '\0');
   if (pread(file_.Get(), bytes.data(), bytes.size(), place.offset) != std::ssize(bytes)) Fail();
-  bytes = Decompress(bytes, 2 * kMaxPartBytes);
-  return Decode<RankProfile>(bytes);
+  return Decompress(bytes, 2 * kMaxPartBytes);
 }
 
 void Spool::Fail() const {

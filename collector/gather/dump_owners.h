@@ -1,0 +1,20 @@
+// Decides whose each dump is, and checks that against what it holds. Both calls throw Error.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collector/gather/dump_file.h"
+
+namespace hangscope {
+
+// Gives each the number in its name.
+void NumberDumps(std::vector<DumpFile>& dumps);
+
+// For the numbered dumps of one run. Counts from 0 where the names count from 1, and passes over
+// second copies.
+std::map<Rank, DumpFile*> OwnersOf(const std::vector<DumpFile*>& dumps,
+                                   std::vector<std::string>& notes);
+
+}  // namespace hangscope

@@ -13,6 +13,7 @@ constexpr size_t kMostTracks = 1 << 16;
 constexpr size_t kMostNames = 1 << 14;
 constexpr size_t kLongestName = 200;
 constexpr size_t kMostRejected = 1 << 20;
+constexpr std::string_view kStep = "ProfilerStep#";
 
 std::string_view Unquoted(std::string_view token) {
   return token.size() > 1 && token.front() == '"' ? token.substr(1, token.size() - 2) : token;
@@ -27,7 +28,7 @@ std::string TextArgument(const TraceEvent& event, const char* key) {
 
 // Waits would only show who the victims are.
 bool IsWork(const TraceEvent& event) {
-  return event.category != "gpu_user_annotation" && !event.name.starts_with("ProfilerStep#") &&
+  return event.category != "gpu_user_annotation" && !event.name.starts_with(kStep) &&
          !event.name.starts_with("nccl:") && !event.name.starts_with("c10d::") &&
          event.name != "record_param_comms";
 }
@@ -38,10 +39,9 @@ class Surveyor {
     EventStream stream(source);
     EventParser parser;
     for (; const auto text = stream.Next(); ++survey_.events) {
-      if (const TraceEvent* event = parser.Parse(*text, true)) {
-        if (!Add(*event)) ++survey_.unreadable_events;
-        continue;
-      }
+      const TraceEvent* event = parser.Parse(*text, true);
+      if (event != nullptr && Add(*event)) continue;
+      NoteStep(*text);
       ++(IsUtf8(*text) ? survey_.unreadable_events : survey_.events_not_utf8);
       survey_.rejected.push_back(survey_.events);
       if (survey_.rejected.size() > kMostRejected)
@@ -66,6 +66,14 @@ class Surveyor {
   }
 
  private:
+  // Even from a malformed event, since only traces that begin at the same step are paired.
+  void NoteStep(std::string_view text) {
+    const size_t at = text.find(kStep);
+    if (at == text.npos) return;
+    text.remove_prefix(at + kStep.size());
+    first_step_ = std::min(first_step_, ParseInteger(text.substr(0, text.find('"'))).value_or(0));
+  }
+
   bool Add(const TraceEvent& event) {
     if (event.phase == "M") {
       if (names_.size() > kMostTracks) return true;
@@ -93,8 +101,7 @@ class Surveyor {
     on_gpu |= kernel || copy;
     if (kernel) gpu_.AddKernel(ParseWholeNumber(event.pid).value_or(0), event.name, span);
     if (copy) gpu_.AddCopy(ParseWholeNumber(event.pid).value_or(0), span);
-    if (event.name.starts_with("ProfilerStep#"))
-      first_step_ = std::min(first_step_, ParseInteger(event.name.substr(13)).value_or(0));
+    if (event.name.starts_with(kStep)) NoteStep(event.name);
     if (IsCollective(event)) {
       collectives_.Add(event, span);
     } else if (IsWork(event)) {

@@ -22,7 +22,7 @@ struct TraceSurvey {
   uint64_t id_count = 0;
   size_t bytes = 0;
   size_t events = 0;
-  std::vector<size_t> rejected;  // which of them are not JSON, in order
+  std::vector<size_t> rejected;  // which of them are malformed, in order
   size_t unreadable_events = 0;
   size_t events_not_utf8 = 0;
 };

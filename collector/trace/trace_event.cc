@@ -43,31 +43,37 @@ bool IsNumber(const char* at) {
          *at == '\t';
 }
 
+void CheckContainer(simdjson::ondemand::value container, bool escapes, int depth);
+
 // simdjson checks only what it is asked for. Texts need a look only if some hold an escape.
 void Check(simdjson::ondemand::value value, bool escapes, int depth) {
+  const json_type type = value.type();
+  if (type == json_type::object || type == json_type::array)
+    return CheckContainer(value, escapes, depth);
+  bool valid = false;
+  if (type == json_type::string) {
+    valid = (escapes ? value.get_string().error() : value.get_raw_json_string().error()) ==
+            simdjson::SUCCESS;
+  } else if (type == json_type::number) {
+    valid = IsNumber(value.raw_json_token().data());
+  } else {
+    const std::string_view word = Trim(value.raw_json_token());
+    valid = word == "true" || word == "false" || word == "null";
+  }
+  if (!valid) Malformed();
+}
+
+[[gnu::flatten, gnu::noinline]] void CheckContainer(simdjson::ondemand::value container,
+                                                    bool escapes, int depth) {
   constexpr int kMostDepth = 64;
   if (depth > kMostDepth) Malformed();
-  switch (json_type(value.type())) {
-    case json_type::object:
-      for (simdjson::ondemand::field field : value.get_object()) {
-        if (escapes && field.unescaped_key().error() != simdjson::SUCCESS) Malformed();
-        Check(field.value(), escapes, depth + 1);
-      }
-      return;
-    case json_type::array:
-      for (simdjson::ondemand::value item : value.get_array()) Check(item, escapes, depth + 1);
-      return;
-    case json_type::string:
-      if ((escapes ? value.get_string().error() : value.get_raw_json_string().error()) !=
-          simdjson::SUCCESS)
-        Malformed();
-      return;
-    case json_type::number:
-      if (!IsNumber(value.raw_json_token().data())) Malformed();
-      return;
-    default:
-      const std::string_view word = Trim(value.raw_json_token());
-      if (word != "true" && word != "false" && word != "null") Malformed();
+  if (container.type() == json_type::array) {
+    for (simdjson::ondemand::value item : container.get_array()) Check(item, escapes, depth + 1);
+    return;
+  }
+  for (simdjson::ondemand::field field : container.get_object()) {
+    if (escapes && field.unescaped_key().error() != simdjson::SUCCESS) Malformed();
+    Check(field.value(), escapes, depth + 1);
   }
 }
 
@@ -88,8 +94,9 @@ struct EventParser::State {
 EventParser::EventParser() : state_(std::make_unique<State>()) {}
 EventParser::~EventParser() = default;
 
-const TraceEvent* EventParser::Parse(std::string_view text, bool thoroughly) try {
-  const bool escapes = thoroughly && text.find('\\') != text.npos;
+// Flattened, since a call that takes a field's address forces it from registers to memory.
+[[gnu::flatten]] const TraceEvent* EventParser::Parse(std::string_view text, bool thoroughly) try {
+  const bool escapes = text.find('\\') != text.npos;
   TraceEvent& event = state_->event = {text};
   simdjson::ondemand::document document =
       state_->parser.iterate(text.data(), text.size(), text.size() + EventStream::kPadding);
@@ -98,27 +105,33 @@ const TraceEvent* EventParser::Parse(std::string_view text, bool thoroughly) try
     const auto is = [&](std::string_view quoted) {
       return std::memcmp(key, quoted.data(), quoted.size()) == 0;
     };
-    simdjson::ondemand::value value = field.value();
-    std::string_view* const token = is("pid\"")                     ? &event.pid
-                                    : is("tid\"")                   ? &event.tid
-                                    : is("ts\"")                    ? &event.ts
-                                    : is("dur\"")                   ? &event.dur
-                                    : is("id\"") || is("bind_id\"") ? &event.id
-                                                                    : nullptr;
-    std::string_view* const words = is("ph\"")     ? &event.phase
-                                    : is("cat\"")  ? &event.category
-                                    : is("name\"") ? &event.name
-                                                   : nullptr;
+    const auto token = [&] {
+      std::string_view raw = field.value().raw_json_token();
+      while (raw.back() <= ' ' && raw.size() > 1) raw.remove_suffix(1);
+      if (raw.front() == '{' || raw.front() == '[') Malformed();
+      return raw;
+    };
+    const auto words = [&]() -> std::string_view {
+      if (field.value().type() != json_type::string) return Check(field.value(), escapes, 1), "";
+      if (escapes) return field.value().get_string();
+      const std::string_view quoted = token();
+      return {simdjson::ondemand::raw_json_string(field.value().get_raw_json_string()).raw(),
+              quoted.size() - 2};
+    };
     if (escapes && field.unescaped_key().error() != simdjson::SUCCESS) Malformed();
-    if (token != nullptr) {
-      *token = value.raw_json_token();
-      while (token->back() <= ' ' && token->size() > 1) token->remove_suffix(1);
-      if (token->front() == '{' || token->front() == '[') Malformed();
-    }
-    if (words != nullptr && value.type() == json_type::string) {
-      *words = value.get_string();
-    } else if (thoroughly) {
-      Check(value, escapes, 1);
+    if (is("ph\"")) {
+      event.phase = words();
+    } else if (is("cat\"")) {
+      event.category = words();
+    } else if (is("name\"")) {
+      event.name = words();
+    } else {
+      if (is("pid\"")) event.pid = token();
+      if (is("tid\"")) event.tid = token();
+      if (is("ts\"")) event.ts = token();
+      if (is("dur\"")) event.dur = token();
+      if (is("id\"") || is("bind_id\"")) event.id = token();
+      if (thoroughly) Check(field.value(), escapes, 1);
     }
   }
   return event.phase.empty() ? nullptr : &event;
@@ -153,14 +166,18 @@ std::optional<int64_t> ParseNanoseconds(std::string_view microseconds) {
   if (microseconds.starts_with('"')) microseconds = microseconds.substr(1, microseconds.size() - 2);
   const char* const end = microseconds.data() + microseconds.size();
   int64_t whole = 0;
-  auto [at, problem] = std::from_chars(microseconds.data(), end, whole);
-  if (problem != std::errc() || whole > kLargest || whole < -kLargest) return std::nullopt;
+  const bool negative = microseconds.starts_with('-');
+  const char* const digits = microseconds.data() + (negative ? 1 : 0);
+  const char* at = digits;
+  // Faster than from_chars, which took a twentieth of a merge's time.
+  for (; at != end && *at >= '0' && *at <= '9'; ++at) whole = 10 * whole + (*at - '0');
+  if (at == digits || at - digits > 18 || whole > kLargest) return std::nullopt;
   int64_t fraction = 0;
   if (at != end && *at == '.') {
     for (int64_t unit = 100; ++at != end && *at >= '0' && *at <= '9'; unit /= 10)
       fraction += unit * (*at - '0');
   }
-  if (at == end) return 1000 * whole + (microseconds.front() == '-' ? -fraction : fraction);
+  if (at == end) return (negative ? -1 : 1) * (1000 * whole + fraction);
   double value = 0;
   if (std::from_chars(microseconds.data(), end, value).ptr != end || std::abs(value) > kLargest)
     return std::nullopt;

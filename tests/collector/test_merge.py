@@ -128,6 +128,14 @@ def test_a_malformed_event_costs_only_itself(site):
     assert len(trace.slices(name="augment")) == 29
 
 
+def test_a_broken_first_step_does_not_cost_the_verdict(site):
+    path = save(site)[1]
+    path.write_text(path.read_text().replace('"args": {}', '"args": {"a": ""b""}', 1))
+    summary, _ = merge(site, "in")
+    assert culprits(summary) == [([2], "augment")]
+    assert notes(summary) == {1: "1 event left out as malformed"}
+
+
 BROKEN = ['"say "a" once"', '"5" disk"', r'"C:\data\"', r'"\q"', '"a"}]b"', '"a\nb"', "", "nan"]
 BROKEN += ["1.2.3", "007", "tru", "[1,]", "[1, 2", '[{"a": 1}, {"a": x}]', "{", "1 2"]
 

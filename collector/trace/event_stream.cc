@@ -118,7 +118,8 @@ std::optional<std::string_view> EventStream::Next() {
 
 void EventStream::Reject() {
   size_t next = FindNextEvent(event_);
-  if (next == event_.npos && Rest().find_first_not_of(kSpaces) == event_.npos)
+  // The last one may have swallowed the end of the list.
+  if (next == event_.npos && Rest().find_first_of("{]") == event_.npos)
     next = FindEndOfEvents(event_);
   if (next == event_.npos) return;
   at_ -= event_.size() - next;

@@ -18,32 +18,33 @@ bool AreCopies(const RankCollectives& one, const RankCollectives& other) {
 }
 
 // There is no number 0, and the last is one too large for the groups that the dumps list.
-bool CountFromOne(const std::map<Rank, DumpFile*>& owners) {
+bool CountFromOne(const std::vector<DumpFile>& dumps) {
   Rank size = 0;
   bool members_known = false;
   bool subgroups = false;
-  for (const auto& [rank, dump] : owners) {
-    if (!dump->records) continue;
-    size = std::max(size, dump->least_world_size);
-    for (const ProcessGroup& group : dump->records->groups) {
+  for (const DumpFile& dump : dumps) {
+    if (!dump.records) continue;
+    size = std::max(size, dump.least_world_size);
+    for (const ProcessGroup& group : dump.records->groups) {
       members_known |= !group.members.empty();
       subgroups |= group.name != kDefaultGroup;
     }
   }
-  if (owners.contains(0) || owners.rbegin()->first != size) return false;
+  const auto [first, last] = std::ranges::minmax_element(dumps, {}, &DumpFile::rank);
+  if (first->rank == 0 || last->rank != size) return false;
   // Gloo lists only the group that was made last, and counts within it.
   if (subgroups && !members_known) {
     throw Error(
         "{} is the last dump, and none is rank 0's: if they count from 1, rename them; if not, add "
         "an empty file for rank 0",
-        owners.rbegin()->second->file.path);
+        last->file.path);
   }
   return true;
 }
 
 }  // namespace
 
-void NumberDumps(std::vector<DumpFile>& dumps) {
+void NumberDumps(std::vector<DumpFile>& dumps, std::vector<std::string>& notes) {
   std::vector<std::string> paths;
   paths.reserve(dumps.size());
   for (const DumpFile& dump : dumps) paths.push_back(dump.file.path);
@@ -56,6 +57,10 @@ void NumberDumps(std::vector<DumpFile>& dumps) {
                   paths[i]);
     dumps[i].rank = *ranks[i];
   }
+  if (!CountFromOne(dumps)) return;
+  for (DumpFile& dump : dumps) --dump.rank;
+  notes.push_back(
+      fmt::format("the files count from 1, so {} is rank {}'s", paths[0], dumps[0].rank));
 }
 
 std::map<Rank, DumpFile*> OwnersOf(const std::vector<DumpFile*>& dumps,
@@ -73,11 +78,6 @@ std::map<Rank, DumpFile*> OwnersOf(const std::vector<DumpFile*>& dumps,
           "host, rename the files by global rank",
           owner->file.path, dump->file.path, dump->rank);
     }
-  }
-  if (CountFromOne(owners)) {
-    notes.push_back(fmt::format("the files count from 1, so {} is rank {}'s",
-                                owners.begin()->second->file.path, owners.begin()->first - 1));
-    for (const auto& [number, dump] : std::exchange(owners, {})) owners[number - 1] = dump;
   }
   for (const auto& [rank, dump] : owners) {
     if (!dump->records) continue;

@@ -9,11 +9,10 @@
 
 namespace hangscope {
 
-// Gives each the number in its name.
-void NumberDumps(std::vector<DumpFile>& dumps);
+// Gives each the number in its name, less one where the names count from 1.
+void NumberDumps(std::vector<DumpFile>& dumps, std::vector<std::string>& notes);
 
-// For the numbered dumps of one run. Counts from 0 where the names count from 1, and passes over
-// second copies.
+// For the numbered dumps of one run. Passes over second copies.
 std::map<Rank, DumpFile*> OwnersOf(const std::vector<DumpFile*>& dumps,
                                    std::vector<std::string>& notes);
 

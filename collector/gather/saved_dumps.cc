@@ -212,11 +212,11 @@ SavedEvidence LoadEvidence(const std::vector<std::string>& paths) {
     return FromSnapshot(file, files.Sources());
   }
   DropOtherFiles(dumps, unsearched);
-  NumberDumps(dumps);
 
   SavedEvidence evidence{.inputs = files.Sources()};
   for (const DumpFile& dump : dumps) evidence.inputs.push_back(dump.file.path);
   for (const SkippedFile& file : unsearched) evidence.inputs.push_back(file.path);
+  NumberDumps(dumps, evidence.notes);
   evidence.snapshot = SnapshotMaker(dumps, unsearched, evidence.notes).Run();
   return evidence;
 }

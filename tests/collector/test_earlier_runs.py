@@ -48,6 +48,12 @@ def test_the_culprit_of_an_earlier_run_that_went_the_same_way_is_not_blamed(site
     assert "unless its host's clock is off" in reasons(answer)[1]
 
 
+def test_a_leftover_still_shows_that_names_count_from_one(site):
+    paths = save(site, "dumps/worker_{from_one}", dump_of=lambda rank: hung(rank, culprit=3))
+    leave(paths[3], dump(OTHER_RUNS["longer"]), DAY)
+    assert verdicts(site.ask("analyze", "dumps", status=1)) == [("silent", [3], [0, 1, 2])]
+
+
 def test_leftovers_of_a_larger_run_do_not_enlarge_the_job(site):
     save(site)
     for rank in range(4, 8):

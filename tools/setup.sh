@@ -72,7 +72,7 @@ install_build_packages() {
   install_packages g++ cmake ninja-build ccache pkg-config python3 \
     libzmq3-dev "$cppzmq" 'libmsgpack-cxx-dev|libmsgpack-dev' libspdlog-dev libfmt-dev \
     libcli11-dev nlohmann-json3-dev libzstd-dev zlib1g-dev libelf-dev libdw-dev libsimdjson-dev \
-    libcpp-httplib-dev
+    libcpp-httplib-dev libarchive-dev libbz2-dev liblzma-dev nettle-dev
 }
 
 # build PRESET [TARGET...]

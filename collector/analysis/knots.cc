@@ -94,6 +94,16 @@ Finding JudgeCycle(const Scene& scene, const Knot& knot) {
   return finding;
 }
 
+// The plugin sees every start. PyTorch's timing events do too, but its one note of them also counts
+// the group's transfers, and then says nothing of a collective.
+bool SeesStarts(const RankCollectives& rank, uint32_t group) {
+  if (std::ranges::any_of(rank.records, &CollectiveRecord::started_ns)) return true;
+  return !rank.ends_unseen && std::ranges::any_of(rank.records, &CollectiveRecord::duration_ns) &&
+         std::ranges::none_of(rank.records, [&](const CollectiveRecord& record) {
+           return record.group == group && rank.calls[record.call].p2p;
+         });
+}
+
 // Those whose GPU has not begun the collective, where their peers' have.
 RankSet NotBegunOnDevice(const Scene& scene, const Wait& wait) {
   const auto having = [&](Progress progress) {
@@ -101,11 +111,8 @@ RankSet NotBegunOnDevice(const Scene& scene, const Wait& wait) {
       const CollectiveRecord* first =
           its.records == nullptr ? nullptr : scene.waits.first_record[its.records->rank];
       return first != nullptr && its.tables[first->group] == wait.table &&
-             first->progress == progress && !its.records->ends_unseen &&
-             std::ranges::any_of(its.records->records, [](const CollectiveRecord& record) {
-               return record.started_ns != 0 || record.duration_ns != 0 ||
-                      record.progress == Progress::kStarted;
-             });
+             first->progress == progress &&
+             (progress == Progress::kStarted || SeesStarts(*its.records, first->group));
     });
   };
   if (wait.type != Wait::kCollective || having(Progress::kStarted).empty()) return {};

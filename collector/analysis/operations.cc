@@ -46,6 +46,11 @@ Contract ContractOf(const Call& call) {
   const bool equal_inputs = IsOneOf(
       contract.operation, {"allreduce", "allgather", "reducescatter", "broadcast", "reduce"});
   if (equal_inputs) contract.elements = Elements(call.inputs);
+  // A list of unequal outputs says how much each member gives.
+  if (contract.operation == "allgather" &&
+      std::ranges::adjacent_find(call.outputs, std::not_equal_to(), ElementsOf) !=
+          call.outputs.end())
+    contract.elements = Elements(call.outputs);
   if (equal_inputs || contract.operation == "alltoall") contract.dtype = call.inputs.front().dtype;
   return contract;
 }

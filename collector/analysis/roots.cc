@@ -36,6 +36,10 @@ std::optional<Kind> KindOf(const Scene& scene, Rank rank, bool holder) {
   if (its.stack == nullptr ? its.records == nullptr : InCommunication(*its.stack))
     return std::nullopt;
   if (its.Joined() && its.records == nullptr) return std::nullopt;
+  // NCCL waits there for the subgroup's other members on its host.
+  if (its.records != nullptr && its.records->setup.call == Setup::kDestroy &&
+      its.records->setup.group != kDefaultGroup)
+    return std::nullopt;
   // Its GPU may be in a collective that leaves no record, as those of a CUDA graph do in PyTorch.
   if (its.spinning || (its.work.empty() &&
                        (its.waits_for_gpu || (its.stack != nullptr && InDeviceWait(*its.stack)))))

@@ -175,7 +175,10 @@ class WaitFinder {
     const bool sending = call.operation == "send";
     const bool peer_known = call.peer >= 0 && call.peer < evidence_.WorldSize();
     // Gloo's handle stays open until it is waited for, however long ago the data arrived.
-    if (table->group.backend == "gloo" && Matched(rank, record, call, *table)) return std::nullopt;
+    // Under blocking waits, the last call is only presumed to be the one that is waited for.
+    const bool presumed = table->group.unconfirmed && table->group.size == 0;
+    if ((table->group.backend == "gloo" || presumed) && Matched(rank, record, call, *table))
+      return std::nullopt;
     if (peer_known && call.peer == rank) return std::nullopt;
     // NCCL ends a kernel's transfers together, so this one may only be waiting with the others.
     if (peer_known && table->group.size > 0 &&
@@ -248,7 +251,7 @@ class WaitFinder {
                             .name = Describe(setup),
                             .missing = setup.needs - past,
                             .opaque = setup.needs.empty(),
-                            .connects = setup.call != Setup::kNewGroup});
+                            .connects = true});
     }
     Join(rank, entry->second, its.still_seconds);
     return true;

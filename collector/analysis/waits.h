@@ -25,7 +25,7 @@ struct Wait {
   bool peers_went_on = false;  // those have finished a later collective of the group too
   // We cannot tell whom it needs: the members are unknown, or it is a recv from any source.
   bool opaque = false;
-  // NCCL sets up a communicator in it, which in a large job takes minutes after all have come.
+  // Its members connect in it, which in a large job takes minutes after all have come.
   bool connects = false;
   double seconds = 0;
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <thread>
-#include <unordered_map>
+#include <utility>
 
 #include "schemas/text.h"
 
@@ -61,22 +61,42 @@ class DumpBuilder {
   void AddTo(RankCollectives& into) {
     const TorchRecorder::Ring ring = recorder_.ReadRing();
     statuses_ = recorder_.Statuses();
-    std::vector<Value> entries(ring.Size());
-    size_t torn = 0;
-    for (size_t i = 0; i < entries.size(); ++i) {
+    // The newest first, since whatever is torn or overwritten is among the oldest.
+    std::vector<std::pair<size_t, Value>> read;
+    size_t oldest = ring.Size();
+    for (std::map<int64_t, int64_t> next_call_ns; oldest > 0; --oldest) {
       try {
-        entries[i] = EntryValue(ring.IdOf(i), ring.At(i));
+        const Entry entry = ring.At(oldest - 1);
+        int64_t& next_ns = next_call_ns.try_emplace(entry.thread_id, INT64_MAX).first->second;
+        if (WasLaunched(entry, std::exchange(next_ns, entry.created_ns)))
+          read.emplace_back(oldest - 1, EntryValue(entry));
       } catch (const TornRead&) {
-        torn = i + 1;
+        break;
       }
     }
     const size_t overwritten = recorder_.Overwritten(ring);
-    if (torn > overwritten || (overwritten > 0 && overwritten == entries.size())) throw TornRead();
+    if (oldest > overwritten || (overwritten > 0 && overwritten == ring.Size())) throw TornRead();
+    std::vector<Value> entries;
+    for (auto entry = read.rbegin(); entry != read.rend(); ++entry) {
+      if (entry->first >= overwritten) entries.push_back(entry->second);
+    }
+    // Those that follow count on from the first.
+    const auto first_id = static_cast<int64_t>(ring.IdOf(overwritten));
+    if (!entries.empty())
+      data_.Append(entries[0], std::array{Value::Text("record_id"), Value::Integer(first_id)});
+    into.wrapped |= first_id > 0;
     const Value dump = Dict({{"version", Value::Text("")},
-                             {"entries", List(std::span(entries).subspan(overwritten))},
+                             {"entries", List(entries)},
                              {"pg_config", Config()},
                              {"pg_status", Counters()}});
+    const size_t first = into.records.size();
     AddRecorderDump(data_, dump, notes_.groups, into);
+    // Members may capture different graphs, so captured collectives must not count.
+    for (CollectiveRecord& record : std::span(into.records).subspan(first)) {
+      const ProcessGroup& group = into.groups[record.group];
+      if (group.backend == "nccl" && !into.calls[record.call].p2p)
+        record.sequence -= notes_.Captured(group.name, record.entered_ns);
+    }
   }
 
  private:
@@ -135,42 +155,48 @@ class DumpBuilder {
     return List(frames);
   }
 
-  // With timing on, PyTorch's watchdog notes a start in the group's status, and not in the entry.
-  std::string_view StateOf(const Entry& entry) {
-    if (entry.completed_ns.engaged != 0) return "completed";
-    if (entry.start_event == 0 || !with_open_entry_.insert(entry.pg_id).second) return "scheduled";
-    const auto status = statuses_.find(entry.pg_id);
-    const int64_t sequence = entry.is_p2p != 0 ? entry.p2p_seq_id : entry.collective_seq_id;
-    return status != statuses_.end() && status->second.started >= sequence ? "started"
-                                                                           : "scheduled";
+  bool WasLaunched(const Entry& entry, int64_t next_call_ns) {
+    const std::string_view name = heap_.Text(entry.profiling_name);
+    if (entry.retired != 0 || !name.starts_with("nccl")) return true;
+    if (name.starts_with("nccl:") && notes_.Capturing(entry.created_ns)) return false;
+    // Where nothing is ever retired, the exception may as well be that of a later call.
+    const auto group = notes_.groups.find(heap_.Text(entry.group.name));
+    return (group != notes_.groups.end() && group->second.blocking_wait) ||
+           !notes_.Raised(entry.thread_id, entry.created_ns, next_call_ns);
   }
 
-  Value EntryValue(uint64_t id, const Entry& entry) {
+  // With timing on, PyTorch's watchdog notes a start in the group's status, and not in the entry.
+  std::string_view StateOf(const Entry& entry) const {
+    if (entry.completed_ns.engaged != 0) return "completed";
+    const auto status = statuses_.find(entry.pg_id);
+    const int64_t sequence = entry.is_p2p != 0 ? entry.p2p_seq_id : entry.collective_seq_id;
+    return entry.start_event != 0 && status != statuses_.end() && status->second.started == sequence
+               ? "started"
+               : "scheduled";
+  }
+
+  Value EntryValue(const Entry& entry) {
     const std::string_view group = heap_.Text(entry.group.name);
     if (!group.empty() && !notes_.groups.contains(group)) unnoted_groups_.insert(group);
     const std::vector<int64_t> all_sizes = heap_.Items(entry.sizes);
     std::span<const int64_t> sizes = all_sizes;
-    const std::string_view name = heap_.Text(entry.profiling_name);
-    // ProcessGroupNCCL records some calls that it only captures, and never retires those.
-    const bool captured = name.starts_with("nccl:") && notes_.Capturing(entry.created_ns);
     const auto text = Value::Text;
     const auto number = Value::Integer;
     return Dict(
-        {{"record_id", number(static_cast<int64_t>(id))},
-         {"pg_id", number(static_cast<int64_t>(entry.pg_id))},
+        {{"pg_id", number(static_cast<int64_t>(entry.pg_id))},
          {"process_group",
           List(std::array{text(group), text(heap_.Text(entry.group.description))})},
          {"collective_seq_id", number(entry.collective_seq_id)},
          {"p2p_seq_id", number(entry.p2p_seq_id)},
          {"op_id", number(entry.op_id)},
-         {"profiling_name", text(name)},
+         {"profiling_name", text(heap_.Text(entry.profiling_name))},
          {"is_p2p", number(entry.is_p2p)},
          {"input_sizes", Shapes(entry.input_dims, sizes)},
          {"input_dtypes", Dtypes(entry.input_dtypes)},
          {"output_sizes", Shapes(entry.output_dims, sizes)},
          {"output_dtypes", Dtypes(entry.output_dtypes)},
-         {"state", text(captured ? "completed" : StateOf(entry))},
-         {"retired", number(captured ? 1 : entry.retired)},
+         {"state", text(StateOf(entry))},
+         {"retired", number(entry.retired)},
          {"time_created_ns", number(entry.created_ns)},
          {"time_discovered_completed_ns",
           number(entry.completed_ns.engaged != 0 ? entry.completed_ns.value : 0)},
@@ -206,7 +232,6 @@ class DumpBuilder {
   Heap heap_;
   PlainData data_;
   std::map<uint64_t, Status> statuses_;
-  std::set<uint64_t> with_open_entry_;
   std::set<std::string_view> unnoted_groups_;
   std::map<std::pair<uint64_t, int32_t>, std::pair<Frame, Value>> frames_;
 };

@@ -57,9 +57,13 @@ void ApplyGroup(const nlohmann::json& note, ProbeNotes& notes) {
   notes.claim = claim;
   notes.recording = note.at("recording");
   notes.loose_events |= note.at("loose_events").get<bool>();
-  for (const auto& [backend, address] : note.at("recorders").items())
-    notes.recorders[backend] = address;
+  for (const auto& [backend, address] : note.at("recorders").items()) {
+    // Before torch 2.16, which tells every address, only these two record anything.
+    if (address != 0 || backend == "gloo" || backend == "nccl") notes.recorders[backend] = address;
+  }
   notes.group_objects[note.at("object")] = note.at("group");
+  notes.captured.erase(note.at("group"));
+  notes.setup.begun.erase(note.at("group"));
   const auto [entry, first_of_its_name] = notes.groups.try_emplace(note.at("group"));
   KnownGroup& group = entry->second = {};
   if (!first_of_its_name) group.remade_ns = note.at("began_ns");
@@ -77,6 +81,18 @@ void ApplySetup(const nlohmann::json& note, Setup& setup) {
   setup.group = note.value("of", "");
   setup.needs = RankSet::Of(RanksInRuns(note.value("needs", nlohmann::json::array())));
   if (note.contains("begun")) setup.begun[setup.group] = note.at("begun");
+}
+
+void ApplyCaptureEnd(const nlohmann::json& note, ProbeNotes& notes) {
+  const int64_t now_ns = note.at("capture_ended_ns");
+  // It may be any of those under way, so it ends them all.
+  for (auto open = notes.captures.rbegin();
+       open != notes.captures.rend() && open->second == INT64_MAX; ++open)
+    open->second = now_ns;
+  for (const auto& [group, count] : note.at("collectives").items()) {
+    const int64_t total = notes.Captured(group, now_ns) + count.get<int64_t>();
+    notes.captured[group][now_ns] = total;
+  }
 }
 
 void ApplyDestroyed(const nlohmann::json& objects, ProbeNotes& notes) {
@@ -108,15 +124,29 @@ void ProbeNotes::Apply(std::string_view line, pid_t pid) try {
     captures[note.at("capture_began_ns")] = INT64_MAX;
     loose_events = true;
   } else if (note.contains("capture_ended_ns")) {
-    // It may be any of those under way, so it ends them all.
-    for (auto open = captures.rbegin(); open != captures.rend() && open->second == INT64_MAX;
-         ++open)
-      open->second = note.at("capture_ended_ns");
+    ApplyCaptureEnd(note, *this);
+  } else if (note.contains("raised_ns")) {
+    exceptions.emplace(note.at("thread"), note.at("raised_ns"));
   } else {
     ApplyGroup(note, *this);
   }
 } catch (const nlohmann::json::exception&) {
   // The group's members then show as unknown.
+}
+
+bool ProbeNotes::Raised(int64_t thread, int64_t time_ns, int64_t next_call_ns) const {
+  // A timeout raises too, but much later.
+  constexpr int64_t kAtOnceNs = 100'000'000;
+  const auto next = exceptions.lower_bound({thread, time_ns});
+  return next != exceptions.end() && next->first == thread &&
+         next->second < std::min(time_ns + kAtOnceNs, next_call_ns);
+}
+
+int64_t ProbeNotes::Captured(const std::string& group, int64_t time_ns) const {
+  const auto totals = captured.find(group);
+  if (totals == captured.end()) return 0;
+  const auto after = totals->second.upper_bound(time_ns);
+  return after == totals->second.begin() ? 0 : std::prev(after)->second;
 }
 
 bool ProbeNotes::Capturing(int64_t time_ns) const {

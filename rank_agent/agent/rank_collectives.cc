@@ -5,6 +5,7 @@
 #include "rank_agent/agent/rank_handlers.h"
 #include "rank_agent/agent/setup_wait.h"
 #include "rank_agent/inspect/process_stacks.h"
+#include "rank_agent/inspect/waiting_frames.h"
 #include "schemas/dumps/json_dump.h"
 #include "schemas/error.h"
 #include "schemas/text.h"
@@ -17,7 +18,6 @@ namespace {
 bool AddPyTorchsOwnDump(const LocalRank& rank, const ProbeNotes& notes, const std::string& backend,
                         Instant deadline, RankCollectives& collectives) {
   const bool named = notes.recorders.at(backend) != 0;
-  if (!named && backend != "nccl" && backend != "gloo") return false;
   const auto json =
       CallHandler(rank, backend == "nccl" ? "dump_nccl_trace_json" : "fr_trace_json",
                   named ? ProbeLink::Arguments{{"backend", backend}} : ProbeLink::Arguments(),
@@ -40,6 +40,25 @@ bool EndsGoUnseen(const LocalRank& rank, const RankCollectives& collectives) try
   return false;
 }
 
+// Under blocking waits nothing notes an end, but a rank that sits in one has not finished its last
+// call, which for a batch is all that share its number.
+void ReopenAwaitedCall(const LocalRank& rank, RankCollectives& collectives) try {
+  if (!rank.info.idle || collectives.records.empty()) return;
+  const CollectiveRecord last =
+      std::ranges::max(collectives.records, {}, &CollectiveRecord::entered_ns);
+  if (!collectives.groups[last.group].unconfirmed) return;
+  ProcessStacks process(rank.info.pid);
+  if (!InFunction(process.WaitingFrames({rank.info.pid}), "c10d::ProcessGroupNCCL::WorkNCCL::wait"))
+    return;
+  for (CollectiveRecord& record : collectives.records) {
+    if (record.group == last.group && record.sequence == last.sequence &&
+        collectives.calls[record.call].p2p == collectives.calls[last.call].p2p)
+      record.progress = Progress::kEntered;
+  }
+} catch (const Error&) {
+  // Its ends stay unconfirmed.
+}
+
 void AddPyTorchRecords(const LocalRank& rank, const ProbeNotes& notes, bool call_sites,
                        Instant deadline, RankCollectives& collectives) {
   if (!notes.recording) {
@@ -53,7 +72,7 @@ void AddPyTorchRecords(const LocalRank& rank, const ProbeNotes& notes, bool call
   std::optional<PythonReader> python;
   if (call_sites) python.emplace(process.emplace(rank.info.pid));
   bool recorded = false;
-  std::string problem;
+  std::string problem = "its PyTorch has no flight recorder for its backend";
   for (const auto& [backend, search] : rank.probe->Recorders()) {
     if (!notes.recorders.contains(backend)) continue;
     if (search.wait_until(deadline) != std::future_status::ready)
@@ -71,6 +90,7 @@ void AddPyTorchRecords(const LocalRank& rank, const ProbeNotes& notes, bool call
   }
   if (!recorded) throw Error("{}", problem);
   collectives.ends_unseen = EndsGoUnseen(rank, collectives);
+  ReopenAwaitedCall(rank, collectives);
   if (notes.recorders.contains("gloo"))
     AddTransfers(rank.probe->Dump(probe::DumpKind::kTransfers, deadline), notes, collectives);
 }

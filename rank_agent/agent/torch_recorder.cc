@@ -16,8 +16,6 @@ constexpr size_t kMostGroups = 1 << 14;
 // The static variable of FlightRecorder<Event>::get(), which no library exports.
 uint64_t FindPointer(pid_t pid, const std::string& backend) {
   const bool cuda = backend == "nccl";
-  if (!cuda && backend != "gloo")
-    throw UnknownRecorder("its PyTorch has no flight recorder for {}", backend);
   const std::string library = cuda ? "libtorch_cuda.so" : "libtorch_cpu.so";
   const std::string event = cuda ? "9CUDAEvent" : "5Event";
   const ProcessView process(pid);

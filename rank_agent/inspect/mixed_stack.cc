@@ -113,7 +113,9 @@ Stack ReadMixedStack(const ProcessView& process, Unwinder& unwinder, pid_t threa
                                                  : "it is running, so ask with --native"));
     return stack;
   }
-  NativeStack native = unwinder.Unwind(*capture.image);
+  NativeStack native = if_running == IfRunning::kSearch
+                           ? UnwindSleepingStack(process, unwinder, *capture.image)
+                           : unwinder.Unwind(*capture.image);
   if (blocked && may_pause && native.end == NativeStack::kLacksRegister && capture.WhilePaused()) {
     native = unwinder.Unwind(*capture.image);
   }

@@ -12,7 +12,7 @@ namespace hangscope {
 enum class IfRunning { kGiveUp, kSearch, kPause };
 
 // A blocked thread is read through /proc and notices nothing. With kPause it is paused too, if its
-// stack needs more registers and its wait survives that. For kSearch, see SearchRunningStack.
+// stack needs more registers and its wait survives that. For kSearch, see waiting_frames.h.
 // `read_python` is called while the thread stands still. Throws Error.
 Stack ReadMixedStack(const ProcessView& process, Unwinder& unwinder, pid_t thread,
                      IfRunning if_running,

@@ -83,19 +83,21 @@ std::vector<ProcessStacks::Thread> ProcessStacks::OtherThreads(const Thread& mai
 StackGroup ProcessStacks::ReadThread(const Thread& thread, bool native, bool may_pause, Rank rank) {
   StackGroup group{.ranks = {rank}, .thread = thread.name};
   if (thread.python && thread.python->state == gil_holder_) group.holding_gil = {rank};
+  bool sleeps = false;
   // Before the stack, since a pause changes it.
   if (const auto stat = thread.id == 0 ? std::nullopt : ReadStat(process_->pid, thread.id)) {
     ThreadState& state = group.states.emplace_back(ThreadState{{rank}, StateName(*stat)});
     if (const auto call =
             stat->state == 'R' ? std::nullopt : SystemCall::Of(process_->pid, thread.id)) {
+      sleeps = true;
       state.call = call->Name();
       state.target = call->Target(*process_);
     }
   }
   group.frames = ReadFrames(thread, native,
-                            may_pause                   ? IfRunning::kPause
-                            : group.holding_gil.empty() ? IfRunning::kSearch
-                                                        : IfRunning::kGiveUp);
+                            may_pause                             ? IfRunning::kPause
+                            : group.holding_gil.empty() || sleeps ? IfRunning::kSearch
+                                                                  : IfRunning::kGiveUp);
   return group;
 }
 
@@ -114,11 +116,13 @@ Stack ProcessStacks::WaitingFrames(const Thread& thread) {
   return FindWaitingFrames(*process_, unwinder_, thread.id);
 }
 
-// Twice, since a call that only launches something is over in microseconds.
+// A launch is over in microseconds, but a thread may be caught in one, or lose its core there.
 bool ProcessStacks::WaitsForGpu(const Thread& thread) {
-  if (!InGpuLibrary(WaitingFrames(thread))) return false;
-  std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  return InGpuLibrary(WaitingFrames(thread));
+  for (int looks_left = 6; InGpuLibrary(WaitingFrames(thread));) {
+    if (--looks_left == 0) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return false;
 }
 
 bool ProcessStacks::WaitsForGpuInBackward(const Thread& main, const Stack& frames) {

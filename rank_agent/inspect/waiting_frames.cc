@@ -87,9 +87,28 @@ std::optional<NativeStack> SearchRunningStack(const ProcessView& process, Unwind
   return {};
 }
 
+NativeStack UnwindSleepingStack(const ProcessView& process, Unwinder& unwinder,
+                                const ThreadImage& image) try {
+  constexpr uint64_t kLargestFrame = 4096;
+  NativeStack known = unwinder.Unwind(image);
+  if (known.end != NativeStack::kLacksRegister) return known;
+  const uint64_t bottom = known.entries.back().stack_end;
+  for (uint64_t place = bottom; place < bottom + kLargestFrame; place += sizeof(uint64_t)) {
+    if (process.CodeAt(image.Word(place + sizeof(uint64_t)).value_or(0)) == nullptr) continue;
+    Registers registers = image.Top();
+    registers.values[kFramePointer] = place;
+    NativeStack stack = unwinder.Unwind(ThreadImage(process, registers));
+    if (stack.end == NativeStack::kWhole && !IsLeftOver(process, stack)) return stack;
+  }
+  return known;
+} catch (const TornRead&) {
+  return unwinder.Unwind(image);
+}
+
 Stack FindWaitingFrames(const ProcessView& process, Unwinder& unwinder, pid_t thread) try {
   if (const auto call = SystemCall::Of(process.pid, thread))
-    return FramesOf(unwinder.Unwind(ThreadImage(process, call->KnownRegisters())));
+    return FramesOf(
+        UnwindSleepingStack(process, unwinder, ThreadImage(process, call->KnownRegisters())));
   return FramesOf(SearchRunningStack(process, unwinder, thread).value_or(NativeStack()));
 } catch (const TornRead&) {
   return {};

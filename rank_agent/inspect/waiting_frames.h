@@ -10,7 +10,11 @@ namespace hangscope {
 // pass for that, if the thread has since made only shallow calls through pointers.
 std::optional<NativeStack> SearchRunningStack(const ProcessView& process, Unwinder& unwinder,
                                               pid_t thread);
-// Innermost first: exact for a sleeping thread, and for a running one what that search finds.
+// Of a sleeping thread it gives no frame pointer. Where a frame needs that, this takes the first
+// place above it from which the rest unwinds.
+NativeStack UnwindSleepingStack(const ProcessView& process, Unwinder& unwinder,
+                                const ThreadImage& image);
+// Innermost first, by whichever of those applies.
 Stack FindWaitingFrames(const ProcessView& process, Unwinder& unwinder, pid_t thread);
 
 // CUDA's or HIP's driver or runtime.

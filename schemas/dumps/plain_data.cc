@@ -32,6 +32,7 @@ std::optional<double> Value::AsReal() const {
 
 std::optional<int64_t> Value::AsWholeNumber() const {
   if (kind == Kind::kInteger) return as.number;
+  if (kind == Kind::kNone) return std::nullopt;
   // A double would round a time in nanoseconds.
   if (const auto exact = kind == Kind::kText ? ParseInteger(AsText()) : std::nullopt) return exact;
   const auto number = AsReal();

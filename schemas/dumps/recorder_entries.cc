@@ -141,7 +141,9 @@ inline void EntryReader::Spend(size_t work) {
 void EntryReader::AppendKey(Value value, int depth) {
   const auto items = depth > 0 ? Items(value) : std::span<const Value>();
   const auto length = static_cast<int64_t>(value.size + items.size());
-  const int64_t head = value.kind == Value::Kind::kText ? length : value.AsInteger(length);
+  const int64_t head = value.kind == Value::Kind::kInteger ? value.as.number
+                       : value.kind == Value::Kind::kReal  ? value.AsInteger(length)
+                                                           : length;
   key_.append(reinterpret_cast<const char*>(&head), sizeof(head));
   if (value.kind == Value::Kind::kText) {
     Spend(value.size / sizeof(Value));

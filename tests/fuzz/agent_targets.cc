@@ -58,7 +58,8 @@ constexpr char kNotes[] =
     R"({"setup": "new_group", "of": "0", "begun": 1, "needs": [[0, 1]]}
 {"group": "0", "rank": 0, "world_size": 2, "recording": true, "object": 8, "recorders": {"gloo": 0}, "blocking_wait": false, "loose_events": false, "began_ns": 1, "members": [[0, 1]], "description": "d"}
 {"capture_began_ns": 2}
-{"capture_ended_ns": 3}
+{"capture_ended_ns": 3, "collectives": {"0": 2}}
+{"raised_ns": 4, "thread": 9}
 {"destroyed": [8]}
 {"ending_ns": 5, "signal": 0, "exception": "E", "traceback": [["f", "a.py", 3]], "thread": 1}
 )";

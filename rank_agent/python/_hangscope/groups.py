@@ -16,7 +16,6 @@ from types import ModuleType
 from typing import Any
 
 from . import (
-    captures,
     endings,
     labels,
     patches,
@@ -25,6 +24,7 @@ from . import (
     store,
     torch_profiler,
     transfers,
+    unlaunched,
 )
 
 # new_group is left alone because it only calls _new_group_with_tag.
@@ -127,7 +127,10 @@ def _note_new_groups(c10d: ModuleType, began_ns: int) -> None:
         if "gloo" in backends:
             transfers.watch(c10d, group, _count)
         if old_nccl:
-            captures.watch()
+            unlaunched.watch_captures(c10d)
+        if any(backend.startswith("nccl") for backend in backends):
+            unlaunched.watch_exceptions()
+        setup_calls.begun.pop(name, None)
         _count += 1
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from . import patches, probe
 
-_begun: collections.Counter[str] = collections.Counter()
+# By the parent's name, how many groups this rank has begun to make.
+begun: collections.Counter[str] = collections.Counter()
 _making: dict[str, object] = {}
 
 
@@ -50,8 +51,8 @@ def runs(ranks: Iterable[int]) -> list[list[int]]:
 
 def _child_of(name: str) -> dict[str, object]:
     """Every member of the parent makes these calls, and in one order."""
-    _begun[name] += 1
-    return {"of": name, "begun": _begun[name]}
+    begun[name] += 1
+    return {"of": name, "begun": begun[name]}
 
 
 def _new_group(c10d: ModuleType, arguments: dict[str, Any]) -> dict[str, object]:

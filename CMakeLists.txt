@@ -39,7 +39,8 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq>=4.3)
+# Before 4.3.3, a peer with no key could shut everybody out of a CURVE server (CVE-2020-15166).
+pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq>=4.3.3)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf libdw)
 # Static where there is a choice: Debian's shared one needs 36 MB of ICU for a format that we do not

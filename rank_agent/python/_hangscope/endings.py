@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 _MOST_FRAMES = 64
 _MOST_CHARACTERS = 300
+_MOST_MASKED = 8192
+# What the analysis knows an error in communication by.
+_COMMUNICATION = (
+    *("gloo", "NCCL", "monitoredBarrier", "Socket Timeout"),
+    *("DistBackendError", "DistNetworkError", "DistStoreError"),
+)
 
 _announced = False
 _watching = False
@@ -83,14 +89,34 @@ def _ends_the_program(error: BaseException) -> bool:
 
 def _describe(error: BaseException) -> str:
     """Its root cause can show that it only passes on another rank's fault."""
-    chain = [error]
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-        chain.append(cause)
-    return _first_line(error) + (f", after {_first_line(chain[-1])}" if chain[1:] else "")
+    shown, root = _root_cause(error, past_hidden=False), _root_cause(error, past_hidden=True)
+    text = _first_line(error) + ("" if shown is error else f", after {_first_line(shown)}")
+    # Of what `raise ... from None` has hidden, only this much is told, which spares the rank blame.
+    if root is not shown and (marks := [m for m in _COMMUNICATION if m in _first_line(root)]):
+        text += f", after a hidden {type(root).__name__} ({marks[0]})"
+    return text
+
+
+def _root_cause(error: BaseException, past_hidden: bool) -> BaseException:
+    seen = set()
+    while id(error) not in seen:
+        seen.add(id(error))
+        if error.__cause__ is not None:
+            error = error.__cause__
+        elif error.__context__ is not None and (past_hidden or not error.__suppress_context__):
+            error = error.__context__
+    return error
 
 
 def _first_line(error: BaseException) -> str:
-    message = str(error).strip().partition("\n")[0][:_MOST_CHARACTERS]
+    from . import masking
+
+    try:
+        line = str(error).strip().partition("\n")[0]
+    except Exception:
+        line = ""
+    # Masked before the cut, which could leave half a secret that no longer looks like one.
+    message = masking.masked(line[:_MOST_MASKED])[:_MOST_CHARACTERS]
     return type(error).__name__ + (f": {message}" if message else "")
 
 

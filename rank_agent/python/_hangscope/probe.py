@@ -18,6 +18,15 @@ has_noted = False
 before_close: list[Callable[[], None]] = []
 
 
+class _SurrogatesAsText:
+    """For str.translate, within JSON. One that stands for a byte is shown as that byte."""
+
+    def __getitem__(self, code: int) -> int | str:
+        if 0xDC80 <= code <= 0xDCFF:
+            return rf"\\x{code & 0xFF:02x}"
+        return rf"\\u{code:04x}" if 0xD800 <= code <= 0xDFFF else code
+
+
 class contained:
     """Turns any failure of ours into one warning line a process."""
 
@@ -71,7 +80,9 @@ def note(**fields: object) -> None:
 
     has_noted = True
 
-    failure = library().hangscope_probe_note(json.dumps(fields).encode())
+    # A path or a message can hold lone surrogates, for which the agent would refuse the whole note.
+    line = json.dumps(fields, ensure_ascii=False).translate(_SurrogatesAsText())
+    failure = library().hangscope_probe_note(line.encode())
     # The child of a process that called start() has the hooks, and no agent.
     if failure and failure != errno.ENOTCONN:
         raise OSError(failure, os.strerror(failure))

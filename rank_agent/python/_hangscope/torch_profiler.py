@@ -85,13 +85,26 @@ def _handle(request: handlers.Request) -> None:
         _runner, _wanted_by = threading.get_ident(), ""
         if _job_profiles:
             return request.fail("the job's own profiler is running")
-        profile = _record(request)
+        profile = (_record_calls if "with_stack" in request.arguments else _record)(request)
         ended_early = _wanted_by
     finally:
         _runner = None
         _running.release()
     if profile and request.reply(f"{ended_early}\n".encode()):
         _export(profile, request)
+
+
+def _record_calls(request: handlers.Request) -> Any:
+    from . import code_names
+
+    def give_way_to(path: str) -> None:
+        give_way(f"the job loaded {path!a}, whose name is not UTF-8")
+
+    with code_names.watching_imports(give_way_to):
+        if (name := code_names.first_unreadable()) is not None:
+            request.fail(f"{name!a} is not UTF-8, which would crash it: leave out --with-stack")
+            return None
+        return _record(request)
 
 
 def _record(request: handlers.Request) -> Any:

@@ -15,6 +15,8 @@ class Observer {
 
   // Throws Error.
   void TakeLook();
+  // For a job without records: finds, for the next look, which ranks stay on one line.
+  void SampleUntil(Instant end);
   // Looks until the analysis is sure, or time is up: about a second for a healthy job, and a few
   // for one that is not. Then adds the details. Throws Error.
   void LookUntilSure();
@@ -39,8 +41,6 @@ class Observer {
   Duration Paused() const { return paused_; }
 
  private:
-  void SampleUntil(Instant end);
-
   LiveJob& job_;
   const bool unattended_;
   const bool may_pause_;

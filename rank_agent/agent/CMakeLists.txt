@@ -6,6 +6,7 @@ add_library(agent STATIC
   handlers.cc
   infiniband.cc
   live_dump.cc
+  lost_hooks.cc
   nccl_records.cc
   nccl_twins.cc
   noted_transfers.cc

@@ -8,6 +8,7 @@
 
 #include "broker/client/agent_session.h"
 #include "rank_agent/agent/handlers.h"
+#include "rank_agent/agent/lost_hooks.h"
 #include "rank_agent/inspect/access.h"
 #include "schemas/command_line.h"
 #include "schemas/system.h"
@@ -52,7 +53,10 @@ std::map<pid_t, RankClaim> ParseAttached(std::span<char*> words) {
       .on_trouble = [](const std::string& trouble) { Warn(trouble); },
   });
   tracker.emplace(getppid(), attached, invited, UniqueFd(kProbeSocketFd),
-                  [&](const std::vector<RankInfo>& ranks) { session.Publish(ranks); });
+                  [&](const std::vector<RankInfo>& ranks) {
+                    session.Publish(ranks);
+                    if (attached.empty()) WarnOfLostHooks(ranks);
+                  });
   std::thread([&] { tracker->Run(); }).detach();
   WatchDevices();
   std::thread([&] {

@@ -17,6 +17,7 @@ install(FILES ${PROJECT_BINARY_DIR}/hangscope-config-version.cmake DESTINATION l
 
 if(SKBUILD)
   set(python_folder ${SKBUILD_PLATLIB_DIR})
+  install(FILES rank_agent/python/hangscope.pth DESTINATION ${python_folder})
 else()
   set(python_folder share/hangscope/python)
 endif()

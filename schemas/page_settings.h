@@ -12,7 +12,8 @@
 
 namespace hangscope {
 
-inline constexpr uint16_t kDefaultPagePort = 25999;
+// A job may start PyTorch's debug server at any time, and that takes the port above.
+inline constexpr uint16_t kDefaultPagePort = 25998;
 inline constexpr std::string_view kNoPage = "off";
 // Not a flag, since every user of a host can read a command line.
 inline constexpr char kTokenVariable[] = "HANGSCOPE_HTTP_TOKEN";
@@ -21,6 +22,7 @@ struct PageSettings {
   std::string http = std::to_string(kDefaultPagePort);
   std::string perfetto = "https://ui.perfetto.dev/";
   std::vector<std::string> allowed_hosts;
+  int64_t since = 0;  // when its launcher started, in seconds since the epoch
 };
 
 // Returns the option --http.
@@ -38,7 +40,7 @@ auto* AddPageFlags(App& app, PageSettings& settings) {
                : fmt::format("'{}' does not begin with http:// or https://", text);
   };
   auto* http = app.add_option("--http", settings.http,
-                              "Where the web page listens (default: 25999, on loopback)")
+                              "Where the web page listens (default: 25998, on loopback)")
                    ->type_name("[HOST:]PORT")
                    ->check(is_place);
   app.add_option("--allow-host", settings.allowed_hosts,

@@ -34,9 +34,11 @@ class Server:
         self.process = process
         process.wait_for_output("the page is at")
         self.url = re.findall(r"the page is at (\S+)", process.output)[-1]
-        parts = urllib.parse.urlsplit(self.url)
-        self.port = parts.port
-        self.token = urllib.parse.parse_qs(parts.query)["token"][0]
+        self.port = urllib.parse.urlsplit(self.url).port
+
+    @property
+    def token(self):
+        return (self.process.log.parent / f"jobs/.hangscope-{self.port}.token").read_text()
 
     def at(self, path):
         return f"http://127.0.0.1:{self.port}{path}"

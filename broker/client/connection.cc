@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "broker/client/runtime_folder.h"
 #include "broker/client/zeromq.h"
 #include "schemas/codec.h"
 #include "schemas/error.h"
@@ -12,6 +13,10 @@ namespace hangscope {
 namespace {
 
 Key KeyFor(const Address& broker) {
+  // A broker that could keep no key in the home folder has one of its own.
+  const std::filesystem::path own = RuntimeFile::PathOf(RuntimeFile::kKey, broker.port);
+  if (const auto text = RuntimeFile::Read(own); text && IsLocal(broker))
+    return ParseKey(*text, own);
   try {
     return LoadKey();
   } catch (const Error& error) {

@@ -1,13 +1,12 @@
 // The per-user list of jobs running on this host, through which a bare `collector` finds its
-// broker. An entry is a file that its owner keeps locked, so a killed owner leaves no live entry.
+// broker.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "broker/client/address.h"
-#include "schemas/unique_fd.h"
+#include "broker/client/runtime_folder.h"
 
 namespace hangscope {
 
@@ -21,12 +20,9 @@ class JobListing {
  public:
   // Throws Error.
   explicit JobListing(const ListedJob& job);
-  JobListing(const JobListing&) = delete;
-  ~JobListing();
 
  private:
-  std::filesystem::path path_;
-  UniqueFd lock_;
+  RuntimeFile file_;
 };
 
 // One for each job. Removes stale entries. Throws Error.

@@ -34,7 +34,11 @@ Key LoadKey() {
         "HANGSCOPE_KEY_FILE at it",
         Printable(path.string()), ErrnoText());
   }
-  const std::string_view digits = Trim(*content);
+  return ParseKey(*content, path);
+}
+
+Key ParseKey(std::string_view text, const fs::path& path) {
+  const std::string_view digits = Trim(text);
   Key key{};
   bool valid = digits.size() == 2 * key.size();
   for (size_t i = 0; valid && i < key.size(); ++i) {

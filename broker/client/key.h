@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 namespace hangscope {
 
@@ -16,6 +17,8 @@ Key LoadKey();
 // Returns whether it made one. An existing key is never replaced, whoever wins a race.
 bool CreateKeyIfMissing();
 
+// `path` is where the text is from. Throws Error.
+Key ParseKey(std::string_view text, const std::filesystem::path& path);
 // What a new key file holds. Throws Error.
 std::string NewKeyText();
 

@@ -49,13 +49,27 @@ void RunAlone(Address address, const std::string& job) {
   ServeUntilReadable(router, broker, ending.Get());
 }
 
+// A home that is missing, read-only or full is no reason to leave a job on one host unwatched.
+Key ChooseKey(uint16_t port, bool one_host, std::optional<RuntimeFile>& own_key) {
+  try {
+    CreateKeyIfMissing();
+    return LoadKey();
+  } catch (const Error&) {
+    if (!one_host || Setting("HANGSCOPE_KEY_FILE")) throw;
+  }
+  const std::string text = NewKeyText();
+  own_key.emplace(RuntimeFile::kKey, port, text);
+  return ParseKey(text, {});
+}
+
 // The launcher holds the other end of our standard input for as long as it lives.
-void RunUnderLauncher(UniqueFd listener, const std::string& job) {
+void RunUnderLauncher(UniqueFd listener, const std::string& job, bool one_host) {
   constexpr auto kLinger = 5s;
   spdlog::set_level(spdlog::level::warn);
   spdlog::set_pattern("hangscope: broker: %v");
-  CreateKeyIfMissing();
-  Router router(std::move(listener), LoadKey());
+  std::optional<RuntimeFile> own_key;
+  const Key key = ChooseKey(BoundPort(listener), one_host, own_key);
+  Router router(std::move(listener), key);
   Broker broker(router, job);
   ServeUntilReadable(router, broker, STDIN_FILENO);
 
@@ -71,6 +85,7 @@ int Main(int argc, char** argv) {
   std::string bind;
   std::string job;
   int listener = -1;
+  bool one_host = false;
   CLI::App app(
       "Carries requests from collectors to the agents of one job, and their answers back.\n"
       "`hangscope -- COMMAND` starts one by itself; run this to keep it elsewhere.",
@@ -80,6 +95,7 @@ int Main(int argc, char** argv) {
   app.add_option("--job", job, "Serve this job id (default: the first that says hello)")
       ->type_name("ID");
   app.add_option("--listener-fd", listener)->group("");
+  app.add_flag("--one-host", one_host)->group("");
   if (const auto status = ParseCommandLine(app, argc, argv)) return *status;
 
   spdlog::set_default_logger(spdlog::stderr_logger_st("broker"));
@@ -87,7 +103,7 @@ int Main(int argc, char** argv) {
   RaiseDescriptorLimit();
   try {
     if (listener >= 0) {
-      RunUnderLauncher(UniqueFd(listener), job);
+      RunUnderLauncher(UniqueFd(listener), job, one_host);
     } else if (bind.empty()) {
       throw Error("say where to listen, such as --bind 0.0.0.0:26500");
     } else {

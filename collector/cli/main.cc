@@ -135,6 +135,7 @@ class CommandLine {
         ->type_name("SECONDS")
         ->check(Between(0, 1e7));
     app.add_option("--under-launcher-of", options_.launchers_job)->group("");
+    app.add_option("--since", options_.page.since)->group("");
   }
 
   void AddProfile(CLI::App& request) {

@@ -61,8 +61,9 @@ bool SameSecret(std::string_view given, std::string_view secret) {
 
 }  // namespace
 
-Gate::Gate(std::string token, uint16_t port, const std::vector<std::string>& names)
-    : token_(std::move(token)), port_(port) {
+Gate::Gate(std::string token, std::string whereabouts, uint16_t port,
+           const std::vector<std::string>& names)
+    : token_(std::move(token)), whereabouts_(std::move(whereabouts)), port_(port) {
   for (const std::string& name : names) names_.insert(NameIn(name));
 }
 
@@ -91,8 +92,8 @@ void Gate::Admit(const HttpRequest& request) const {
       LoopbackPeersOwner(request.peer, port_) == geteuid())
     return;
   throw HttpError(kForbidden,
-                  "this needs the token: open the whole address that hangscope printed, or send "
-                  "`Authorization: Bearer TOKEN`");
+                  "this needs the token, as `?token=TOKEN` or `Authorization: Bearer TOKEN`: {}",
+                  whereabouts_);
 }
 
 }  // namespace hangscope

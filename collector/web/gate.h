@@ -11,8 +11,10 @@ namespace hangscope {
 
 class Gate {
  public:
+  // `whereabouts` tells the owner where the token is.
   // `names` are those of this server, beside localhost and IP addresses.
-  Gate(std::string token, uint16_t port, const std::vector<std::string>& names);
+  Gate(std::string token, std::string whereabouts, uint16_t port,
+       const std::vector<std::string>& names);
 
   // Throws HttpError, with the remedy.
   void Admit(const HttpRequest& request) const;
@@ -21,6 +23,7 @@ class Gate {
   bool HoldsToken(const HttpRequest& request) const;
 
   const std::string token_;
+  const std::string whereabouts_;
   const uint16_t port_;
   std::set<std::string> names_;
 };

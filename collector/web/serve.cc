@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "broker/client/key.h"
+#include "broker/client/runtime_folder.h"
 #include "collector/report/json.h"
 #include "collector/report/page.h"
 #include "collector/web/gate.h"
@@ -20,11 +21,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The ports just below the default are tried first, so that a tunnel can be set up for them. Those
-// above it are brokers', and those near any other port may be the job's own.
+// The ports just below our default and PyTorch's are tried first, so that a tunnel can be set up
+// for them. Those above are brokers', and those near any other port may be the job's own.
 UniqueFd ListenAtOrNear(Address address) {
-  constexpr int kNeighbours = 9;
-  const int tries = address.port == kDefaultPagePort ? 1 + kNeighbours : 1;
+  constexpr int kLowest = 25990;
+  const bool usual = address.port == kDefaultPagePort || address.port == kDefaultPagePort + 1;
+  const int tries = usual ? 1 + address.port - kLowest : 1;
   for (int i = 0; i < tries; ++i, --address.port) {
     if (UniqueFd listener = Listen(address)) return listener;
   }
@@ -42,13 +44,26 @@ std::string ChooseToken() {
   return token;
 }
 
+// Never in the log, which others read. Returns where its owner finds it, as the end of a sentence.
+std::string KeepToken(const std::string& token, uint16_t port, std::optional<RuntimeFile>& file) {
+  try {
+    file.emplace(RuntimeFile::kToken, port, token);
+    return fmt::format("it is in {} on {}", RuntimeFile::PathOf(RuntimeFile::kToken, port).string(),
+                       HostName());
+  } catch (const Error&) {
+    return fmt::format("choose it with {}", kTokenVariable);
+  }
+}
+
 // A job that ends at once has no page to speak of.
-[[noreturn]] void AnnounceAndLeaveWithLauncher(const std::string& line) {
+[[noreturn]] void AnnounceAndLeaveWithLauncher(const std::string& line,
+                                               std::optional<RuntimeFile>& token_file) {
   send(STDIN_FILENO, "+", 1, MSG_DONTWAIT);  // hangscope_start() waits until we listen.
   pollfd input{STDIN_FILENO, POLLIN, 0};
   if (poll(&input, 1, 1000) <= 0) Warn(line);
   while (poll(&input, 1, -1) <= 0) {
   }
+  token_file.reset();
   _exit(0);
 }
 
@@ -81,14 +96,15 @@ void Serve(const ServeOptions& options) {
   UniqueFd listener = ListenAtOrNear(wanted);
   const bool everywhere = wanted.host == "0.0.0.0" || wanted.host == "::";
   const Address place{everywhere ? HostName() : wanted.host, BoundPort(listener)};
-  const std::string url =
-      fmt::format("http://{}/?token={}", place.ToString(), PercentEncode(token));
+  const std::string url = fmt::format("http://{}/", place.ToString());
+  std::optional<RuntimeFile> token_file;
+  const std::string whereabouts = KeepToken(token, place.port, token_file);
 
   std::signal(SIGPIPE, SIG_IGN);
   RaiseDescriptorLimit();
   std::vector<std::string> names = options.page.allowed_hosts;
   names.insert(names.end(), {place.host, HostName(), std::string(Split(HostName(), '.').front())});
-  const Gate gate(token, place.port, names);
+  const Gate gate(token, whereabouts, place.port, names);
   // Never destroyed, since its threads run until the process ends.
   static Site& site = *new Site(options);
   Routes routes = PageRoutes(site);
@@ -96,11 +112,16 @@ void Serve(const ServeOptions& options) {
   routes.merge(TorchRoutes(site));
 
   const bool moved = wanted.port != 0 && wanted.port != place.port;
+  const bool on_loopback = place.host.starts_with("127.") || place.host == "::1";
   const std::string line = fmt::format(
-      "{}the page is at {}", moved ? fmt::format("port {} is in use, so ", wanted.port) : "", url);
-  if (options.json) WriteAll(STDOUT_FILENO, Serialise({{"url", url}, {"port", place.port}}));
+      "{}the page is at {}{}", moved ? fmt::format("port {} is in use, so ", wanted.port) : "", url,
+      on_loopback ? "" : fmt::format(" (add ?token=TOKEN: {})", whereabouts));
+  if (options.json) {
+    WriteAll(STDOUT_FILENO,
+             Serialise({{"url", url + "?token=" + PercentEncode(token)}, {"port", place.port}}));
+  }
   if (options.launchers_job) {
-    std::thread(AnnounceAndLeaveWithLauncher, line).detach();
+    std::thread(AnnounceAndLeaveWithLauncher, line, std::ref(token_file)).detach();
   } else {
     Warn(line);
   }

@@ -44,7 +44,7 @@ std::string InstalledFile(const fs::path& from_bin) {
   return path;
 }
 
-Helper BrokerHelper(Address& address, const std::string& job, bool everywhere) {
+Helper BrokerHelper(Address& address, const std::string& job, bool everywhere, bool one_host) {
   // We keep a port that the kernel chose, so that a restarted broker is found at the same place.
   UniqueFd listener = address.port == 0 ? Listen(address) : UniqueFd();
   const bool bound = static_cast<bool>(listener);
@@ -55,7 +55,7 @@ Helper BrokerHelper(Address& address, const std::string& job, bool everywhere) {
             if (fd < 0) _exit(0);
             fcntl(fd, F_SETFD, 0);
             Exec({program, "--bind", address.ToString(), "--job=" + job, "--listener-fd",
-                  std::to_string(fd)});
+                  std::to_string(fd), fmt::format("--one-host={}", one_host)});
           }};
 }
 
@@ -78,9 +78,10 @@ Helper WatchdogHelper(const Address& broker, const std::string& job,
   return {"watchdog", {}, CollectorOnBrokersHost("watch", broker, job, flags)};
 }
 
-Helper PageHelper(const Address& broker, const std::string& job,
-                  const std::vector<std::string>& flags, bool on_any_host) {
+Helper PageHelper(const Address& broker, const std::string& job, std::vector<std::string> flags,
+                  bool on_any_host) {
   const std::string token = Setting(kTokenVariable).value_or(NewKeyText().substr(0, 32));
+  flags.push_back(fmt::format("--since={}", time(nullptr)));
   return {
       "page", {}, [token, run = CollectorOnBrokersHost("serve", broker, job, flags, on_any_host)] {
         setenv(kTokenVariable, token.c_str(), 1);

@@ -15,8 +15,9 @@ namespace hangscope {
 std::string InstalledFile(const std::filesystem::path& from_bin);
 
 // Runs the broker if the address is this host's and nobody else does. Port 0 is replaced by a free
-// one. `everywhere` is as for Listen. Throws Error.
-Helper BrokerHelper(Address& address, const std::string& job, bool everywhere = false);
+// one. `everywhere` is as for Listen, and `one_host` as in Rendezvous. Throws Error.
+Helper BrokerHelper(Address& address, const std::string& job, bool everywhere = false,
+                    bool one_host = false);
 
 // `id` also names the socket on which probes connect. Nothing if another agent has that.
 // `attached` are the agent's further arguments. Throws Error.
@@ -30,8 +31,8 @@ Helper WatchdogHelper(const Address& broker, const std::string& job,
                       const std::vector<std::string>& flags);
 
 // The same for `collector serve`. Its token stays the same when it is restarted.
-Helper PageHelper(const Address& broker, const std::string& job,
-                  const std::vector<std::string>& flags, bool on_any_host);
+Helper PageHelper(const Address& broker, const std::string& job, std::vector<std::string> flags,
+                  bool on_any_host);
 
 // Lists the job for a bare `collector`, or warns that it cannot.
 void ListJob(const ListedJob& job, std::optional<JobListing>& listing);

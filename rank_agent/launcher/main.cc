@@ -8,6 +8,7 @@
 #include "rank_agent/launcher/doctor/doctor.h"
 #include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/launcher.h"
+#include "rank_agent/probe/switches.h"
 #include "schemas/command_line.h"
 #include "schemas/error.h"
 #include "schemas/page_settings.h"
@@ -80,8 +81,10 @@ int Main(std::span<char*> words) {
   const std::span own_words(words.begin(), separator);
   const std::vector<std::string> command(std::min(separator + 1, words.end()), words.end());
   const bool examines = own_words.size() > 1 && own_words[1] == std::string_view("doctor");
-  if (!command.empty() && !examines && Setting("HANGSCOPE_DISABLE").value_or("0") != "0")
+  if (!command.empty() && !examines && probe::Disabled().value_or(true)) {
+    if (!probe::Disabled()) Warn(probe::kUnclearDisable);
     Exec(command);
+  }
 
   LaunchOptions options;
   CLI::App app(
@@ -100,7 +103,13 @@ int Main(std::span<char*> words) {
       app.add_flag("--no-watchdog", options.no_watchdog, "Only answer when asked");
   for (CLI::Option* flag : watch_flags) flag->excludes(no_watchdog);
   PageSettings page;
-  AddPageFlags(app, page)->type_name("[HOST:]PORT|off")->envname("HANGSCOPE_HTTP");
+  CLI::Option* http = AddPageFlags(app, page)->type_name("[HOST:]PORT|off");
+  const std::string http_setting = Setting("HANGSCOPE_HTTP").value_or("on");
+  if (const auto on = probe::ParseSwitch(http_setting.c_str()); !on || ParseInteger(http_setting)) {
+    http->envname("HANGSCOPE_HTTP");
+  } else if (!*on) {
+    page.http = kNoPage;
+  }
   std::optional<double> page_timeout;
   app.add_option("--http-timeout", page_timeout, "How long the page waits for ranks to answer")
       ->type_name("SECONDS")
@@ -144,6 +153,7 @@ int Main(std::span<char*> words) {
       options.watch_flags.push_back(flag->get_name() + "=" + flag->results().back());
   }
   if (!watch.on_incident.empty()) options.hook_seconds = watch.on_incident_timeout;
+  options.http = page.http;
   options.page_flags = ServeFlags(page, watch);
   if (page_timeout && !options.page_flags.empty())
     options.page_flags.push_back(fmt::format("--timeout={}", *page_timeout));

@@ -15,6 +15,7 @@ Environment EnvironmentFor(const std::string& probe_socket) {
   const auto python_path = Setting("PYTHONPATH");
   Environment additions = {{probe::kSocketVariable, probe_socket},
                            {"HANGSCOPE_LAUNCHER_PID", std::to_string(getpid())},
+                           {"HANGSCOPE_HOOKS", hooks},
                            {"PYTHONPATH", python_path ? hooks + ":" + *python_path : hooks}};
   // Some versions of torch record nothing by default. The older name is left alone, since setting
   // it makes every rank print a warning.
@@ -38,8 +39,10 @@ Outfit::Outfit(const LaunchOptions& options, const std::vector<std::string>& com
   Address broker = rendezvous.broker.value_or(Address{"127.0.0.1", 0});
   const std::string id = RandomId();
   job_environment_ = EnvironmentFor(id);
+  job_environment_["HANGSCOPE_LAUNCHER_HTTP"] = options.http;
   if (options.nccl) AddNcclPlugin(job_environment_);
-  helpers_.push_back(BrokerHelper(broker, rendezvous.job, rendezvous.on_every_interface));
+  helpers_.push_back(
+      BrokerHelper(broker, rendezvous.job, rendezvous.on_every_interface, rendezvous.one_host));
   helpers_.push_back(AgentHelper(broker, rendezvous.job, id, options.attached).value());
   if (has_watchdog_)
     helpers_.push_back(WatchdogHelper(broker, rendezvous.job, options.watch_flags));

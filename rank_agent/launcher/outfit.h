@@ -22,6 +22,7 @@ struct LaunchOptions {
   bool nccl = false;
   std::vector<std::string> watch_flags;  // for `collector watch`
   double hook_seconds = 0;               // how long its --on-incident command may run
+  std::string http;                      // the value of --http
   std::vector<std::string> page_flags;   // for `collector serve`; none for no page
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 #include "rank_agent/inspect/rank_claim.h"
 #include "schemas/system.h"
@@ -44,13 +45,14 @@ class TorchrunOptions {
     for (const auto& [name, value] : environment) {
       if (name.starts_with("PET_")) values_[Normalise(name.substr(4))] = value;
     }
-    while (++word != command.end() && word->starts_with('-')) {
+    while (++word != command.end() && word->starts_with('-') && *word != "--") {
       const size_t equals = word->find('=');
-      const std::string name = Normalise(word->substr(0, equals));
+      const std::string name = FullName(word->substr(0, equals));
+      const bool short_with_value = !word->starts_with("--") && word->size() > 2;
       if (equals != std::string::npos) {
         values_[name] = word->substr(equals + 1);
-      } else if (std::ranges::count(kSwitches, name) > 0 || word + 1 == command.end() ||
-                 word[1].starts_with('-')) {
+      } else if (std::ranges::count(kSwitches, name) > 0 || short_with_value ||
+                 word + 1 == command.end() || word[1].starts_with('-')) {
         values_[name] = "1";
       } else {
         values_[name] = *++word;
@@ -68,6 +70,21 @@ class TorchrunOptions {
  private:
   static constexpr std::string_view kSwitches[] = {
       "standalone", "m", "module", "nopython", "runpath", "useenv", "virtuallocalrank"};
+
+  static constexpr std::string_view kWanted[] = {"nnodes", "rdzvendpoint", "rdzvid", "masteraddr",
+                                                 "masterport"};
+
+  // torchrun takes any beginning of a long option that no other shares, and refuses the rest.
+  static std::string FullName(const std::string& flag) {
+    std::string name = Normalise(flag);
+    if (!flag.starts_with("--")) return name;
+    for (const auto names : {std::span<const std::string_view>(kWanted), {kSwitches}}) {
+      for (const std::string_view full : names) {
+        if (full.starts_with(name)) return std::string(full);
+      }
+    }
+    return name;
+  }
 
   bool used_ = false;
   Environment values_;
@@ -177,9 +194,16 @@ Rendezvous Derive(const std::vector<std::string>& command, const Environment& en
 
 std::string Caveat(const Rendezvous& rendezvous, const std::vector<std::string>& command,
                    const Environment& environment) {
-  if (!command.empty() && BaseName(command[0]) == "srun" &&
+  constexpr std::string_view kStartElsewhere[] = {"srun",   "sbatch",  "qsub",   "bsub",
+                                                  "jsrun",  "aprun",   "ssh",    "pdsh",
+                                                  "docker", "nerdctl", "kubectl"};
+  const std::string_view program = command.empty() ? "" : BaseName(command[0]);
+  if (std::ranges::count(kStartElsewhere, program) > 0 &&
       Join(command, " ").find("hangscope ") == std::string::npos) {
-    return "Slurm starts srun's tasks out of our sight: write `srun hangscope -- COMMAND`";
+    return fmt::format(
+        "{0} starts its command out of our sight, so nothing is watched: put `hangscope --` inside "
+        "what it runs, as in `srun hangscope -- COMMAND`",
+        program);
   }
   const bool first_of_a_part = FirstSet(environment, {"OMPI_COMM_WORLD_LOCAL_RANK"}) == "0" &&
                                FirstSet(environment, {"OMPI_COMM_WORLD_LOCAL_SIZE"}) !=
@@ -194,6 +218,16 @@ std::string Caveat(const Rendezvous& rendezvous, const std::vector<std::string>&
   return "";
 }
 
+bool HasOneHost(const Rendezvous& rendezvous, const std::vector<std::string>& command,
+                const Environment& environment) {
+  if (const TorchrunOptions torchrun(command, environment); torchrun.Used())
+    return !torchrun.SeveralNodes();
+  const std::string nodes = FirstSet(environment, {"SLURM_STEP_NUM_NODES", "SLURM_JOB_NUM_NODES"});
+  if (!nodes.empty()) return nodes == "1";
+  const std::string host = rendezvous.broker ? rendezvous.broker->host : kLoopback;
+  return (host.starts_with("127.") || host == "::1") && !rendezvous.on_every_interface;
+}
+
 }  // namespace
 
 Rendezvous FindRendezvous(const std::string& chosen_broker, const std::vector<std::string>& command,
@@ -204,6 +238,7 @@ Rendezvous FindRendezvous(const std::string& chosen_broker, const std::vector<st
   Rendezvous rendezvous = Derive(command, environment, chosen, parent);
   if (chosen) rendezvous.broker = chosen;
   rendezvous.caveat = Caveat(rendezvous, command, environment);
+  rendezvous.one_host = HasOneHost(rendezvous, command, environment);
   const std::string job = FirstSet(environment, {"HANGSCOPE_JOB"});
   if (!job.empty()) rendezvous.job = job;
   if (rendezvous.job.empty()) rendezvous.job = "unnamed";

@@ -19,6 +19,8 @@ struct Rendezvous {
   bool on_every_interface = false;
   // Why some of the ranks will be out of sight, and the remedy.
   std::string caveat;
+  // No other host has a part in the job.
+  bool one_host = false;
 };
 
 // `chosen_broker` is the value of --broker, if any. `parent` is the pid that started the launcher.

@@ -11,6 +11,7 @@
 #include "rank_agent/inspect/process_tree.h"
 #include "schemas/command_line.h"
 #include "schemas/ending.h"
+#include "schemas/system.h"
 
 namespace hangscope {
 namespace {
@@ -18,12 +19,19 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kTimeToTerminate = 10s;
+// A second apart. A large process can take that long to free its memory.
+constexpr int kMostKills = 15;
 
 }  // namespace
 
 int Supervisor::Run() {
   while (!job_status_) {
     if (Clock::now() >= kill_at_) {
+      if (kills_++ == kMostKills) {
+        Warn("the job outlives SIGKILL, as in a hung file system or driver; leaving without it");
+        job_status_ = SIGKILL;
+        break;
+      }
       SignalWholeJob(SIGKILL);
       kill_at_ = Clock::now() + 1s;
     }

@@ -35,6 +35,7 @@ class Supervisor {
   bool asked_to_end_ = false;
   bool terminated_ = false;
   Instant kill_at_ = Instant::max();
+  int kills_ = 0;
 };
 
 }  // namespace hangscope

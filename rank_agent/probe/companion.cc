@@ -15,6 +15,7 @@
 
 #include "rank_agent/probe/companion_line.h"
 #include "rank_agent/probe/probe.h"
+#include "rank_agent/probe/switches.h"
 
 namespace hangscope::probe {
 namespace {
@@ -144,8 +145,8 @@ int Launch(const std::vector<std::string>& command, std::string& remarks) {
 }  // namespace
 
 int StartCompanion(const char* const* options, std::string& remarks) {
-  const char* disable = std::getenv("HANGSCOPE_DISABLE");
-  if (disable != nullptr && *disable != '\0' && std::string_view(disable) != "0") return ECANCELED;
+  if (!Disabled()) remarks = "hangscope: " + std::string(kUnclearDisable) + "\n";
+  if (Disabled().value_or(true)) return ECANCELED;
   if (std::getenv(kSocketVariable) != nullptr) {
     Probe::Connected();
     return 0;

@@ -25,6 +25,23 @@ TEST(Rendezvous, FollowsTorchrunsFlagsInEverySpelling) {
   EXPECT_EQ(BrokerOf("torchrun t.py", {{"PET_RDZV_ENDPOINT", "n3:5"}}), "n3:27005");
 }
 
+TEST(Rendezvous, FollowsTorchrunsAbbreviations) {
+  EXPECT_TRUE(Find("torchrun --nnode 2 --master-addr 10.0.0.1 t.py").on_every_interface);
+  EXPECT_EQ(BrokerOf("torchrun --nn=2 --nproc 8 --master_a n1 --master-p 7 t.py"), "n1:27007");
+  EXPECT_EQ(BrokerOf("torchrun -r 3 --rdzv-end n2 t.py"), "n2:26400");
+  EXPECT_EQ(BrokerOf("torchrun --stand --master-addr n1 t.py"), "its own");
+  for (const std::string flag : {"--no-py", "--mod", "-t3", "--"})
+    EXPECT_EQ(BrokerOf("torchrun " + flag + " app --master-addr elsewhere"), "its own") << flag;
+}
+
+TEST(Rendezvous, KnowsAJobThatHasOneHost) {
+  EXPECT_TRUE(Find("python t.py").one_host);
+  EXPECT_TRUE(Find("torchrun --master-addr n1 t.py").one_host);
+  EXPECT_TRUE(Find("app", {{"MASTER_ADDR", "n1"}, {"SLURM_JOB_NUM_NODES", "1"}}).one_host);
+  EXPECT_FALSE(Find("app", {{"MASTER_ADDR", "n1"}}).one_host);
+  EXPECT_FALSE(Find("torchrun --nnodes 2 --master-addr localhost t.py").one_host);
+}
+
 TEST(Rendezvous, LeavesTheScriptsOwnFlagsAlone) {
   EXPECT_EQ(BrokerOf("torchrun --no-python ./app --master-addr elsewhere"), "its own");
   EXPECT_EQ(BrokerOf("torchrun -m train --master-addr elsewhere"), "its own");
@@ -93,6 +110,7 @@ TEST(Rendezvous, FollowsAcceleratesFlags) {
 
 TEST(Rendezvous, SaysWhenRanksWillBeOutOfSight) {
   EXPECT_THAT(Find("srun -n 4 ./app").caveat, testing::HasSubstr("srun hangscope --"));
+  EXPECT_THAT(Find("/usr/bin/docker run image").caveat, testing::HasSubstr("docker starts"));
   EXPECT_EQ(Find("srun hangscope -- ./app").caveat, "");
   Environment mpi = {{"PMIX_NAMESPACE", "7"},
                      {"OMPI_COMM_WORLD_SIZE", "4"},

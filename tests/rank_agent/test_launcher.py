@@ -196,8 +196,28 @@ def test_nothing_is_left_behind(site, ending):
     assert "no job of yours" in one_line(site.collector("status"))
 
 
-def test_disable_makes_it_a_plain_exec(site):
-    job = site.launch("sh", "-c", "echo $$ $PYTHONPATH", env={"HANGSCOPE_DISABLE": 1})
+@pytest.mark.parametrize("value", ["", "0", "false", "False", "no", "OFF"])
+def test_disable_may_be_switched_off_in_any_usual_way(site, value):
+    result = site.run("hangscope", "--", "env", env={"HANGSCOPE_DISABLE": value})
+    assert ("HANGSCOPE_AGENT_SOCKET=" in result.stdout, result.stderr) == (True, "")
+
+
+def test_an_unclear_disable_is_obeyed_aloud(site):
+    result = site.run("hangscope", "--", "env", env={"HANGSCOPE_DISABLE": "later"})
+    assert "HANGSCOPE_AGENT_SOCKET=" not in result.stdout
+    assert "nothing watches this job" in result.stderr
+
+
+@pytest.mark.parametrize("value", ["false", "No", "OFF"])
+def test_the_page_may_be_switched_off_in_any_usual_way(site, value):
+    code = "echo $HANGSCOPE_LAUNCHER_HTTP"
+    result = site.run("hangscope", "--", "sh", "-c", code, env={"HANGSCOPE_HTTP": value})
+    assert (result.stdout, result.stderr) == ("off\n", "")
+
+
+@pytest.mark.parametrize("value", [1, "True"])
+def test_disable_makes_it_a_plain_exec(site, value):
+    job = site.launch("sh", "-c", "echo $$ $PYTHONPATH", env={"HANGSCOPE_DISABLE": value})
     assert job.finish() == 0
     assert job.output == f"{job.pid} {site.env['PYTHONPATH']}\n"
 

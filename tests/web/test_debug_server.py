@@ -75,3 +75,8 @@ def test_what_it_cannot_honour_is_named(site, argument):
 def test_under_the_launcher_its_settings_stand(site):
     job = site.parked_rank(code=WAITS.format("port=0"))
     assert "cannot honour port, dump_dir or fetch_timeout, since it runs already" in job.output
+
+
+def test_under_the_launcher_it_says_how_to_have_pytorchs_port(site):
+    job = site.parked_rank(code=WAITS.format(""))
+    assert "give that --http 25999" in job.output

@@ -6,6 +6,7 @@ import functools
 import http.server
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -86,11 +87,15 @@ def test_another_address_needs_the_token_even_from_its_own_user(site):
     assert status_of("127.0.0.1", server.port, "/", inside) == 200
 
 
-def test_the_token_is_in_no_command_line_and_no_response(server):
+def test_the_token_is_in_no_log_no_command_line_and_no_response(server):
+    assert server.token not in server.process.output
     for pid in children(server.process.pid):
         assert server.token not in Path(f"/proc/{pid}/cmdline").read_text()
     response = server.fetch("/")
     assert server.token not in response.text + str(response.headers)
+    refusal = server.fetch("/", {"X-Forwarded-For": "192.0.2.1"}).text
+    file = Path(re.search(r"it is in (.+) on ", refusal)[1])
+    assert (file.read_text(), file.stat().st_mode & 0o777) == (server.token, 0o600)
 
 
 @pytest.mark.parametrize(
@@ -235,16 +240,16 @@ def test_a_port_in_use_moves_the_page_and_the_job_runs(site):
 
 
 @needs_root
-def test_by_default_it_takes_25999_or_the_port_below(site):
+def test_by_default_it_leaves_25999_to_pytorch(site):
     if subprocess.run(["unshare", "--net", "ip", "link"], capture_output=True).returncode != 0:
         pytest.skip("cannot make a network namespace with `unshare` and `ip`")
     del site.env["HANGSCOPE_HTTP"]
     job = [site.programs / "hangscope", "--", "cat"]
     script = 'ip link set lo up && exec "$@"'
     first = site.start("/usr/bin/unshare", "--net", "sh", "-c", script, "sh", *job)
-    assert Server(first).url.startswith("http://127.0.0.1:25999/?token=")
+    assert Server(first).url == "http://127.0.0.1:25998/"
     second = site.start("/usr/bin/nsenter", "--net", f"--target={first.pid}", *job)
-    assert Server(second).port == 25998
+    assert Server(second).port == 25997
 
 
 def test_a_page_that_cannot_start_is_one_line(site):
@@ -255,10 +260,10 @@ def test_a_page_that_cannot_start_is_one_line(site):
 
 def test_a_killed_page_comes_back_with_its_token_and_leaves_with_the_job(site):
     job = launch(site, "--no-watchdog", *ON_ANY_PORT)
-    before = Server(job)
+    before = Server(job).token
     os.kill(job.child("collector"), signal.SIGKILL)
     job.wait_for_output("the page is at", 2)
-    assert Server(job).wait_for_ranks(1).token == before.token
+    assert Server(job).wait_for_ranks(1).token == before
     page = job.child("collector")
     assert job.finish() == 0
     wait_for(lambda: not is_running(page), "the page to leave")
@@ -279,7 +284,7 @@ def test_a_starter_learns_where_it_listens(site):
     process = site.start("collector", *arguments, stdout=subprocess.PIPE)
     told = json.loads(process.popen.stdout.readline())
     server = Server(process)
-    assert told == {"url": server.url, "port": server.port}
+    assert told == {"url": f"{server.url}?token={server.token}", "port": server.port}
     assert server.api("summary")["connected"] is False
     assert server.fetch("/stacks").status == 503
 

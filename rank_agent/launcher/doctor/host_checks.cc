@@ -9,6 +9,7 @@
 #include "rank_agent/launcher/doctor/checks.h"
 #include "rank_agent/launcher/doctor/child.h"
 #include "rank_agent/launcher/rendezvous.h"
+#include "rank_agent/probe/switches.h"
 #include "schemas/command_line.h"
 #include "schemas/error.h"
 #include "schemas/system.h"
@@ -20,9 +21,12 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using enum Outcome;
 
+Rendezvous RendezvousOf(const DoctorOptions& options) {
+  return FindRendezvous(options.broker, options.command, ReadEnvironment(getpid()), getppid());
+}
+
 Address BrokerAddress(const DoctorOptions& options) {
-  return FindRendezvous(options.broker, options.command, ReadEnvironment(getpid()), getppid())
-      .broker.value_or(Address{"127.0.0.1", 0});
+  return RendezvousOf(options).broker.value_or(Address{"127.0.0.1", 0});
 }
 
 bool BrokerIsElsewhere(const DoctorOptions& options) try {
@@ -50,9 +54,10 @@ Check CheckMissingKey(const DoctorOptions& options, const fs::path& path) {
     folder = folder.parent_path();
   std::error_code ignored;
   if (!fs::is_directory(folder, ignored) || access(folder.c_str(), W_OK | X_OK) != 0) {
-    return {kFailed,
-            fmt::format("there is none at {}, and none can be made in {}", path.string(),
-                        folder.string()),
+    const bool takes_own = RendezvousOf(options).one_host && !Setting("HANGSCOPE_KEY_FILE");
+    return {takes_own ? kWarning : kFailed,
+            fmt::format("there is none at {}, and none can be made in {}{}", path.string(),
+                        folder.string(), takes_own ? ", so only a job on one host is watched" : ""),
             "Point HANGSCOPE_KEY_FILE at a place that you can write."};
   }
   return {kOk, fmt::format("the first job will make {}; every node needs that same file",
@@ -74,7 +79,7 @@ Check CheckInstallation() {
               "its libraries."};
     }
   }
-  if (Setting("HANGSCOPE_DISABLE").value_or("0") != "0")
+  if (probe::Disabled().value_or(true))
     return {kWarning, "HANGSCOPE_DISABLE is set, so jobs run without hangscope", "Unset it."};
   return {kOk, fmt::format("hangscope {} in {}", Version(), InstalledFile("."))};
 }

@@ -33,6 +33,8 @@ def start_debug_server(
         f"fetch_timeout, and takes {timeout:g} s": timeout != fetch_timeout,
         "port, dump_dir or fetch_timeout, since it runs already": _start.runs_already()
         and (port, dump_dir, fetch_timeout) != (_DEFAULT_PORT, None, _DEFAULT_TIMEOUT),
+        f"port {port} under the launcher: give that --http {port}": port == _DEFAULT_PORT
+        and not os.environ.get("HANGSCOPE_LAUNCHER_HTTP", str(port)).endswith(str(port)),
     }
     for what, given in unmet.items():
         if given:

@@ -1,2 +1,11 @@
-add_library(watchdog STATIC incident_hook.cc incident_store.cc vigil.cc watchdog.cc)
+add_library(watchdog STATIC
+  archive.cc
+  blind_spots.cc
+  errands.cc
+  incident_hook.cc
+  incident_store.cc
+  job_log.cc
+  stack_watch.cc
+  vigil.cc
+  watchdog.cc)
 target_link_libraries(watchdog PUBLIC report)

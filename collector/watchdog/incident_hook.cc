@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -9,9 +10,10 @@
 #include <thread>
 
 #include "collector/report/diagnosis_report.h"
+#include "collector/watchdog/errands.h"
+#include "collector/watchdog/job_log.h"
 #include "schemas/clock.h"
 #include "schemas/error.h"
-#include "schemas/system.h"
 #include "schemas/text.h"
 
 namespace hangscope {
@@ -43,8 +45,24 @@ std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosi
   return environment;
 }
 
+// A shell looks at it as it starts. Unlike a file's attributes, this answer is never from a cache.
+bool WorkingFolderAnswers() {
+  static Errands& checks = *new Errands;
+  return checks.Run(std::chrono::seconds(3), [] {
+    struct statfs ignored {};
+    statfs(".", &ignored);
+  });
+}
+
 // In a process group of its own, so that all of it can be killed, and with no signal ignored.
 pid_t StartShell(std::string command, std::vector<std::string> environment) {
+  const bool moves = !WorkingFolderAnswers();
+  if (moves) {
+    Remark("the working folder does not answer, so the --on-incident command runs in /");
+    std::erase_if(environment, [](const std::string& entry) {
+      return entry.starts_with("PWD=") || entry.starts_with("OLDPWD=");
+    });
+  }
   std::vector<char*> variables(environment.size() + 1);
   for (size_t i = 0; i < environment.size(); ++i) variables[i] = environment[i].data();
   std::string shell = "/bin/sh";
@@ -64,6 +82,7 @@ pid_t StartShell(std::string command, std::vector<std::string> environment) {
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
   posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  if (moves) posix_spawn_file_actions_addchdir_np(&files, "/");
   pid_t pid = 0;
   errno = posix_spawn(&pid, shell.c_str(), &files, &attributes, words, variables.data());
   posix_spawn_file_actions_destroy(&files);
@@ -76,22 +95,24 @@ pid_t StartShell(std::string command, std::vector<std::string> environment) {
 void RunIncidentHook(const WatchSettings& settings, const std::string& folder,
                      const Diagnosis& diagnosis, const RankDirectory& directory) {
   const pid_t pid = StartShell(settings.on_incident, EnvironmentOf(folder, diagnosis, directory));
-  if (pid <= 0) return Warn(fmt::format("cannot run the --on-incident command ({})", ErrnoText()));
+  if (pid <= 0)
+    return Remark(fmt::format("cannot run the --on-incident command ({})", ErrnoText()));
   const Instant deadline = Clock::now() + FromSeconds(settings.on_incident_timeout);
   int status = 0;
   while (waitpid(pid, &status, WNOHANG) == 0) {
     if (Clock::now() >= deadline) {
       kill(-pid, SIGKILL);
-      waitpid(pid, nullptr, 0);
-      return Warn(fmt::format(
+      // It may be in a wait that not even SIGKILL ends.
+      Errands().Run(std::chrono::seconds(1), [pid] { waitpid(pid, nullptr, 0); });
+      return Remark(fmt::format(
           "the --on-incident command was killed after {:g} s: raise --on-incident-timeout",
           settings.on_incident_timeout));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   if (status != 0)
-    Warn(fmt::format("the --on-incident command failed with status {}",
-                     WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
+    Remark(fmt::format("the --on-incident command failed with status {}",
+                       WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
 }
 
 }  // namespace hangscope

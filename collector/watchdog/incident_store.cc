@@ -1,5 +1,8 @@
 #include "collector/watchdog/incident_store.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <ctime>
 
@@ -7,6 +10,9 @@
 #include "collector/report/snapshot_folder.h"
 #include "schemas/error.h"
 #include "schemas/snapshot_file.h"
+#include "schemas/system.h"
+#include "schemas/text.h"
+#include "schemas/unique_fd.h"
 
 namespace hangscope {
 namespace {
@@ -15,31 +21,109 @@ namespace fs = std::filesystem;
 
 constexpr uintmax_t kMostBytes = 2UL << 30;
 constexpr char kStampFormat[] = "%Y%m%d-%H%M%S-";
+// It holds the time by our clock, which a file server's may not match, and the job's id.
+constexpr char kOriginFileName[] = ".origin";
 
-uintmax_t BytesIn(const fs::path& folder) {
-  std::error_code gone;
-  const uintmax_t size = fs::file_size(folder / kSnapshotFileName, gone);
-  return gone ? 0 : size;
+bool HasIncidentsName(const fs::path& folder) {
+  const std::string name = folder.filename();
+  tm ignored{};
+  const char* after_stamp = strptime(name.c_str(), kStampFormat, &ignored);
+  const std::string_view rest = after_stamp == nullptr ? "" : after_stamp;
+  const std::string_view state = rest.substr(0, rest.find_last_not_of("-0123456789") + 1);
+  return std::ranges::any_of(kJobStates, [&](JobState one) { return NameOf(one) == state; });
+}
+
+bool Passes(const fs::path& folder, const IncidentFilter& filter) {
+  const fs::path path = folder / kOriginFileName;
+  struct stat status {};
+  // Root's files belong to somebody else on a file server that squashes root.
+  if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      (geteuid() != 0 && status.st_uid != geteuid()))
+    return false;
+  const std::string origin = ReadFile(path, 1 << 16).value_or("");
+  const std::vector<std::string_view> lines = Split(origin, '\n');
+  return lines.size() > 1 && ParseInteger(lines[0]).value_or(0) >= filter.since &&
+         lines[1] == Printable(filter.job);
+}
+
+bool SaveUnlessTaken(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis) {
+  std::error_code absent;
+  if (fs::exists(folder, absent)) return false;
+  try {
+    SaveSnapshotFolder(folder, snapshot, diagnosis);
+    return true;
+  } catch (const Error&) {
+    // The jobs of a sweep fail in the same second.
+    if (fs::exists(folder, absent)) return false;
+    throw;
+  }
 }
 
 }  // namespace
 
-// A folder that the user has renamed is theirs to keep.
-std::vector<fs::path> IncidentStore::Folders() const {
+IncidentStore::Added IncidentStore::Add(const Snapshot& snapshot, const Diagnosis& diagnosis,
+                                        const std::string& job) {
+  const time_t now = time(nullptr);
+  tm local{};
+  char stamp[32];
+  strftime(stamp, sizeof(stamp), kStampFormat, localtime_r(&now, &local));
+  const std::string name = stamp + std::string(NameOf(diagnosis.state));
+  fs::path folder = root_ / name;
+  for (int number = 2; !SaveUnlessTaken(folder, snapshot, diagnosis); ++number)
+    folder = root_ / fmt::format("{}-{}", name, number);
+  const UniqueFd origin(
+      open((folder / kOriginFileName).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  WriteAll(origin.Get(), fmt::format("{}\n{}\n", now, Printable(job)));
+  fsync(origin.Get());
+  written_.push_back({folder, ContentsOf(folder)});
+  return {folder, Prune()};
+}
+
+void IncidentStore::ReviseNewest(const Snapshot& snapshot, const Diagnosis& diagnosis) {
+  Written& newest = written_.back();
+  if (ContentsOf(newest.folder) != newest.contents) return;
+  ReviseSnapshotFolder(newest.folder, snapshot, diagnosis);
+  newest.contents = ContentsOf(newest.folder);
+}
+
+IncidentStore::Contents IncidentStore::ContentsOf(const fs::path& folder) {
+  Contents contents;
+  std::error_code gone;
+  for (const auto& file : fs::directory_iterator(folder, gone))
+    contents[file.path().filename()] = {file.file_size(gone), file.last_write_time(gone)};
+  return contents;
+}
+
+// The first of a crash loop has the cause, so those in the middle go.
+std::vector<fs::path> IncidentStore::Prune() {
+  const auto bytes = [&] {
+    uintmax_t sum = 0;
+    for (Written& one : written_) sum += one.contents[std::string(kSnapshotFileName)].first;
+    return sum;
+  };
+  const size_t never_removed = std::min<size_t>(limits_.first, 1) + 1;
+  std::vector<fs::path> removed;
+  while (written_.size() > limits_.first + limits_.latest ||
+         (written_.size() > never_removed && bytes() > kMostBytes)) {
+    const auto victim =
+        written_.begin() + static_cast<int>(std::min(limits_.first, written_.size() - 2));
+    if (ContentsOf(victim->folder) == victim->contents) {
+      for (const auto& [name, state] : victim->contents) unlink((victim->folder / name).c_str());
+      if (rmdir(victim->folder.c_str()) == 0) removed.push_back(victim->folder);
+    }
+    written_.erase(victim);
+  }
+  return removed;
+}
+
+std::vector<fs::path> IncidentsIn(const fs::path& root,
+                                  const std::optional<IncidentFilter>& filter) {
   std::vector<std::pair<fs::file_time_type, fs::path>> found;
   std::error_code absent;
-  for (const auto& entry : fs::directory_iterator(root_, absent)) {
-    const std::string name = entry.path().filename();
-    tm ignored{};
-    const char* rest = strptime(name.c_str(), kStampFormat, &ignored);
-    const std::string_view state =
-        rest == nullptr ? ""
-                        : std::string_view(rest).substr(
-                              0, std::string_view(rest).find_last_not_of("-0123456789") + 1);
-    const bool ours =
-        std::ranges::any_of(kJobStates, [&](JobState one) { return NameOf(one) == state; });
+  for (const auto& entry : fs::directory_iterator(root, absent)) {
+    if (!HasIncidentsName(entry) || (filter && !Passes(entry, *filter))) continue;
     const auto written = fs::last_write_time(entry.path() / kSnapshotFileName, absent);
-    if (ours && !absent) found.emplace_back(written, entry.path());
+    if (!absent) found.emplace_back(written, entry.path());
   }
   std::ranges::sort(found, std::greater());
   std::vector<fs::path> folders(found.size());
@@ -47,32 +131,9 @@ std::vector<fs::path> IncidentStore::Folders() const {
   return folders;
 }
 
-fs::path IncidentStore::Add(const Snapshot& snapshot, const Diagnosis& diagnosis) const {
-  const time_t now = time(nullptr);
-  tm local{};
-  char stamp[32];
-  strftime(stamp, sizeof(stamp), kStampFormat, localtime_r(&now, &local));
-  const std::string name = stamp + std::string(NameOf(diagnosis.state));
-  fs::path folder = root_ / name;
-  std::error_code problem;
-  for (int number = 2; fs::exists(folder, problem); ++number)
-    folder = root_ / fmt::format("{}-{}", name, number);
-  SaveSnapshotFolder(folder, snapshot, diagnosis);
-
-  size_t count = 1;
-  uintmax_t bytes = BytesIn(folder);
-  for (const fs::path& older : Folders()) {
-    if (older != folder && (++count > most_folders_ || (bytes += BytesIn(older)) > kMostBytes))
-      fs::remove_all(older, problem);
-  }
-  return folder;
-}
-
-bool IncidentStore::Holds(const Snapshot& snapshot, const Diagnosis& diagnosis) const {
-  const std::vector<fs::path> folders = Folders();
-  if (folders.empty()) return false;
+bool IsSameIncident(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis) {
   try {
-    const Snapshot saved = LoadSnapshot({folders.front()}).value();
+    const Snapshot saved = LoadSnapshot({folder}).value();
     const RankDirectory& then = saved.looks.back().directory;
     const bool same_processes =
         std::ranges::any_of(snapshot.looks.back().directory, [&](const auto& entry) {

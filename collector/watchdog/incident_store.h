@@ -1,7 +1,10 @@
-// The folder that incidents or periodic snapshots go into, kept within a size.
+// One folder that incidents or periodic snapshots go into. Other jobs and their users may keep
+// things there too, so it removes only what it has itself written and nobody has touched since.
+// Every call can block for as long as the file system does.
 #pragma once
 
 #include <filesystem>
+#include <map>
 
 #include "collector/analysis/diagnosis.h"
 
@@ -9,20 +12,51 @@ namespace hangscope {
 
 class IncidentStore {
  public:
-  IncidentStore(const std::filesystem::path& root, size_t most_folders)
-      : root_(std::filesystem::absolute(root)), most_folders_(most_folders) {}
+  // How many of those that it writes are kept.
+  struct Limits {
+    size_t first = 0;
+    size_t latest = 0;
+  };
+  struct Added {
+    std::filesystem::path folder;
+    std::vector<std::filesystem::path> removed;
+  };
 
-  // Returns the new folder, after removing the oldest ones beyond the limits. Throws Error.
-  std::filesystem::path Add(const Snapshot& snapshot, const Diagnosis& diagnosis) const;
-  // Whether the newest is of the same processes and findings, as an earlier watchdog would leave
-  // it.
-  bool Holds(const Snapshot& snapshot, const Diagnosis& diagnosis) const;
-  // The newest first.
-  std::vector<std::filesystem::path> Folders() const;
+  IncidentStore(std::filesystem::path root, Limits limits)
+      : root_(std::move(root)), limits_(limits) {}
+
+  // `job` is its id. Both throw Error.
+  Added Add(const Snapshot& snapshot, const Diagnosis& diagnosis, const std::string& job);
+  void ReviseNewest(const Snapshot& snapshot, const Diagnosis& diagnosis);
 
  private:
+  // Each file's size and time.
+  using Contents = std::map<std::string, std::pair<uintmax_t, std::filesystem::file_time_type>>;
+  struct Written {
+    std::filesystem::path folder;
+    Contents contents;
+  };
+
+  static Contents ContentsOf(const std::filesystem::path& folder);
+  std::vector<std::filesystem::path> Prune();
+
   const std::filesystem::path root_;
-  const size_t most_folders_;
+  const Limits limits_;
+  std::vector<Written> written_;  // the oldest first
 };
+
+// Those of this user's job with this id, from `since` on, in seconds since the epoch.
+struct IncidentFilter {
+  std::string job;
+  int64_t since = 0;
+};
+
+// The newest first.
+std::vector<std::filesystem::path> IncidentsIn(const std::filesystem::path& root,
+                                               const std::optional<IncidentFilter>& filter);
+
+// Whether it is of the same processes and findings, as an earlier watchdog would leave it.
+bool IsSameIncident(const std::filesystem::path& folder, const Snapshot& snapshot,
+                    const Diagnosis& diagnosis);
 
 }  // namespace hangscope

@@ -10,12 +10,13 @@
 
 #include "collector/gather/observer.h"
 #include "collector/report/diagnosis_report.h"
-#include "collector/report/snapshot_folder.h"
+#include "collector/watchdog/archive.h"
+#include "collector/watchdog/blind_spots.h"
 #include "collector/watchdog/incident_hook.h"
-#include "collector/watchdog/incident_store.h"
+#include "collector/watchdog/job_log.h"
+#include "collector/watchdog/stack_watch.h"
 #include "collector/watchdog/vigil.h"
 #include "schemas/error.h"
-#include "schemas/system.h"
 
 namespace hangscope {
 namespace {
@@ -23,8 +24,8 @@ namespace {
 using namespace std::chrono_literals;
 using Ruling = Vigil::Ruling;
 
-constexpr size_t kMostIncidents = 50;
-constexpr size_t kMostSnapshots = 5;
+constexpr IncidentStore::Limits kIncidentsKept{.first = 10, .latest = 40};
+constexpr IncidentStore::Limits kSnapshotsKept{.latest = 5};
 
 bool InputHasEnded(Duration patience) {
   pollfd input{STDIN_FILENO, POLLIN, 0};
@@ -47,6 +48,7 @@ class Watchdog {
         Follow(pulses, job);
       } catch (const Error&) {
         observer_.reset();
+        stack_watch_.reset();
         if (connected_.exchange(false)) last_contact = Clock::now();
         if (!options_.launchers_job && !last_contact) throw;
         if (!options_.launchers_job && Clock::now() - *last_contact > kPatienceAlone) break;
@@ -79,8 +81,9 @@ class Watchdog {
         if (ours) OnPulse(job, *pulse);
       }
       if (ours && vigil_->WantsLook(Clock::now())) Look(job);
+      if (ours && stack_watch_->WantsLook()) LookAtStacks(job);
       if (ours && settings_.every && Clock::now() >= next_snapshot_) SaveSnapshot(job);
-      for (const std::string& remark : vigil_->TakeRemarks()) Warn(remark);
+      for (const std::string& remark : vigil_->TakeRemarks()) Remark(remark);
     }
     // A request makes each agent look at its processes afresh. Our own has just been told the
     // status.
@@ -95,12 +98,16 @@ class Watchdog {
 
   void Afresh(LiveJob& job, bool another_attempt) {
     if (another_attempt || !vigil_) vigil_.emplace(settings_);
+    if (another_attempt || !stack_watch_) stack_watch_.emplace(job, settings_);
     observer_.emplace(job, true);
     observer_->Seen().waited_seconds = 0;
   }
 
   void OnPulse(LiveJob& job, const Pulse& pulse) {
     if (vigil_->IsAnotherAttempt(pulse)) Afresh(job, true);
+    if (!pulse.job.empty()) job_id_ = pulse.job;
+    stack_watch_->OnPulse(pulse);
+    if (const auto remark = blind_spots_.OnPulse(pulse, Clock::now())) Remark(*remark);
     // A large job's answers take longer to arrive.
     timeout_ = FromSeconds(2 + pulse.world_size / 4000.0);
     const bool verdict_due = vigil_->OnPulse(pulse, Clock::now());
@@ -156,7 +163,7 @@ class Watchdog {
     } else if (ruling == Ruling::kNotice) {
       const bool straggler = observer.Verdict().findings.front().kind == Kind::kStraggler;
       straggler ? observer.AddProfiles(1s) : observer.Rejudge();
-      Warn(DiagnosisLine(observer.Verdict()));
+      Remark(DiagnosisLine(observer.Verdict()));
     } else if (ruling == Ruling::kIncident) {
       observer.Seen().overdue = vigil_->Overdue();
       observer.Rejudge();
@@ -164,13 +171,34 @@ class Watchdog {
     }
   }
 
-  void OnIncident(LiveJob& job, Observer& observer) {
+  // Stacks cannot tell a hang from a slow transfer, so it takes longer to end the job on them.
+  void LookAtStacks(LiveJob& job) {
+    job.SetTimeout(timeout_);
+    const StackWatch::Ruling ruling = stack_watch_->Look();
+    const bool terminates = settings_.on_hang == "terminate";
+    if (ruling == StackWatch::Ruling::kIncident) {
+      if (Report(job, stack_watch_->Evidence()) && terminates)
+        Remark("with no record of its collectives, the job is ended only after --slow-limit");
+    } else if (ruling == StackWatch::Ruling::kPastSlowLimit && terminates) {
+      Terminate(job);
+    } else if (ruling == StackWatch::Ruling::kRecovered) {
+      Remark("the job has recovered");
+    }
+  }
+
+  // Returns false if a watchdog before us has done so.
+  bool Report(LiveJob& job, Observer& observer) {
     job.SetTimeout(1s);
     observer.AddCloseUps();
     observer.AddDevices();
-    if (!Announce(observer)) return;
+    if (!Announce(observer)) return false;
     observer.AddProfiles(300ms);
-    const std::string folder = Record(observer);
+    Record(observer);
+    return true;
+  }
+
+  void OnIncident(LiveJob& job, Observer& observer) {
+    if (!Report(job, observer)) return;
     if (settings_.on_hang == "terminate" && observer.Verdict().state == JobState::kHung)
       return Terminate(job);
 
@@ -179,37 +207,36 @@ class Watchdog {
     for (const Instant end = Clock::now() + 20s;
          !observer.AddCallSites() && Clock::now() < end && !Dismissed();)
       std::this_thread::sleep_for(200ms);
-    if (folder.empty() || observer.Seen().with_call_sites.size() == before) return;
-    try {
-      ReviseSnapshotFolder(folder, observer.Seen(), observer.Verdict());
-    } catch (const Error&) {
-      // The incident stands as it was.
-    }
+    if (observer.Seen().with_call_sites.size() != before)
+      incidents_.ReviseNewest(observer.Seen(), observer.Verdict());
   }
 
   void Terminate(LiveJob& job) {
     if (hook_.valid()) hook_.wait();
-    Warn("ending the job, as --on-hang terminate asks");
+    Remark("ending the job, as --on-hang terminate asks");
     job.SetTimeout(timeout_);
     for (const auto& [ranks, reason] : job.Command(kTerminateCommand))
-      Warn(fmt::format("cannot end {}: {}", ranks.Label(), reason));
+      Remark(fmt::format("cannot end {}: {}", ranks.Label(), reason));
   }
 
   // Returns false if a watchdog before us has reported it.
   bool Announce(Observer& observer) {
     const bool first = !std::exchange(had_incident_, true);
-    if (first && options_.launchers_job && incidents_.Holds(observer.Seen(), observer.Verdict()))
+    if (first && options_.launchers_job &&
+        incidents_.Holds(observer.Seen(), observer.Verdict(), job_id_))
       return false;
-    WriteAll(STDERR_FILENO, "hangscope: " + DiagnosisText(observer.Verdict()));
-    if (options_.json) WriteAll(STDOUT_FILENO, DiagnosisJson(observer.Verdict()));
+    Print(STDERR_FILENO, "hangscope: " + DiagnosisText(observer.Verdict()));
+    if (options_.json) Print(STDOUT_FILENO, DiagnosisJson(observer.Verdict()));
     return true;
   }
 
-  // Returns the folder, or nothing.
-  std::string Record(Observer& observer) {
-    std::string folder = Save(incidents_, observer);
-    if (!folder.empty()) Warn("the evidence is in " + folder);
-    if (settings_.on_incident.empty()) return folder;
+  void Record(Observer& observer) {
+    const Archive::Saved saved = Save(incidents_, observer);
+    const std::string folder = saved.folder;
+    for (const std::filesystem::path& removed : saved.removed)
+      Remark(fmt::format("removed {}, and kept this run's first and latest", removed.string()));
+    if (!folder.empty()) Remark("the evidence is in " + folder);
+    if (settings_.on_incident.empty()) return;
     if (hook_.valid()) hook_.wait();
     hook_running_ = true;
     hook_ = std::async(std::launch::async, [this, folder, verdict = observer.Verdict(),
@@ -217,7 +244,6 @@ class Watchdog {
       RunIncidentHook(settings_, folder, verdict, directory);
       hook_running_ = false;
     });
-    return folder;
   }
 
   // Two quick looks, since a full diagnosis would keep us from our watch.
@@ -233,22 +259,23 @@ class Watchdog {
     Save(snapshots_, observer);
   }
 
-  std::string Save(const IncidentStore& store, Observer& observer) {
-    try {
-      std::string folder = store.Add(observer.Seen(), observer.Verdict());
-      cannot_save_ = false;
-      return folder;
-    } catch (const std::exception& error) {
-      if (!std::exchange(cannot_save_, true))
-        Warn(fmt::format("{}: free some space, or choose another --output", error.what()));
-      return "";
+  Archive::Saved Save(Archive& archive, Observer& observer) {
+    Archive::Saved saved = archive.Add(observer.Seen(), observer.Verdict(), job_id_);
+    if (!std::exchange(cannot_save_, !saved.trouble.empty()) && cannot_save_) {
+      Remark(saved.folder.empty()
+                 ? saved.trouble + ": free some space, or choose another --output"
+                 : saved.trouble + "; saving in " + saved.folder.parent_path().string());
     }
+    return saved;
   }
 
   const WatchOptions options_;
   const WatchSettings& settings_ = options_.settings;
-  const IncidentStore incidents_{settings_.output, kMostIncidents};
-  const IncidentStore snapshots_{settings_.output + "/snapshots", kMostSnapshots};
+  Archive incidents_{settings_.output, "", kIncidentsKept};
+  Archive snapshots_{settings_.output, "snapshots", kSnapshotsKept};
+  std::string job_id_;
+  BlindSpots blind_spots_;
+  std::optional<StackWatch> stack_watch_;
   std::optional<Vigil> vigil_;
   std::optional<Observer> observer_;
   Duration timeout_ = 2s;

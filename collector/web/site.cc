@@ -1,7 +1,5 @@
 #include "collector/web/site.h"
 
-#include "collector/watchdog/incident_store.h"
-
 namespace hangscope {
 
 void Site::RequireJob() const {
@@ -29,8 +27,9 @@ std::shared_ptr<const ProfileRun> Site::StartProfile(const ProfileOrder& order) 
   return profiles.Start(order, options.broker, options.timeout);
 }
 
-std::vector<std::filesystem::path> Site::Incidents() const {
-  return IncidentStore(options.incidents, 0).Folders();
+std::vector<std::filesystem::path> Site::Incidents() {
+  if (!options.launchers_job) return archive.Folders(std::nullopt);
+  return archive.Folders(IncidentFilter{*options.launchers_job, options.page.since});
 }
 
 }  // namespace hangscope

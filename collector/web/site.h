@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "collector/watchdog/archive.h"
 #include "collector/web/lookout.h"
 #include "collector/web/profile_desk.h"
 #include "collector/web/shared_answers.h"
@@ -21,14 +22,15 @@ class Site {
   std::string Ask(const HttpRequest& request, const std::vector<std::string>& parameters,
                   const Asker& ask);
   std::shared_ptr<const ProfileRun> StartProfile(const ProfileOrder& order);
-  // The newest first.
-  std::vector<std::filesystem::path> Incidents() const;
+  // The newest first. Under a launcher, only those of its run.
+  std::vector<std::filesystem::path> Incidents();
 
   const ServeOptions options;
   PulseLog log{options};
   Lookout lookout{options, log};
   SharedAnswers answers;
   ProfileDesk profiles;
+  Archive archive{options.incidents, "", {}};
 };
 
 // The page and what it fetches; /api/v1 and /metrics; the routes of PyTorch's debug server.

@@ -56,6 +56,8 @@ class Watchdog {
       }
     }
     if (hook_.valid()) hook_.wait();
+    // A thread that is stuck in a hung file system would keep the job's log open past our exit.
+    if (options_.launchers_job) dup2(STDOUT_FILENO, STDERR_FILENO);
     return had_incident_;
   }
 

@@ -148,12 +148,12 @@ class Companion {
   void DismissHelpers() {
     const auto wait_while = [&](Duration patience, const auto& running) {
       for (const Instant end = Clock::now() + patience; running() && Clock::now() < end;)
-        HandleEvents(end);
+        HandleEvents(Clock::now() + 100ms);
     };
     // The watchdog goes first, since it needs the others for its last look.
     if (Helper* watchdog = outfit_.Watchdog()) {
       watchdog->Dismiss();
-      wait_while(let_go_ ? 8s : outfit_.WatchdogsGrace(), [&] { return watchdog->Running(); });
+      wait_while(let_go_ ? 8s : outfit_.WatchdogsGrace(), [&] { return watchdog->AtWork(); });
     }
     for (Helper& helper : outfit_.Helpers()) helper.Dismiss();
     // A broker lingers while other ranks are connected, and a process that goes on must not wait.

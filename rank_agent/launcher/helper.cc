@@ -80,6 +80,10 @@ void Helper::OnChildEnded(pid_t pid, int wait_status, Instant now) {
   }
 }
 
+bool Helper::AtWork() const {
+  return Running() && ReadStat(pid_).value_or(ProcessStat{}).state != 'Z';
+}
+
 void Helper::Dismiss() {
   dismissed_ = true;
   start_at_ = Instant::max();

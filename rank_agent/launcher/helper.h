@@ -28,6 +28,8 @@ class Helper {
   void OnLineClosed() { lifeline_ = {}; }
   void Dismiss();
   bool Running() const { return pid_ > 0; }
+  // One that has exited cannot be reaped while a thread of it is stuck in a hung file system.
+  bool AtWork() const;
   pid_t Pid() const { return pid_; }
   // Our end of its standard input, a SOCK_SEQPACKET pair, or -1.
   int Line() const { return lifeline_.Get(); }

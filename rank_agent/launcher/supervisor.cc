@@ -57,7 +57,8 @@ void Supervisor::WaitForHelpers() {
   if (Helper* watchdog = outfit_.Watchdog()) {
     watchdog->Dismiss();
     const Instant deadline = Clock::now() + outfit_.WatchdogsGrace();
-    while (watchdog->Running() && !asked_to_end_ && Clock::now() < deadline) HandleEvents(deadline);
+    while (watchdog->AtWork() && !asked_to_end_ && Clock::now() < deadline)
+      HandleEvents(Clock::now() + 100ms);
   }
   // Long enough to leave nothing behind as a rule. A broker that lingers for other nodes stays.
   const Instant deadline = Clock::now() + 300ms;

@@ -21,7 +21,7 @@ stand_in(stand_in_nvml libnvidia-ml.so.1 nvml.cc)
 find_library(CUPTI_LIBRARY cupti HINTS ${HANGSCOPE_CUPTI_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
 if(HANGSCOPE_HAS_CUPTI AND CUPTI_LIBRARY)
   stand_in(stand_in_cupti libcupti.so.stand-in cupti.cc)
-  target_link_libraries(stand_in_cupti PUBLIC cupti_headers stand_in_cuda
-    PRIVATE -Wl,--no-as-needed ${CUPTI_LIBRARY})
+  target_link_libraries(stand_in_cupti PUBLIC cupti_headers
+    PRIVATE -Wl,--no-as-needed stand_in_cuda ${CUPTI_LIBRARY})
   sanitize_threads(stand_in_cupti)
 endif()

@@ -10,8 +10,6 @@
 #include <mutex>
 #include <set>
 
-#include "tests/rig/cuda/hooks.h"
-
 namespace {
 
 // The newest, so that the probe's older declarations are read against them.
@@ -37,7 +35,6 @@ struct Buffer {
 
 std::recursive_mutex mutex;
 CUpti_CallbackFunc subscriber = nullptr;
-void* subscribers_data = nullptr;
 CUpti_TimestampCallbackFunc now = nullptr;
 CUpti_BuffersCallbackRequestFunc request_buffer = nullptr;
 CUpti_BuffersCallbackCompleteFunc complete_buffer = nullptr;
@@ -86,13 +83,6 @@ CUptiResult Locked(const auto& act) {
   return CUPTI_SUCCESS;
 }
 
-void OnDriverCall() {
-  CUpti_CallbackData call{};
-  call.callbackSite = CUPTI_API_EXIT;
-  subscriber(subscribers_data, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount,
-             &call);
-}
-
 }  // namespace
 
 bool IsRecording() {
@@ -130,12 +120,11 @@ void LaunchKernel(const char* name, uint32_t stream, bool endless) {
 }
 
 // NOLINTBEGIN(readability-identifier-naming): CUPTI's names
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void* data) {
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) {
   const std::lock_guard lock(mutex);
   if (subscriber != nullptr || getenv("OTHER_SUBSCRIBER") != nullptr)
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   subscriber = callback;
-  subscribers_data = data;
   dprintf(STDOUT_FILENO, "SUBSCRIBED\n");
   return CUPTI_SUCCESS;
 }
@@ -143,14 +132,13 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback,
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
   return Locked([] {
     subscriber = nullptr;
-    rig::SetDriverCallHook(nullptr);
     dprintf(STDOUT_FILENO, "RELEASED with %zu kinds on and thread ids %d\n", enabled.size(),
             thread_ids);
   });
 }
 
-CUptiResult cuptiEnableDomain(uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain) {
-  return Locked([] { rig::SetDriverCallHook(OnDriverCall); });
+extern "C" CUptiResult cuptiIsTracingSessionRunning(uint8_t* running) {
+  return Locked([&] { *running = request_buffer != nullptr || getenv("OTHER_USER") != nullptr; });
 }
 
 CUptiResult cuptiFinalize() {
@@ -184,6 +172,9 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
   return Locked([&] {
+    static uint8_t another_tools[64];
+    if (getenv("OTHER_BUFFER") != nullptr)
+      complete_buffer(nullptr, 0, another_tools, sizeof(another_tools), sizeof(another_tools));
     for (auto& [thread, buffer] : buffers) {
       if (!buffer.incomplete || flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) HandOver(buffer);
     }

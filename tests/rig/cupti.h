@@ -1,5 +1,6 @@
 // The parts of CUPTI that need a driver. The rest, cuptiActivityGetNextRecord above all, comes from
-// the real library. It prints what is done to it, and with OTHER_SUBSCRIBER set it is taken.
+// the real library. It prints what is done to it. OTHER_SUBSCRIBER, OTHER_USER and OTHER_BUFFER
+// each have another tool use it in that way.
 #pragma once
 
 #include <cstdint>

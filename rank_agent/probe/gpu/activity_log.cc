@@ -102,12 +102,6 @@ void ActivityLog::Add(GpuRow row, std::string_view name) {
   rows_.push_back(row);
 }
 
-bool ActivityLog::HasEndedKernel() {
-  const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(
-      rows_, [](const GpuRow& row) { return row.kind == GpuRow::kKernel && row.end_ns != 0; });
-}
-
 std::string ActivityLog::Take(GpuTotals totals) {
   std::unique_lock lock(mutex_);
   const std::vector<GpuRow> rows = std::exchange(rows_, {});

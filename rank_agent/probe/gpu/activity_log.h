@@ -17,7 +17,6 @@ class ActivityLog {
   void AddBuffer(const Cupti& cupti, uint8_t* buffer, size_t size);
   void AddDropped(size_t count) { dropped_ += count; }
   bool Full() const { return full_; }
-  bool HasEndedKernel();
   // The handler's reply. It leaves the log empty.
   std::string Take(GpuTotals totals);
 

@@ -28,12 +28,12 @@ std::string LoadedLibrary(std::string_view beginning) {
 }
 
 void* OpenCupti() {
-  if (LoadedLibrary("libcuda.so").empty()) throw std::runtime_error("the process uses no GPU");
+  if (!IsLoaded("libcuda.so")) throw std::runtime_error("the process uses no GPU");
   if (const std::string loaded = LoadedLibrary("libcupti"); !loaded.empty()) {
     if (void* library = dlopen(loaded.c_str(), RTLD_NOLOAD | RTLD_LAZY)) return library;
   }
   // CUPTI must be at least as new as the runtime, and no newer than the driver.
-  const bool older = !LoadedLibrary("libcudart.so.12").empty();
+  const bool older = IsLoaded("libcudart.so.12");
   for (const char* name : {older ? "libcupti.so.12" : "libcupti.so.13", "libcupti.so.12"}) {
     if (void* library = dlopen(name, RTLD_LAZY)) return library;
   }
@@ -43,7 +43,18 @@ void* OpenCupti() {
 
 }  // namespace
 
+bool IsLoaded(std::string_view beginning) {
+  return !LoadedLibrary(beginning).empty();
+}
+
 Cupti::Cupti() : library_(OpenCupti()) {}
+
+bool Cupti::HasUser() const {
+  auto* const ask =
+      reinterpret_cast<CUptiResult (*)(uint8_t*)>(dlsym(library_, "cuptiIsTracingSessionRunning"));
+  uint8_t running = 0;
+  return ask != nullptr && ask(&running) == CUPTI_SUCCESS && running != 0;
+}
 
 void* Cupti::Find(const char* name) const {
   if (void* function = dlsym(library_, name)) return function;

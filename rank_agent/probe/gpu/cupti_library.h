@@ -4,8 +4,12 @@
 #include <cupti.h>
 
 #include <string>
+#include <string_view>
 
 namespace hangscope::probe {
+
+// Whether the process has a library whose file name begins so.
+bool IsLoaded(std::string_view beginning);
 
 class Cupti {
  public:
@@ -14,6 +18,8 @@ class Cupti {
 
   // Throws std::runtime_error unless the result is success.
   void Check(CUptiResult result, const std::string& doing) const;
+  // Whether any of its functions has been called in this process. Older versions cannot tell.
+  bool HasUser() const;
 
  private:
   void* Find(const char* name) const;
@@ -29,8 +35,6 @@ class Cupti {
   HANGSCOPE_CUPTI(get_callback_name, cuptiGetCallbackName);
   HANGSCOPE_CUPTI(subscribe, cuptiSubscribe);
   HANGSCOPE_CUPTI(unsubscribe, cuptiUnsubscribe);
-  HANGSCOPE_CUPTI(enable_domain, cuptiEnableDomain);
-  HANGSCOPE_CUPTI(finalize, cuptiFinalize);
   HANGSCOPE_CUPTI(get_thread_id_type, cuptiGetThreadIdType);
   HANGSCOPE_CUPTI(set_thread_id_type, cuptiSetThreadIdType);
   HANGSCOPE_CUPTI(register_clock, cuptiActivityRegisterTimestampCallback);

@@ -1,6 +1,9 @@
 #include "rank_agent/probe/gpu/gpu_recorder.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <memory>
+#include <stdexcept>
 #include <thread>
 
 #include "rank_agent/probe/cuda_guest.h"
@@ -13,10 +16,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kBufferBytes = 1 << 20;
-constexpr int kMostBuffers = 128;
-// API versions. Before CUDA 12.6, CUPTI could crash with graphs when started a second time after
-// cuptiFinalize. Before 12.9, it could when it was refused a buffer.
-constexpr uint32_t kFirstToRestartSafely = 24;
+constexpr size_t kMostBuffers = 128;
+// An API version. Before CUDA 12.9, CUPTI could crash when it was refused a buffer.
 constexpr uint32_t kFirstToAcceptRefusal = 27;
 
 // Not KERNEL, which would run the job's kernels one by one.
@@ -27,13 +28,53 @@ constexpr CUpti_ActivityKind kKinds[] = {
 
 std::atomic<bool> recording = false;
 std::atomic<bool> wanted_by_another = false;
+std::atomic<bool> torch_profiler_has_run = false;
+
+// Those that CUPTI has of ours. It may also hand us another tool's, which we must leave alone.
+class Buffers {
+ public:
+  uint8_t* Lend() noexcept try {
+    Memory memory(static_cast<uint8_t*>(std::calloc(kBufferBytes, 1)));
+    uint8_t* const buffer = memory.get();
+    const std::lock_guard lock(mutex_);
+    if (buffer != nullptr) lent_.push_back(std::move(memory));
+    return buffer;
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+
+  bool IsOurs(const uint8_t* buffer) {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::count(lent_, buffer, &Memory::get) > 0;
+  }
+
+  void Free(const uint8_t* buffer) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(lent_, [&](const Memory& memory) { return memory.get() == buffer; });
+  }
+
+  size_t Count() {
+    const std::lock_guard lock(mutex_);
+    return lent_.size();
+  }
+
+ private:
+  struct Freeing {
+    void operator()(uint8_t* buffer) const { std::free(buffer); }
+  };
+  using Memory = std::unique_ptr<uint8_t, Freeing>;
+
+  std::mutex mutex_;
+  std::vector<Memory> lent_;
+};
 
 // What CUPTI's callbacks need, which get no argument for it. Never destroyed, as they may be late.
 struct Shared {
   const Cupti cupti;
   ActivityLog log;
   std::atomic<uint32_t> version = 0;
-  std::atomic<int> buffers_out = 0;
+  Buffers buffers;
+  bool used_before = false;
 };
 
 Shared& TheShared() {
@@ -44,16 +85,17 @@ Shared& TheShared() {
 void CUPTIAPI GiveBuffer(uint8_t** buffer, size_t* size, size_t* most_records) {
   Shared& shared = TheShared();
   // An older CUPTI gets one regardless, until the recording sees this and ends.
-  const bool refuse = shared.buffers_out >= kMostBuffers && shared.version >= kFirstToAcceptRefusal;
-  *buffer = refuse ? nullptr : static_cast<uint8_t*>(std::calloc(kBufferBytes, 1));
+  const bool refuse =
+      shared.buffers.Count() >= kMostBuffers && shared.version >= kFirstToAcceptRefusal;
+  *buffer = refuse ? nullptr : shared.buffers.Lend();
   *size = *buffer == nullptr ? 0 : kBufferBytes;
   *most_records = 0;
-  if (*buffer != nullptr) ++shared.buffers_out;
 }
 
 void CUPTIAPI TakeBuffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t,
                          size_t filled) {
   Shared& shared = TheShared();
+  if (!shared.buffers.IsOurs(buffer)) return;
   size_t dropped = 0;
   shared.cupti.dropped_records(context, stream, &dropped);
   try {
@@ -62,15 +104,15 @@ void CUPTIAPI TakeBuffer(CUcontext context, uint32_t stream, uint8_t* buffer, si
     ++dropped;
   }
   shared.log.AddDropped(dropped);
-  if (buffer != nullptr) --shared.buffers_out;
-  std::free(buffer);
+  shared.buffers.Free(buffer);
 }
 
-// CUPTI's one subscription, and all that we switch on under it.
+// CUPTI's one subscription, and all that we switch on under it. It never calls cuptiFinalize, which
+// is safe only while no other thread launches work, and we cannot stop the job's.
 class Subscription {
  public:
   explicit Subscription(Shared& shared) : shared_(shared), cupti_(shared.cupti) {
-    cupti_.Check(cupti_.subscribe(&subscriber_, OnDriverCall, this), "start");
+    cupti_.Check(cupti_.subscribe(&subscriber_, Ignore, nullptr), "start");
     cupti_.get_thread_id_type(&thread_ids_);
   }
 
@@ -78,13 +120,9 @@ class Subscription {
 
   ~Subscription() {
     Disable();
-    if (shared_.buffers_out > 0) cupti_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    if (shared_.buffers.Count() > 0) cupti_.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     cupti_.set_thread_id_type(thread_ids_);
-    // With no kernel seen to end, one from before the window may hang, and detaching wait for it.
-    if (drained_ && shared_.log.HasEndedKernel() && !wanted_by_another &&
-        shared_.version >= kFirstToRestartSafely)
-      Detach();
-    if (!detached_) cupti_.unsubscribe(subscriber_);
+    cupti_.unsubscribe(subscriber_);
   }
 
   void Enable() {
@@ -99,10 +137,10 @@ class Subscription {
   // Gives the work that is still queued a moment to end. No call here waits for the device.
   void Drain() {
     Disable();
-    for (int naps = 0; naps < 20 && !drained_ && !wanted_by_another; ++naps) {
+    for (int naps = 0; naps < 20 && !wanted_by_another; ++naps) {
       std::this_thread::sleep_for(50ms);
       cupti_.flush(0);
-      drained_ = shared_.buffers_out == 0;
+      if (shared_.buffers.Count() == 0) break;
     }
     size_t dropped = 0;
     cupti_.dropped_records(nullptr, 0, &dropped);
@@ -114,44 +152,36 @@ class Subscription {
     for (const CUpti_ActivityKind kind : kKinds) cupti_.disable(kind);
   }
 
-  // Launches stay slower until cuptiFinalize, which belongs at the end of a CUDA call. We make that
-  // call ourselves, so that no thread of the job waits in it.
-  void Detach() {
-    cupti_.enable_domain(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API);
-    detaching = true;
-    const CudaGuest makes_driver_calls;
-    detaching = false;
-  }
-
-  static void CUPTIAPI OnDriverCall(void* self, CUpti_CallbackDomain, CUpti_CallbackId,
-                                    const void* call) {
-    if (!detaching || static_cast<const CUpti_CallbackData*>(call)->callbackSite != CUPTI_API_EXIT)
-      return;
-    detaching = false;
-    auto& subscription = *static_cast<Subscription*>(self);
-    subscription.cupti_.unsubscribe(subscription.subscriber_);
-    subscription.cupti_.finalize();
-    subscription.detached_ = true;
-  }
-
-  static inline thread_local bool detaching = false;
+  static void CUPTIAPI Ignore(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}
 
   Shared& shared_;
   const Cupti& cupti_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
   CUpti_ActivityThreadIdType thread_ids_ = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
-  bool drained_ = false;
-  bool detached_ = false;
 };
 
+// Some tools record without subscribing, and would lose their callbacks to ours.
+void RefuseIfAnotherToolHasRun(Shared& shared) {
+  if (torch_profiler_has_run)
+    throw std::runtime_error(
+        "torch.profiler keeps CUPTI once it has run; --torch records kernels too");
+  if (IsLoaded("nvrx_cupti_module"))
+    throw std::runtime_error("the straggler detector of nvidia-resiliency-ext uses CUPTI");
+  // Once we have used it, it says yes for our own sake.
+  if (!shared.used_before && shared.cupti.HasUser())
+    throw std::runtime_error("another tool in the process has started CUPTI");
+  shared.used_before = true;
+}
+
 GpuTotals Record(hangscope_request& request, Shared& shared) {
+  RefuseIfAnotherToolHasRun(shared);
   uint32_t version = 0;
   shared.cupti.get_version(&version);
   shared.version = version;
   const CudaGuest guest;
   Subscription subscription(shared);
   subscription.Enable();
-  const auto full = [&] { return shared.log.Full() || shared.buffers_out >= kMostBuffers; };
+  const auto full = [&] { return shared.log.Full() || shared.buffers.Count() >= kMostBuffers; };
   request.WaitForEnd([&] { return full() || wanted_by_another; });
   const GpuTotals totals{.ended_ns = WallNs(),
                          .ending = wanted_by_another ? GpuTotals::kGaveWay
@@ -179,6 +209,7 @@ void RecordGpu(hangscope_request* request, void*) {
 }
 
 void GiveUpCupti() {
+  torch_profiler_has_run = true;
   for (int naps = 0; recording && naps < 1000; ++naps) {
     wanted_by_another = true;
     std::this_thread::sleep_for(10ms);

@@ -39,6 +39,8 @@ def catch_up(profiler: Any) -> None:
     global _job_profiles
     if not _running.locked():
         _job_profiles = profiler._is_profiler_enabled
+    if _job_profiles:
+        probe.library().hangscope_probe_give_up_cupti()
 
 
 def torch_version() -> tuple[int, ...]:

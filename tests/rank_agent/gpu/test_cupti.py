@@ -30,11 +30,12 @@ def gpu_notes(summary):
 
 
 def test_kernels_copies_and_calls_show_with_their_launches(site, start, perfetto):
-    job = start()
+    job = start(OTHER_BUFFER=1)
     for round_number in (1, 2):
         summary, trace = take_profile(site, "--gpu")
         assert gpu_notes(summary) == []
-        assert job.output.count(f"{RELEASED}\nFINALIZED") == round_number
+        assert job.output.count(RELEASED) == round_number
+    assert "FINALIZED" not in job.output, "that would race the job's launches"
     assert trace.names(cat="kernel") == {
         "gemm(float*, int)",
         "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
@@ -70,15 +71,16 @@ def test_an_endless_kernel_is_unfinished_and_drops_are_counted(site, start):
     assert endless["ts"] + endless["dur"] == pytest.approx(2e6, abs=1e4)
     assert "queued" not in trace.names()
     assert gpu_notes(summary) == ["CUPTI's records were dropped: 2 or more"]
-    # cuptiFinalize would wait for the device.
-    assert RELEASED in job.output and "FINALIZED" not in job.output
+    assert RELEASED in job.output
 
 
-def test_it_yields_to_another_subscriber(site, start):
-    start(OTHER_SUBSCRIBER=1)
+@pytest.mark.parametrize("other", ["OTHER_SUBSCRIBER", "OTHER_USER"])
+def test_it_yields_to_another_tool(site, start, other):
+    job = start(**{other: 1})
     summary, trace = take_profile(site, "--gpu", duration=0.2)
     (note,) = gpu_notes(summary)
-    assert "another tool holds CUPTI" in note
+    assert "another tool" in note
+    assert "SUBSCRIBED" not in job.output
     assert trace.names(cat="kernel") == set()
 
 
@@ -88,6 +90,7 @@ def test_it_gives_way_to_a_profiler_that_starts_later(site, start):
     assert f"{RELEASED}\nOWN PROFILER" in job.output
     assert "because torch.profiler was started" in gpu_notes(summary)[0]
     assert trace.names(cat="kernel")
+    assert "keeps CUPTI" in gpu_notes(take_profile(site, "--gpu", duration=0.1)[0])[0]
 
 
 def test_a_vanished_collector_ends_the_recording(site, start):

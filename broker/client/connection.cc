@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "broker/client/runtime_folder.h"
@@ -12,7 +14,31 @@
 namespace hangscope {
 namespace {
 
+// The key that each broker last accepted. The file may lie on the very file system that has hung.
+class AcceptedKeys {
+ public:
+  static std::optional<Key> Of(const Address& broker) {
+    const std::lock_guard lock(mutex);
+    return Keys()[broker.ToString()];
+  }
+
+  static void Set(const Address& broker, const std::optional<Key>& key) {
+    const std::lock_guard lock(mutex);
+    Keys()[broker.ToString()] = key;
+  }
+
+ private:
+  // Never destroyed, since threads connect until the process ends.
+  static std::map<std::string, std::optional<Key>>& Keys() {
+    static auto& keys = *new std::map<std::string, std::optional<Key>>;
+    return keys;
+  }
+
+  static inline std::mutex mutex;
+};
+
 Key KeyFor(const Address& broker) {
+  if (const auto key = AcceptedKeys::Of(broker)) return *key;
   // A broker that could keep no key in the home folder has one of its own.
   const std::filesystem::path own = RuntimeFile::PathOf(RuntimeFile::kKey, broker.port);
   if (const auto text = RuntimeFile::Read(own); text && IsLocal(broker))
@@ -27,15 +53,20 @@ Key KeyFor(const Address& broker) {
 }  // namespace
 
 struct Connection::Sockets {
+  Address broker;
+  Key key{};
   zmq::socket_t dealer{BusContext(), zmq::socket_type::dealer};
   SocketMonitor monitor{
       dealer, ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED};
 };
 
 Connection::Connection(const Address& broker) {
-  const KeyPair keys(KeyFor(broker));
+  const Key key = KeyFor(broker);
+  const KeyPair keys(key);
   const Address route = Reachable(broker);
   sockets_ = std::make_unique<Sockets>();
+  sockets_->broker = broker;
+  sockets_->key = key;
   zmq::socket_t& dealer = sockets_->dealer;
   dealer.set(zmq::sockopt::curve_serverkey, keys.public_z85);
   dealer.set(zmq::sockopt::curve_publickey, keys.public_z85);
@@ -76,9 +107,11 @@ Connection::Event Connection::Wait(Instant deadline, Message& message,
   if (event->kind == ZMQ_EVENT_CONNECT_RETRIED) return Event::kNobody;
   if (event->kind == ZMQ_EVENT_DISCONNECTED) {
     sockets_->dealer.set(zmq::sockopt::linger, 0);
+    if (!connected_) AcceptedKeys::Set(sockets_->broker, std::nullopt);
     return connected_ ? Event::kClosed : Event::kRejected;
   }
   connected_ = true;
+  AcceptedKeys::Set(sockets_->broker, sockets_->key);
   return Event::kConnected;
 }
 

@@ -201,8 +201,8 @@ std::string Caveat(const Rendezvous& rendezvous, const std::vector<std::string>&
   if (std::ranges::count(kStartElsewhere, program) > 0 &&
       Join(command, " ").find("hangscope ") == std::string::npos) {
     return fmt::format(
-        "{0} starts its command out of our sight, so nothing is watched: put `hangscope --` inside "
-        "what it runs, as in `srun hangscope -- COMMAND`",
+        "{} starts its command out of our sight, so nothing is watched: put hangscope inside it, "
+        "as you would write `srun hangscope -- COMMAND`",
         program);
   }
   const bool first_of_a_part = FirstSet(environment, {"OMPI_COMM_WORLD_LOCAL_RANK"}) == "0" &&

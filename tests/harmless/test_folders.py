@@ -2,11 +2,10 @@
 
 import fcntl
 import os
-import subprocess
 import sys
 
 import pytest
-from harness import free_port, one_line, wait_for
+from harness import free_port, is_running, one_line, wait_for
 from serving import ON_ANY_PORT, Server
 from watching import incidents
 
@@ -65,6 +64,17 @@ def test_a_hung_output_folder_holds_up_neither_the_evidence_nor_the_command(site
     assert (site.folder / "told").read_text() == f"{folder}\n"
 
 
+def test_a_key_file_that_stops_answering_is_not_read_again(site):
+    command = [sys.executable, "-c", "import sys; sys.stdin.read(); sys.exit(3)"]
+    job = site.launch(*command, env=RANK, broker="127.0.0.1:0", watch=["--every", 1])
+    wait_for(lambda: incidents(site, "hangscope-out/snapshots"), "the watchdog to connect")
+    watchdog = job.child("collector")
+    site.key.unlink()
+    os.mkfifo(site.key)
+    assert job.finish() == 3
+    assert (len(incidents(site)), is_running(watchdog)) == (1, False)
+
+
 def test_a_log_that_takes_nothing_holds_up_neither(site):
     reader, writer = os.pipe()
     os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
@@ -90,6 +100,6 @@ def test_listing_jobs_removes_only_our_own_stale_entries(site):
     theirs = {jobs / name for name in ("train.job", "resnet.job", "hangscope-1.job", "my.key")}
     for path in theirs:
         path.write_text("#!/bin/sh\n#SBATCH\nsrun train")
-    subprocess.run(["mkfifo", jobs / "pipe.job"], check=True)
+    os.mkfifo(jobs / "pipe.job")
     assert "no job of yours" in one_line(site.collector("status"))
     assert set(jobs.iterdir()) == theirs | {jobs / "pipe.job"}

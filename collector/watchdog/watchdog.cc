@@ -264,9 +264,9 @@ class Watchdog {
   Archive::Saved Save(Archive& archive, Observer& observer) {
     Archive::Saved saved = archive.Add(observer.Seen(), observer.Verdict(), job_id_);
     if (!std::exchange(cannot_save_, !saved.trouble.empty()) && cannot_save_) {
-      Remark(saved.folder.empty()
-                 ? saved.trouble + ": free some space, or choose another --output"
-                 : saved.trouble + "; saving in " + saved.folder.parent_path().string());
+      const std::string instead = saved.folder.parent_path();
+      Remark(fmt::format("{}: free some space, or choose another --output{}", saved.trouble,
+                         instead.empty() ? "" : "; meanwhile, saving in " + instead));
     }
     return saved;
   }

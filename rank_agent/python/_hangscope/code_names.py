@@ -63,7 +63,7 @@ def watching_imports(before_it_runs: Callable[[str], None]) -> Iterator[None]:
     try:
         yield
     finally:
-        if SourceFileLoader.get_code is get_code:  # type: ignore[comparison-overlap]
+        if SourceFileLoader.get_code is get_code:
             del SourceFileLoader.get_code
             if own is not None:
                 SourceFileLoader.get_code = own  # type: ignore[method-assign]

@@ -44,8 +44,6 @@ def test_a_faulty_job_leaves_one_incident_that_analyze_reopens(site, name):
     )
     assert f"hangscope: {state.upper()}" in job.output
     (folder,) = incidents(site)
-    # A mismatch's call sites may be added a little later.
-    wait_for(lambda: verdict_in(folder)["findings"][0]["where"], "the line")
     assert verdict_in(folder)["findings"][0]["where"]["function"] == truth["function"]
     if truth.get("gloo") != "abort":
         assert job.popen.poll() is None

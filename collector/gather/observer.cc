@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kPause = 1s;
 constexpr double kLongestWatchSeconds = 10;
-// Call sites and profiles cost the job something, so few ranks are asked.
+// Details are large, so few ranks are asked.
 constexpr size_t kMostCulpritsAsked = 4;
 constexpr size_t kMostInFull = 1024;
 
@@ -191,7 +191,7 @@ void Observer::AddDevices() try {
 } catch (const Error&) {
 }
 
-bool Observer::AddCallSites() try {
+void Observer::AddCallSites() try {
   RankSet wanted;
   for (const Finding& finding : diagnosis_.findings) {
     if (finding.kind == Kind::kMismatch) wanted |= finding.to_compare;
@@ -199,13 +199,11 @@ bool Observer::AddCallSites() try {
   wanted = FirstFew(wanted, 2 * kMostCulpritsAsked);
   std::vector<RankCollectives>& fetched = snapshot_.with_call_sites;
   for (const RankCollectives& records : fetched) wanted = wanted - RankSet{records.rank};
-  if (wanted.empty()) return true;
-  auto [answers, unanswered] = job_.Collectives({.call_sites = true}, wanted);
-  std::ranges::move(answers, std::back_inserter(fetched));
+  if (wanted.empty()) return;
+  std::ranges::move(job_.Collectives({.call_sites = true}, wanted).answers,
+                    std::back_inserter(fetched));
   Rejudge();
-  return unanswered.empty();
 } catch (const Error&) {
-  return false;
 }
 
 void Observer::AddProfiles(Duration duration) try {

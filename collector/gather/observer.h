@@ -25,8 +25,7 @@ class Observer {
   // verdict then stands without them.
   void AddCloseUps();
   void AddDevices();
-  // Returns whether all that were wanted have come.
-  bool AddCallSites();
+  void AddCallSites();
   void AddProfiles(Duration duration);
   // All of those that the findings call for.
   void AddDetails();

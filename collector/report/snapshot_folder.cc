@@ -53,19 +53,6 @@ std::error_code WriteFiles(const fs::path& folder, const Snapshot& snapshot,
   return {};
 }
 
-// Fills a hidden folder beside `folder`, and has `publish` move it or its files into place.
-void WriteDraft(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis,
-                const auto& publish) {
-  const fs::path draft = DraftBeside(folder);
-  std::error_code problem;
-  fs::create_directories(draft, problem);
-  if (!problem) problem = WriteFiles(draft, snapshot, diagnosis);
-  if (!problem) publish(draft, problem);
-  std::error_code ignored;
-  fs::remove_all(draft, ignored);
-  if (problem) Fail(folder, problem);
-}
-
 }  // namespace
 
 fs::path DraftBeside(const fs::path& path) {
@@ -75,24 +62,20 @@ fs::path DraftBeside(const fs::path& path) {
 
 void SaveSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
                         const Diagnosis& diagnosis) {
-  WriteDraft(folder, snapshot, diagnosis, [&](const fs::path& draft, std::error_code& problem) {
-    fs::rename(draft, folder, problem);
-  });
+  const fs::path draft = DraftBeside(folder);
+  std::error_code problem;
+  fs::create_directories(draft, problem);
+  if (!problem) problem = WriteFiles(draft, snapshot, diagnosis);
+  if (!problem) fs::rename(draft, folder, problem);
+  std::error_code ignored;
+  fs::remove_all(draft, ignored);
+  if (problem) Fail(folder, problem);
 }
 
 void FillSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
                         const Diagnosis& diagnosis) {
   if (const std::error_code problem = WriteFiles(folder, snapshot, diagnosis))
     Fail(folder, problem);
-}
-
-void ReviseSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
-                          const Diagnosis& diagnosis) {
-  WriteDraft(folder, snapshot, diagnosis, [&](const fs::path& draft, std::error_code& problem) {
-    for (const auto& file : fs::directory_iterator(draft, problem)) {
-      if (!problem) fs::rename(file, folder / file.path().filename(), problem);
-    }
-  });
 }
 
 }  // namespace hangscope

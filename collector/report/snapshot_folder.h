@@ -17,8 +17,5 @@ void SaveSnapshotFolder(const std::filesystem::path& folder, const Snapshot& sna
 // Into a folder that is there, and stays the same one. It replaces no file.
 void FillSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot,
                         const Diagnosis& diagnosis);
-// Replaces each file whole.
-void ReviseSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot,
-                          const Diagnosis& diagnosis);
 
 }  // namespace hangscope

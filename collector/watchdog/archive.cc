@@ -45,7 +45,6 @@ Archive::Saved Archive::Add(const Snapshot& snapshot, const Diagnosis& diagnosis
                             const std::string& job) {
   const auto evidence = std::make_shared<const Snapshot>(snapshot);
   std::string trouble;
-  newest_.reset();
   for (const std::shared_ptr<Place>& place : places_) {
     const auto added = std::make_shared<IncidentStore::Added>();
     try {
@@ -55,20 +54,12 @@ Archive::Saved Archive::Add(const Snapshot& snapshot, const Diagnosis& diagnosis
       };
       if (!place->errands.Run(PatienceFor(snapshot), save))
         throw Error("cannot save in {} (its file system does not answer)", place->root.string());
-      newest_ = place;
       return {*added, trouble};
     } catch (const std::exception& error) {
       if (trouble.empty()) trouble = error.what();
     }
   }
   return {{}, trouble};
-}
-
-void Archive::ReviseNewest(const Snapshot& snapshot, const Diagnosis& diagnosis) try {
-  if (!newest_) return;
-  newest_->errands.Run(PatienceFor(snapshot),
-                       [=, place = newest_] { place->store.ReviseNewest(snapshot, diagnosis); });
-} catch (const std::exception&) {
 }
 
 bool Archive::Holds(const Snapshot& snapshot, const Diagnosis& diagnosis, const std::string& job) {

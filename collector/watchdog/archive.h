@@ -19,8 +19,6 @@ class Archive {
   };
   // These three are for one thread.
   Saved Add(const Snapshot& snapshot, const Diagnosis& diagnosis, const std::string& job);
-  // Of the one that Add has just saved. On failure it stands as it was.
-  void ReviseNewest(const Snapshot& snapshot, const Diagnosis& diagnosis);
   // Whether an earlier watchdog of the job has saved this.
   bool Holds(const Snapshot& snapshot, const Diagnosis& diagnosis, const std::string& job);
 
@@ -38,7 +36,6 @@ class Archive {
 
   // Shared with errands that are overdue.
   std::vector<std::shared_ptr<Place>> places_;
-  std::shared_ptr<Place> newest_;
 };
 
 }  // namespace hangscope

@@ -79,13 +79,6 @@ IncidentStore::Added IncidentStore::Add(const Snapshot& snapshot, const Diagnosi
   return {folder, Prune()};
 }
 
-void IncidentStore::ReviseNewest(const Snapshot& snapshot, const Diagnosis& diagnosis) {
-  Written& newest = written_.back();
-  if (ContentsOf(newest.folder) != newest.contents) return;
-  ReviseSnapshotFolder(newest.folder, snapshot, diagnosis);
-  newest.contents = ContentsOf(newest.folder);
-}
-
 IncidentStore::Contents IncidentStore::ContentsOf(const fs::path& folder) {
   Contents contents;
   std::error_code gone;

@@ -25,9 +25,8 @@ class IncidentStore {
   IncidentStore(std::filesystem::path root, Limits limits)
       : root_(std::move(root)), limits_(limits) {}
 
-  // `job` is its id. Both throw Error.
+  // `job` is its id. Throws Error.
   Added Add(const Snapshot& snapshot, const Diagnosis& diagnosis, const std::string& job);
-  void ReviseNewest(const Snapshot& snapshot, const Diagnosis& diagnosis);
 
  private:
   // Each file's size and time.

@@ -160,7 +160,6 @@ class Watchdog {
     const Ruling ruling = vigil_->OnLook(observer.Verdict(), Clock::now());
     observer.Seen().waited_seconds = vigil_->Waited();
     if (ruling == Ruling::kFetchCallSites) {
-      job.SetTimeout(8s);
       observer.AddCallSites();
     } else if (ruling == Ruling::kNotice) {
       const bool straggler = observer.Verdict().findings.front().kind == Kind::kStraggler;
@@ -169,7 +168,9 @@ class Watchdog {
     } else if (ruling == Ruling::kIncident) {
       observer.Seen().overdue = vigil_->Overdue();
       observer.Rejudge();
-      OnIncident(job, observer);
+      if (Report(job, observer) && settings_.on_hang == "terminate" &&
+          observer.Verdict().state == JobState::kHung)
+        Terminate(job);
     }
   }
 
@@ -191,26 +192,13 @@ class Watchdog {
   // Returns false if a watchdog before us has done so.
   bool Report(LiveJob& job, Observer& observer) {
     job.SetTimeout(1s);
+    observer.AddCallSites();
     observer.AddCloseUps();
     observer.AddDevices();
     if (!Announce(observer)) return false;
     observer.AddProfiles(300ms);
     Record(observer);
     return true;
-  }
-
-  void OnIncident(LiveJob& job, Observer& observer) {
-    if (!Report(job, observer)) return;
-    if (settings_.on_hang == "terminate" && observer.Verdict().state == JobState::kHung)
-      return Terminate(job);
-
-    // Call sites take seconds, so they are added to the incident once they have come.
-    const size_t before = observer.Seen().with_call_sites.size();
-    for (const Instant end = Clock::now() + 20s;
-         !observer.AddCallSites() && Clock::now() < end && !Dismissed();)
-      std::this_thread::sleep_for(200ms);
-    if (observer.Seen().with_call_sites.size() != before)
-      incidents_.ReviseNewest(observer.Seen(), observer.Verdict());
   }
 
   void Terminate(LiveJob& job) {

@@ -6,19 +6,12 @@
 
 #include "rank_agent/inspect/process.h"
 #include "rank_agent/inspect/rank_claim.h"
+#include "rank_agent/inspect/rank_finder.h"
 #include "schemas/clock.h"
 #include "schemas/system.h"
 
 namespace hangscope {
 namespace {
-
-bool HasProcessGroup(pid_t pid) {
-  return std::ranges::any_of(ListThreads(pid), [&](pid_t thread) {
-    const std::string name = ReadEntry(pid, thread, "comm");
-    return name.starts_with("pt_gloo") || name.starts_with("pt_nccl") ||
-           name.starts_with("gloo_tcp");
-  });
-}
 
 // The hooks load it before they let a group be made.
 bool LacksProbe(pid_t pid) {

@@ -82,4 +82,12 @@ std::map<Rank, pid_t> FindRanks(Descendants& processes) {
   return ranks;
 }
 
+bool HasProcessGroup(pid_t pid) {
+  return std::ranges::any_of(ListThreads(pid), [&](pid_t thread) {
+    const std::string name = ReadEntry(pid, thread, "comm");
+    return name.starts_with("pt_gloo") || name.starts_with("pt_nccl") ||
+           name.starts_with("gloo_tcp");
+  });
+}
+
 }  // namespace hangscope

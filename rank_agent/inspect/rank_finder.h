@@ -11,4 +11,7 @@ namespace hangscope {
 // Also marks the processes under a rank as its helpers.
 std::map<Rank, pid_t> FindRanks(Descendants& processes);
 
+// By the names of PyTorch's threads, so it needs no probe.
+bool HasProcessGroup(pid_t pid);
+
 }  // namespace hangscope

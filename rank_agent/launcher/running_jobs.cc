@@ -19,14 +19,6 @@ std::string JobIdOf(pid_t pid) {
   }
 }
 
-bool HasProcessGroup(pid_t pid) {
-  return std::ranges::any_of(ListThreads(pid), [&](pid_t thread) {
-    const std::string name = ReadEntry(pid, thread, "comm");
-    return name.starts_with("pt_gloo") || name.starts_with("pt_nccl") ||
-           name.starts_with("gloo_tcp");
-  });
-}
-
 bool IsUnder(pid_t pid, const std::set<pid_t>& tops, const Descendants& processes) {
   return std::ranges::any_of(AncestorsOf(pid, processes),
                              [&](pid_t above) { return tops.contains(above); });

@@ -19,7 +19,6 @@ struct Block {
 };
 
 std::atomic<bool> initialized = false;
-std::atomic<void (*)()> call_hook = nullptr;
 std::atomic<uint64_t> active_devices = 0;  // a bit for each
 int the_context;
 std::mutex mutex;
@@ -46,10 +45,6 @@ Memory KindOf(const void* pointer) {
 
 }  // namespace
 
-void SetDriverCallHook(void (*hook)()) {
-  call_hook = hook;
-}
-
 Error cuInit(unsigned) {
   const char* injected = std::getenv("CUDA_INJECTION64_PATH");
   if (initialized.exchange(true) || injected == nullptr) return kSuccess;
@@ -60,7 +55,6 @@ Error cuInit(unsigned) {
 
 Error cuDeviceGetCount(int* count) {
   *count = TheSwitches().devices;
-  if (auto* hook = call_hook.load()) hook();
   return initialized ? kSuccess : kNotInitialized;
 }
 

@@ -6,7 +6,5 @@
 namespace rig {
 
 void WaitForDevice(const std::function<bool()>& done);
-// The hook is called at the end of cuDeviceGetCount.
-void SetDriverCallHook(void (*hook)());
 
 }  // namespace rig

@@ -34,11 +34,11 @@ class Target {
   }
 
   // How many of the reads had this function in the main thread.
-  int Read(int times, std::string_view function) const {
+  int Read(int times, std::string_view function, bool may_pause = true) const {
     int found = 0;
     for (int i = 0; i < times; ++i) {
-      const Stack stack =
-          ProcessStacks(pid).Read({.native = true, .all_threads = true}, 0)[0].frames;
+      const StacksQuery query{.native = true, .all_threads = true, .never_pause = !may_pause};
+      const Stack stack = ProcessStacks(pid).Read(query, 0)[0].frames;
       found += std::ranges::count(stack, function, &Frame::function) == 1 ? 1 : 0;
     }
     EXPECT_EQ(waitpid(pid, nullptr, WNOHANG | WUNTRACED), 0) << "it has died or stopped";
@@ -104,7 +104,10 @@ def churn():
         [thread.join() for thread in threads]
 churn()
 )";
-  EXPECT_GT(Target({"python3", "-c", kChurning}).Read(2000, "churn"), 1980);
+  const Target target({"python3", "-c", kChurning});
+  EXPECT_GT(target.Read(2000, "churn", false), 1980);
+  // Fewer, since each pause first waits for a tick of the thread's clock.
+  EXPECT_GT(target.Read(100, "churn"), 97);
 }
 
 TEST(PythonReader, ReadsTheInnermostVariablesInEveryVersion) {

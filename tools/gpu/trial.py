@@ -76,7 +76,9 @@ def judge(job: Job, case: Case, snapshot: Path) -> Outcome:
     folders = [*incidents(job), asked]
     shutil.copyfile(folders[0] / "snapshot.hangscope", snapshot)
     verdicts = [
-        json.loads((folder / "verdict.json").read_text()) for folder in folders if folder.exists()
+        json.loads((folder / "verdict.json").read_text())
+        for folder in folders
+        if (folder / "verdict.json").exists()
     ]
     errors = case.errors(verdicts[0])
     if case.needs_incident and folders == [asked]:

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "rank_agent/inspect/process.h"
-#include "rank_agent/inspect/process_stacks.h"
 #include "rank_agent/inspect/waiting_frames.h"
 #include "schemas/error.h"
 
@@ -24,10 +23,12 @@ std::vector<Rank> RanksInRuns(const nlohmann::json& runs) {
 
 // nccl2 does not name its watchdog, which aborts the process when an operation times out. The
 // probe holds the thread meanwhile, so its stack tells.
-std::string NameOfDyingThread(pid_t pid, pid_t thread, int signal) {
+std::string NameOfDyingThread(pid_t pid, pid_t thread, const nlohmann::json& note) {
   try {
-    if (signal == SIGABRT &&
-        InFunction(ProcessStacks(pid).WaitingFrames({thread}), "c10d::nccl2::"))
+    Registers held{note.value("pc", uint64_t{0})};
+    held.values[kStackPointer] = note.value("sp", uint64_t{0});
+    if (note.value("signal", 0) == SIGABRT &&
+        InFunction(FramesAbove(ProcessView(pid), held), "c10d::nccl2::"))
       return "nccl2's watchdog";
   } catch (const Error&) {
     // It has gone already.
@@ -46,7 +47,7 @@ void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
   for (const auto& frame : note.value("traceback", nlohmann::json::array()))
     ending.traceback.push_back({frame.at(0), frame.at(1), frame.at(2)});
   if (const pid_t thread = note.value("thread", pid); thread != pid)
-    ending.thread = NameOfDyingThread(pid, thread, ending.signal);
+    ending.thread = NameOfDyingThread(pid, thread, note);
 }
 
 void ApplyGroup(const nlohmann::json& note, ProbeNotes& notes) {

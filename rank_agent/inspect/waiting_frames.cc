@@ -114,6 +114,12 @@ Stack FindWaitingFrames(const ProcessView& process, Unwinder& unwinder, pid_t th
   return {};
 }
 
+Stack FramesAbove(const ProcessView& process, const Registers& registers) try {
+  return FramesOf(Unwinder(process).Unwind(ThreadImage(process, registers)));
+} catch (const TornRead&) {
+  return {};
+}
+
 bool IsGpuLibrary(std::string_view path) {
   return IsOneOf(path, {"libcuda.", "libcudart", "libamdhip", "libhsa-runtime"});
 }

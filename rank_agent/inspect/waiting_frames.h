@@ -16,6 +16,8 @@ NativeStack UnwindSleepingStack(const ProcessView& process, Unwinder& unwinder,
                                 const ThreadImage& image);
 // Innermost first, by whichever of those applies.
 Stack FindWaitingFrames(const ProcessView& process, Unwinder& unwinder, pid_t thread);
+// Of a thread that has told its own registers, and stays below them.
+Stack FramesAbove(const ProcessView& process, const Registers& registers);
 
 // CUDA's or HIP's driver or runtime.
 bool IsGpuLibrary(std::string_view path);

@@ -19,7 +19,7 @@ void OnFatalSignal(int signal, siginfo_t* info, void*) {
   timespec now{};
   clock_gettime(CLOCK_REALTIME, &now);
   const auto thread = static_cast<pid_t>(syscall(SYS_gettid));
-  char note[128];
+  char note[192];
   char* end = note;
   const auto put = [&](std::string_view key, int64_t value) {
     end += key.copy(end, key.size());
@@ -28,6 +28,9 @@ void OnFatalSignal(int signal, siginfo_t* info, void*) {
   put(R"({"ending_ns":)", now.tv_sec * 1'000'000'000 + now.tv_nsec);
   put(R"(,"signal":)", signal);
   put(R"(,"thread":)", thread);
+  // From here up, the stack stays as it is while the thread is held.
+  put(R"(,"pc":)", reinterpret_cast<int64_t>(__builtin_return_address(0)));
+  put(R"(,"sp":)", reinterpret_cast<int64_t>(__builtin_dwarf_cfa()));
   end += std::string_view("}\n").copy(end, 2);
   announcer({note, end});
 

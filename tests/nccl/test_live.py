@@ -46,6 +46,14 @@ def test_a_rank_is_named_while_the_others_cannot_launch(rig, flags, driver_lock,
     assert outcome.harm + outcome.errors == [], str(outcome)
 
 
+@pytest.mark.parametrize("attempt", range(4))
+def test_a_rank_that_its_watchdog_aborts_is_not_blamed(rig, attempt, loaded_cores, tmp_path):
+    # With no core free, the aborting thread is often neither asleep nor running when it is read.
+    outcome = try_case(rig, CASES["stuck_queue_timeout"], tmp_path / "snapshot")
+    assert outcome.harm == [], str(outcome)
+    assert outcome.verdict["state"] == "failed", str(outcome)
+
+
 # A middle stage's step is 24 batches of a send, a recv and a closing entry, and then waits
 # for an all_reduce. Its rings here then begin with each of those kinds.
 @pytest.mark.parametrize(

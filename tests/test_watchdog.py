@@ -22,8 +22,7 @@ from harness import (
 from watching import incidents, only_incident, verdict_in, wait_for_more_steps, watch
 
 TRUTH = json.loads((JOBS / "truth.json").read_text())["jobs"]
-QUICK = {"skipped_collective", "cross_group_order", "frozen", "never_joined", "dtype_mismatch"}
-QUICK |= {"crashed", "size_mismatch"}
+QUICK = {"skipped_collective", "never_joined", "dtype_mismatch", "crashed"}
 FAULTY = [
     pytest.param(name, marks=[] if name in QUICK else [full_only])
     for name, truth in TRUTH.items()
@@ -73,6 +72,7 @@ def since_start_up(job):
     return [line for line in job.warnings if not re.search("SLOW.* init_process_group", line)]
 
 
+@full_only
 def test_a_straggler_gets_one_notice(site):
     job = watch(site, "straggler").wait_for_output("hangscope: SLOW")
     (notice,) = job.warnings
@@ -81,6 +81,7 @@ def test_a_straggler_gets_one_notice(site):
     assert incidents(site) == []
 
 
+@full_only
 def test_a_long_checkpoint_is_only_slow(site):
     job = watch(site, "healthy_long_checkpoint", "--hang-after", 5, "--on-hang", "terminate")
     job.wait_for_output("step 10")
@@ -94,12 +95,14 @@ def test_work_past_the_slow_limit_is_a_hang(site):
     assert (state, finding["kind"], finding["culprits"]) == ("hung", "busy", [2])
 
 
+@full_only
 def test_a_slow_import_and_a_slow_compiler_are_no_incident(site):
     job = watch(site, "slow_start", "--hang-after", 3, ranks=2, culprit=1)
     assert job.finish() == 0, job.output
     assert [line for line in job.warnings if not line.startswith("hangscope: SLOW")] == []
 
 
+@full_only
 def test_suspension_and_a_restarted_broker_are_no_incident(site):
     job = watch(site, "healthy", "--hang-after", 2, ranks=2).wait_for_output("step 5")
     ranks = [rank["pid"] for rank in site.wait_for_ranks(2)]
@@ -136,6 +139,7 @@ def two_nodes(site, script, *flags):
     return [site.start(*command, env=meeting | {"RANK": rank}) for rank in range(2)]
 
 
+@full_only
 def test_a_host_lost_while_the_job_moves_is_reported_as_that(site):
     nodes = two_nodes(site, "healthy.py", "--hang-after", 2, "--on-hang", "terminate")
     nodes[0].wait_for_output("step 5")

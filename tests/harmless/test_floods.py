@@ -14,7 +14,7 @@ from pathlib import Path
 import msgpack
 import zmq
 from broker.protocol_peer import Peer
-from harness import FULL, JOBS, wait_for
+from harness import FULL, JOBS, full_only, wait_for
 from training import expect_answers, expect_no_harm, expect_progress, train
 
 REQUESTS = 10_000 if FULL else 600
@@ -102,6 +102,7 @@ def test_memory_and_descriptors_stay_flat(site):
     expect_no_harm(site, job)
 
 
+@full_only
 def test_stalled_readers_and_strangers_disturb_nobody(site):
     job = train(site)
     address = site.ask("status")["broker"]

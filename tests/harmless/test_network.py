@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from harness import full_only
 from hosts import two_hosts
 from launching import torchrun
 from training import ROUNDS, expect_answers, expect_no_harm, expect_progress
@@ -17,6 +18,7 @@ TROUBLES = [
 ]
 
 
+@full_only
 def test_a_partition_delays_and_losses_blame_nobody_and_heal(tmp_path):
     with two_hosts(tmp_path) as (a, b):
         try:

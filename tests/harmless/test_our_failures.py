@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import children, wait_for
+from harness import children, full_only, wait_for
 from serving import ON_ANY_PORT, Server
 from training import ROUNDS, expect_answers, expect_no_harm, expect_progress, train
 
@@ -57,6 +57,7 @@ def test_each_process_is_killed_and_stopped_during_requests(site):
     expect_no_harm(site, job)
 
 
+@full_only
 def test_our_processes_run_out_of_descriptors(site):
     job = train(site, *ON_ANY_PORT)
     for name in ROUNDS * HELPERS:

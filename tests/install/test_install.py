@@ -100,6 +100,7 @@ def test_a_cpp_program_built_against_the_installed_package_answers(prefix, tmp_p
         assert job.finish() == 0
 
 
+@full_only
 def test_pip_installs_from_a_git_url(tmp_path):
     source = copy_of_the_source(tmp_path / "source")
     author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]

@@ -41,6 +41,7 @@ def test_no_fault_is_healthy(site):
     assert site.ask("diagnose", *simulate(site, 128, "--fault", "none"))["state"] == "healthy"
 
 
+@full_only
 def test_16384_ranks_get_the_right_verdict_on_one_screen(site):
     broker = simulate(site, 16384, "--culprit", 9001, "--run-ahead", 3)
     (finding,) = site.ask("diagnose", *broker, "--timeout", 60, status=1)["findings"]

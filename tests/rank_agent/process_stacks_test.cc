@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "rank_agent/inspect/process.h"
 #include "schemas/text.h"
 #include "tests/matchers.h"
 
@@ -41,6 +42,8 @@ class Target {
       const Stack stack = ProcessStacks(pid).Read(query, 0)[0].frames;
       found += std::ranges::count(stack, function, &Frame::function) == 1 ? 1 : 0;
     }
+    // A pause ends a moment after its read, and until then a parent would see it as a stop.
+    while (ReadStatusField(pid, pid, "TracerPid") != "0") std::this_thread::yield();
     EXPECT_EQ(waitpid(pid, nullptr, WNOHANG | WUNTRACED), 0) << "it has died or stopped";
     return found;
   }

@@ -86,7 +86,9 @@ def question(job, number):
 )
 def test_a_job_that_makes_groups_and_graphs_is_unharmed_by_a_thousand_questions(rig, name):
     with watch(rig, case_with(name)) as job, ThreadPoolExecutor(2) as pool:
-        answers = list(pool.map(lambda number: job.ask(*question(job, number)), range(1000)))
+        # The ranks spin, so beside other tests the agent can wait seconds for a core.
+        questions = [[*question(job, number), "--timeout=25"] for number in range(1000)]
+        answers = list(pool.map(lambda words: job.ask(*words), questions))
         assert [answer["unanswered"] for answer in answers if answer["unanswered"]] == []
         for verdict in (answer for answer in answers if "findings" in answer):
             assert CASES[name].errors(verdict) == [], verdict

@@ -1,14 +1,14 @@
 add_library(schemas STATIC
-  codec.cc
-  collectives.cc
-  compression.cc
-  messages.cc
-  rank_runs.cc
-  rank_set.cc
-  snapshot_file.cc
-  stacks.cc
-  system.cc
-  text.cc)
+  base/compression.cc
+  base/rank_runs.cc
+  base/rank_set.cc
+  base/system.cc
+  base/text.cc
+  bus/codec.cc
+  bus/messages.cc
+  payloads/collectives.cc
+  payloads/stacks.cc
+  snapshot/snapshot_file.cc)
 target_include_directories(schemas SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR})
 target_compile_definitions(schemas PRIVATE MSGPACK_NO_BOOST HANGSCOPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(schemas PUBLIC fmt::fmt PRIVATE PkgConfig::zstd)

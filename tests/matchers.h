@@ -5,8 +5,8 @@
 
 #include <ostream>
 
-#include "schemas/error.h"
-#include "schemas/rank_set.h"
+#include "schemas/base/error.h"
+#include "schemas/base/rank_set.h"
 
 namespace hangscope {
 

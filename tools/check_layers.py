@@ -8,12 +8,13 @@ from pathlib import Path
 SHARED = ["schemas", "broker/client"]
 SIDES = [
     ["broker/server"],
-    ["rank_agent/probe", "rank_agent/inspect", "rank_agent/agent", "rank_agent/launcher"],
+    [f"rank_agent/{name}" for name in "ipc probe inspect agent launcher".split()],
     [f"collector/{name}" for name in "analysis gather trace report watchdog web cli".split()],
 ]
-# These are narrower than their place suggests: one lives inside the job, the other does no I/O.
+# These are narrower than their place suggests: two live inside the job, and one does no I/O.
 ALLOWED = {
-    "rank_agent/probe": ["rank_agent/probe", "hangscope"],
+    "rank_agent/ipc": ["rank_agent/ipc"],
+    "rank_agent/probe": ["rank_agent/ipc", "rank_agent/probe", "hangscope"],
     "collector/analysis": ["schemas", "collector/analysis"],
 }
 

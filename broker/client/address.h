@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "schemas/unique_fd.h"
+#include "schemas/base/unique_fd.h"
 
 namespace hangscope {
 

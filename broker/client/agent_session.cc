@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "schemas/compression.h"
+#include "schemas/base/compression.h"
 
 namespace hangscope {
 

@@ -12,7 +12,7 @@
 
 #include "broker/client/broker_clock.h"
 #include "broker/client/wakeup.h"
-#include "schemas/messages.h"
+#include "schemas/bus/messages.h"
 
 namespace hangscope {
 

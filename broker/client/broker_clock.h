@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <deque>
 
-#include "schemas/clock.h"
-#include "schemas/messages.h"
+#include "schemas/base/clock.h"
+#include "schemas/bus/messages.h"
 
 namespace hangscope {
 

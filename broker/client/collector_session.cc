@@ -2,9 +2,9 @@
 
 #include <unordered_map>
 
-#include "schemas/compression.h"
-#include "schemas/error.h"
-#include "schemas/text.h"
+#include "schemas/base/compression.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "broker/client/runtime_folder.h"
 #include "broker/client/zeromq.h"
-#include "schemas/codec.h"
-#include "schemas/error.h"
+#include "schemas/base/error.h"
+#include "schemas/bus/codec.h"
 
 namespace hangscope {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "broker/client/address.h"
-#include "schemas/clock.h"
-#include "schemas/messages.h"
+#include "schemas/base/clock.h"
+#include "schemas/bus/messages.h"
 
 namespace hangscope {
 

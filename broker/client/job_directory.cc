@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <random>
 
-#include "schemas/error.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

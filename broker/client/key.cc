@@ -6,10 +6,10 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "schemas/error.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
-#include "schemas/unique_fd.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
+#include "schemas/base/unique_fd.h"
 
 namespace hangscope {
 

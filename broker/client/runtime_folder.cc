@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "schemas/error.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <sys/eventfd.h>
 
-#include "schemas/unique_fd.h"
+#include "schemas/base/unique_fd.h"
 
 namespace hangscope {
 

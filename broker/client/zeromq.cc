@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 

@@ -2,9 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include "schemas/codec.h"
-#include "schemas/error.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
+#include "schemas/bus/codec.h"
 
 namespace hangscope {
 

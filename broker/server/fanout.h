@@ -12,7 +12,7 @@
 
 #include "broker/server/peers.h"
 #include "broker/server/roster.h"
-#include "schemas/clock.h"
+#include "schemas/base/clock.h"
 
 namespace hangscope {
 

@@ -9,9 +9,9 @@
 #include "broker/client/job_directory.h"
 #include "broker/server/broker.h"
 #include "broker/server/router.h"
-#include "schemas/command_line.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope {
 namespace {

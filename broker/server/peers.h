@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "schemas/messages.h"
+#include "schemas/bus/messages.h"
 
 namespace hangscope {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {

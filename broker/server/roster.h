@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "broker/server/peers.h"
-#include "schemas/clock.h"
+#include "schemas/base/clock.h"
 
 namespace hangscope {
 

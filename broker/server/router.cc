@@ -9,7 +9,7 @@
 
 #include "broker/client/zeromq.h"
 #include "broker/server/broker.h"
-#include "schemas/codec.h"
+#include "schemas/bus/codec.h"
 
 namespace hangscope {
 namespace {

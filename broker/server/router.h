@@ -6,8 +6,8 @@
 
 #include "broker/client/key.h"
 #include "broker/server/peers.h"
-#include "schemas/clock.h"
-#include "schemas/unique_fd.h"
+#include "schemas/base/clock.h"
+#include "schemas/base/unique_fd.h"
 
 namespace hangscope {
 

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "collector/analysis/meetings.h"
-#include "schemas/messages.h"
+#include "schemas/bus/messages.h"
 
 namespace hangscope {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "schemas/collectives.h"
+#include "schemas/payloads/collectives.h"
 
 namespace hangscope {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "schemas/collectives.h"
+#include "schemas/payloads/collectives.h"
 
 namespace hangscope {
 

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "collector/analysis/phrases.h"
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

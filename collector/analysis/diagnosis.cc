@@ -14,7 +14,7 @@
 #include "collector/analysis/reported_progress.h"
 #include "collector/analysis/stack_verdict.h"
 #include "collector/analysis/straggler.h"
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

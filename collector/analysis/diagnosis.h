@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "schemas/snapshot.h"
+#include "schemas/snapshot/snapshot.h"
 
 namespace hangscope {
 

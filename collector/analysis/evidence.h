@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "collector/analysis/collective_table.h"
-#include "schemas/snapshot.h"
+#include "schemas/snapshot/snapshot.h"
 
 namespace hangscope {
 

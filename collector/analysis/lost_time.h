@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "schemas/profile.h"
+#include "schemas/payloads/profile.h"
 
 namespace hangscope {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "collector/analysis/interval.h"
-#include "schemas/collectives.h"
+#include "schemas/payloads/collectives.h"
 
 namespace hangscope {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <string>
 
-#include "schemas/collectives.h"
+#include "schemas/payloads/collectives.h"
 
 namespace hangscope {
 

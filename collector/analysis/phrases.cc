@@ -7,7 +7,7 @@
 #include <set>
 
 #include "collector/analysis/source_files.h"
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

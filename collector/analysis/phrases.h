@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "schemas/collectives.h"
-#include "schemas/rank_directory.h"
+#include "schemas/payloads/collectives.h"
+#include "schemas/snapshot/rank_directory.h"
 
 namespace hangscope {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <span>
 
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

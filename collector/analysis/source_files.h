@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "schemas/stacks.h"
+#include "schemas/payloads/stacks.h"
 
 namespace hangscope {
 

@@ -8,7 +8,7 @@
 
 #include "collector/analysis/phrases.h"
 #include "collector/analysis/source_files.h"
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "schemas/page_settings.h"
-#include "schemas/profile.h"
-#include "schemas/watch_settings.h"
+#include "schemas/flags/page_settings.h"
+#include "schemas/flags/watch_settings.h"
+#include "schemas/payloads/profile.h"
 
 namespace hangscope {
 

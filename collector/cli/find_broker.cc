@@ -1,9 +1,9 @@
 #include "collector/cli/find_broker.h"
 
 #include "broker/client/job_directory.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 

@@ -3,8 +3,8 @@
 #include "collector/cli/commands.h"
 #include "collector/cli/output.h"
 #include "collector/report/handler_report.h"
-#include "schemas/command_line.h"
-#include "schemas/error.h"
+#include "schemas/base/error.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope {
 namespace {

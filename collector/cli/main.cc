@@ -2,8 +2,8 @@
 #include <CLI/CLI.hpp>
 
 #include "collector/cli/commands.h"
-#include "schemas/command_line.h"
-#include "schemas/profile.h"
+#include "schemas/flags/command_line.h"
+#include "schemas/payloads/profile.h"
 
 namespace hangscope {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "collector/report/snapshot_folder.h"
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {

@@ -5,7 +5,7 @@
 #include "collector/cli/output.h"
 #include "collector/cli/progress_bar.h"
 #include "collector/report/live_profile.h"
-#include "schemas/command_line.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope {
 namespace {

@@ -5,24 +5,24 @@ add_custom_command(OUTPUT page_files.cc DEPENDS embed_page.cmake ${page_files}
 
 add_library(report STATIC
   collectives_report.cc
-  collectives_view.cc
   devices_report.cc
   diagnosis_report.cc
   handler_report.cc
-  html_report.cc
   live_profile.cc
-  page.cc
+  page/html_report.cc
+  page/page.cc
   page_files.cc
   ping_report.cc
   profile_report.cc
-  rank_states.cc
   snapshot_folder.cc
-  stack_lines.cc
-  stack_tree.cc
   stacks_report.cc
-  stacks_view.cc
   status_report.cc
-  text_table.cc
-  views.cc
-  wait_graph_view.cc)
+  text/stack_lines.cc
+  text/stack_tree.cc
+  text/text_table.cc
+  views/collectives_view.cc
+  views/rank_states.cc
+  views/stacks_view.cc
+  views/views.cc
+  views/wait_graph_view.cc)
 target_link_libraries(report PUBLIC analysis gather trace PRIVATE nlohmann_json::nlohmann_json)

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "collector/analysis/collective_table.h"
-#include "schemas/messages.h"
+#include "schemas/bus/messages.h"
 
 namespace hangscope {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "schemas/devices.h"
+#include "schemas/payloads/devices.h"
 
 namespace hangscope {
 

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "collector/report/json.h"
-#include "collector/report/text_table.h"
-#include "schemas/error.h"
-#include "schemas/text.h"
+#include "collector/report/text/text_table.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

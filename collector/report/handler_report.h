@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "collector/gather/live_job.h"
+#include "collector/gather/live/live_job.h"
 
 namespace hangscope {
 

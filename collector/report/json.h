@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "schemas/messages.h"
-#include "schemas/stacks.h"
+#include "schemas/bus/messages.h"
+#include "schemas/payloads/stacks.h"
 
 namespace hangscope {
 

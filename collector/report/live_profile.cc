@@ -1,7 +1,7 @@
 #include "collector/report/live_profile.h"
 
-#include "collector/gather/observer.h"
-#include "schemas/error.h"
+#include "collector/gather/live/observer.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 

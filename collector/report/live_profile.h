@@ -1,7 +1,7 @@
 // Takes a profile of a live job, and draws the conclusion.
 #pragma once
 
-#include "collector/gather/live_job.h"
+#include "collector/gather/live/live_job.h"
 #include "collector/report/profile_report.h"
 
 namespace hangscope {

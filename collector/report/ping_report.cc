@@ -4,8 +4,8 @@
 
 #include "collector/analysis/phrases.h"
 #include "collector/report/json.h"
-#include "collector/report/text_table.h"
-#include "schemas/text.h"
+#include "collector/report/text/text_table.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

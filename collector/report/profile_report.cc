@@ -5,8 +5,8 @@
 #include "collector/analysis/phrases.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/json.h"
-#include "collector/report/text_table.h"
-#include "schemas/text.h"
+#include "collector/report/text/text_table.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/trace/trace_files.h"
+#include "collector/trace/read/trace_files.h"
 
 namespace hangscope {
 

@@ -5,13 +5,13 @@
 #include <random>
 
 #include "collector/report/diagnosis_report.h"
-#include "collector/report/html_report.h"
-#include "collector/report/stack_tree.h"
-#include "collector/trace/rank_tracks.h"
-#include "schemas/error.h"
-#include "schemas/snapshot_file.h"
-#include "schemas/system.h"
-#include "schemas/unique_fd.h"
+#include "collector/report/page/html_report.h"
+#include "collector/report/text/stack_tree.h"
+#include "collector/trace/write/rank_tracks.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/base/unique_fd.h"
+#include "schemas/snapshot/snapshot_file.h"
 
 namespace hangscope {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "schemas/messages.h"
-#include "schemas/stacks.h"
+#include "schemas/bus/messages.h"
+#include "schemas/payloads/stacks.h"
 
 namespace hangscope {
 

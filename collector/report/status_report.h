@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "schemas/devices.h"
-#include "schemas/handlers.h"
-#include "schemas/messages.h"
+#include "schemas/bus/messages.h"
+#include "schemas/payloads/devices.h"
+#include "schemas/payloads/handlers.h"
 
 namespace hangscope {
 

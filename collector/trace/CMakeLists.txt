@@ -1,14 +1,14 @@
 add_library(trace STATIC
-  arrows.cc
   cluster_profile.cc
-  event_stream.cc
-  lanes.cc
-  rank_tracks.cc
-  torch_collectives.cc
-  torch_trace.cc
-  trace_copier.cc
-  trace_event.cc
-  trace_files.cc
-  trace_runs.cc
-  trace_writer.cc)
+  read/event_stream.cc
+  read/torch_collectives.cc
+  read/torch_trace.cc
+  read/trace_event.cc
+  read/trace_files.cc
+  read/trace_runs.cc
+  write/arrows.cc
+  write/lanes.cc
+  write/rank_tracks.cc
+  write/trace_copier.cc
+  write/trace_writer.cc)
 target_link_libraries(trace PUBLIC gather PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson)

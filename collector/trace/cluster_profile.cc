@@ -4,12 +4,12 @@
 
 #include "collector/analysis/clock_aligner.h"
 #include "collector/analysis/operations.h"
-#include "collector/trace/rank_tracks.h"
-#include "collector/trace/trace_copier.h"
-#include "schemas/codec.h"
-#include "schemas/compression.h"
-#include "schemas/error.h"
-#include "schemas/text.h"
+#include "collector/trace/write/rank_tracks.h"
+#include "collector/trace/write/trace_copier.h"
+#include "schemas/base/compression.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
+#include "schemas/bus/codec.h"
 
 namespace hangscope {
 namespace {

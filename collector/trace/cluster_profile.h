@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "collector/analysis/communicators.h"
-#include "collector/gather/saved_files.h"
-#include "collector/trace/arrows.h"
-#include "collector/trace/torch_trace.h"
+#include "collector/gather/files/saved_files.h"
+#include "collector/trace/read/torch_trace.h"
+#include "collector/trace/write/arrows.h"
 
 namespace hangscope {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "broker/client/runtime_folder.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
 
 namespace hangscope {
 namespace {

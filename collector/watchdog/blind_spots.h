@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "schemas/clock.h"
-#include "schemas/messages.h"
+#include "schemas/base/clock.h"
+#include "schemas/bus/messages.h"
 
 namespace hangscope {
 

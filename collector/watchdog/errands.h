@@ -6,7 +6,7 @@
 #include <future>
 #include <mutex>
 
-#include "schemas/clock.h"
+#include "schemas/base/clock.h"
 
 namespace hangscope {
 

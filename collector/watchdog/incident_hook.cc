@@ -12,9 +12,9 @@
 #include "collector/report/diagnosis_report.h"
 #include "collector/watchdog/errands.h"
 #include "collector/watchdog/job_log.h"
-#include "schemas/clock.h"
-#include "schemas/error.h"
-#include "schemas/text.h"
+#include "schemas/base/clock.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

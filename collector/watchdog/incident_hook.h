@@ -4,7 +4,7 @@
 #include <string>
 
 #include "collector/analysis/diagnosis.h"
-#include "schemas/watch_settings.h"
+#include "schemas/flags/watch_settings.h"
 
 namespace hangscope {
 

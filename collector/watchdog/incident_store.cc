@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <ctime>
 
-#include "collector/gather/saved_snapshot.h"
+#include "collector/gather/files/saved_snapshot.h"
 #include "collector/report/snapshot_folder.h"
-#include "schemas/error.h"
-#include "schemas/snapshot_file.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
-#include "schemas/unique_fd.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
+#include "schemas/base/unique_fd.h"
+#include "schemas/snapshot/snapshot_file.h"
 
 namespace hangscope {
 namespace {

@@ -5,8 +5,8 @@
 #include <deque>
 
 #include "collector/watchdog/errands.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

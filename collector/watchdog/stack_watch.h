@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "collector/gather/observer.h"
-#include "schemas/watch_settings.h"
+#include "collector/gather/live/observer.h"
+#include "schemas/flags/watch_settings.h"
 
 namespace hangscope {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "collector/analysis/diagnosis.h"
-#include "schemas/clock.h"
-#include "schemas/watch_settings.h"
+#include "schemas/base/clock.h"
+#include "schemas/flags/watch_settings.h"
 
 namespace hangscope {
 

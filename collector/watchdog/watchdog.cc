@@ -8,7 +8,7 @@
 #include <future>
 #include <thread>
 
-#include "collector/gather/observer.h"
+#include "collector/gather/live/observer.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/watchdog/archive.h"
 #include "collector/watchdog/blind_spots.h"
@@ -16,7 +16,7 @@
 #include "collector/watchdog/job_log.h"
 #include "collector/watchdog/stack_watch.h"
 #include "collector/watchdog/vigil.h"
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {

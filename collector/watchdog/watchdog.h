@@ -6,7 +6,7 @@
 #include <string>
 
 #include "broker/client/address.h"
-#include "schemas/watch_settings.h"
+#include "schemas/flags/watch_settings.h"
 
 namespace hangscope {
 

@@ -8,7 +8,7 @@
 #include "collector/report/status_report.h"
 #include "collector/web/metrics.h"
 #include "collector/web/site.h"
-#include "schemas/system.h"
+#include "schemas/base/system.h"
 
 namespace hangscope {
 namespace {

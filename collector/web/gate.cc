@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "collector/web/peer_owner.h"
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

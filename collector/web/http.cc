@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "broker/client/address.h"
-#include "schemas/error.h"
-#include "schemas/rank_set.h"
+#include "schemas/base/error.h"
+#include "schemas/base/rank_set.h"
 
 namespace hangscope {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "collector/gather/observer.h"
-#include "collector/report/views.h"
+#include "collector/gather/live/observer.h"
+#include "collector/report/views/views.h"
 #include "collector/watchdog/vigil.h"
 
 namespace hangscope {

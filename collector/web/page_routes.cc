@@ -1,10 +1,10 @@
 // The page itself, what it fetches under /view, and reports.
-#include "collector/gather/observer.h"
-#include "collector/gather/saved_snapshot.h"
+#include "collector/gather/files/saved_snapshot.h"
+#include "collector/gather/live/observer.h"
 #include "collector/report/diagnosis_report.h"
-#include "collector/report/html_report.h"
-#include "collector/report/page.h"
-#include "collector/report/views.h"
+#include "collector/report/page/html_report.h"
+#include "collector/report/page/page.h"
+#include "collector/report/views/views.h"
 #include "collector/web/site.h"
 
 namespace hangscope {

@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "schemas/codec.h"
+#include "schemas/bus/codec.h"
 
 namespace hangscope {
 namespace {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "broker/client/collector_session.h"
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {

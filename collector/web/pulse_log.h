@@ -8,7 +8,7 @@
 #include <memory>
 #include <mutex>
 
-#include "collector/report/rank_states.h"
+#include "collector/report/views/rank_states.h"
 #include "collector/web/serve.h"
 
 namespace hangscope {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "schemas/collectives.h"
+#include "schemas/payloads/collectives.h"
 
 namespace hangscope {
 

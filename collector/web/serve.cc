@@ -11,10 +11,10 @@
 #include "broker/client/key.h"
 #include "broker/client/runtime_folder.h"
 #include "collector/report/json.h"
-#include "collector/report/page.h"
+#include "collector/report/page/page.h"
 #include "collector/web/gate.h"
 #include "collector/web/site.h"
-#include "schemas/system.h"
+#include "schemas/base/system.h"
 
 namespace hangscope {
 namespace {

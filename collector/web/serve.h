@@ -5,8 +5,8 @@
 #include <string>
 
 #include "broker/client/address.h"
-#include "schemas/clock.h"
-#include "schemas/page_settings.h"
+#include "schemas/base/clock.h"
+#include "schemas/flags/page_settings.h"
 
 namespace hangscope {
 

@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "collector/web/http.h"
-#include "schemas/clock.h"
+#include "schemas/base/clock.h"
 
 namespace hangscope {
 

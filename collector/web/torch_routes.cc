@@ -3,9 +3,9 @@
 #include "collector/report/collectives_report.h"
 #include "collector/report/handler_report.h"
 #include "collector/report/json.h"
-#include "collector/report/page.h"
-#include "collector/report/stack_tree.h"
-#include "collector/report/text_table.h"
+#include "collector/report/page/page.h"
+#include "collector/report/text/stack_tree.h"
+#include "collector/report/text/text_table.h"
 #include "collector/web/recorder_json.h"
 #include "collector/web/site.h"
 

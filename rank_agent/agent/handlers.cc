@@ -3,10 +3,10 @@
 #include <thread>
 
 #include "rank_agent/agent/rank_handlers.h"
-#include "schemas/codec.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
+#include "schemas/bus/codec.h"
 
 namespace hangscope {
 namespace {

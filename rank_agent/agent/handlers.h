@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "broker/client/answer.h"
-#include "rank_agent/agent/rank_tracker.h"
+#include "rank_agent/agent/processes/rank_tracker.h"
 
 namespace hangscope {
 

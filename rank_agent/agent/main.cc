@@ -8,10 +8,10 @@
 
 #include "broker/client/agent_session.h"
 #include "rank_agent/agent/handlers.h"
-#include "rank_agent/agent/lost_hooks.h"
-#include "rank_agent/inspect/access.h"
-#include "schemas/command_line.h"
-#include "schemas/system.h"
+#include "rank_agent/agent/processes/lost_hooks.h"
+#include "rank_agent/inspect/proc/access.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope {
 namespace {

@@ -1,10 +1,10 @@
 #include "rank_agent/agent/rank_handlers.h"
 
-#include "rank_agent/agent/setup_wait.h"
-#include "schemas/codec.h"
-#include "schemas/error.h"
-#include "schemas/handlers.h"
-#include "schemas/text.h"
+#include "rank_agent/agent/collectives/setup_wait.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
+#include "schemas/bus/codec.h"
+#include "schemas/payloads/handlers.h"
 
 namespace hangscope {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "rank_agent/agent/handlers.h"
-#include "rank_agent/agent/work_done.h"
+#include "rank_agent/agent/processes/work_done.h"
 #include "rank_agent/inspect/process_stacks.h"
-#include "schemas/codec.h"
+#include "schemas/bus/codec.h"
 
 namespace hangscope {
 namespace {

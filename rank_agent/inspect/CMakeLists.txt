@@ -1,25 +1,25 @@
 add_library(inspect STATIC
-  access.cc
-  frame_record.cc
-  frame_rules.cc
   mixed_stack.cc
-  module.cc
-  process.cc
-  process_memory.cc
+  native/frame_record.cc
+  native/frame_rules.cc
+  native/module.cc
+  native/symbol_index.cc
+  native/unwinder.cc
+  native/waiting_frames.cc
+  proc/access.cc
+  proc/process.cc
+  proc/process_memory.cc
+  proc/process_tree.cc
+  proc/process_view.cc
+  proc/rank_claim.cc
+  proc/rank_finder.cc
+  proc/system_call.cc
+  proc/thread_pause.cc
   process_stacks.cc
-  process_tree.cc
-  process_view.cc
-  python_layout.cc
-  python_lines.cc
-  python_objects.cc
-  python_reader.cc
-  python_runtime.cc
-  rank_claim.cc
-  rank_finder.cc
-  stack_sampler.cc
-  symbol_index.cc
-  system_call.cc
-  thread_pause.cc
-  unwinder.cc
-  waiting_frames.cc)
+  python/python_layout.cc
+  python/python_lines.cc
+  python/python_objects.cc
+  python/python_reader.cc
+  python/python_runtime.cc
+  stack_sampler.cc)
 target_link_libraries(inspect PUBLIC schemas Threads::Threads PRIVATE PkgConfig::elf)

@@ -2,9 +2,9 @@
 
 #include <thread>
 
-#include "rank_agent/inspect/access.h"
-#include "rank_agent/inspect/system_call.h"
-#include "rank_agent/inspect/waiting_frames.h"
+#include "rank_agent/inspect/native/waiting_frames.h"
+#include "rank_agent/inspect/proc/access.h"
+#include "rank_agent/inspect/proc/system_call.h"
 
 namespace hangscope {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "rank_agent/inspect/python_reader.h"
-#include "rank_agent/inspect/unwinder.h"
+#include "rank_agent/inspect/native/unwinder.h"
+#include "rank_agent/inspect/python/python_reader.h"
 
 namespace hangscope {
 

@@ -4,10 +4,10 @@
 #include <thread>
 #include <utility>
 
-#include "rank_agent/inspect/process.h"
-#include "rank_agent/inspect/system_call.h"
-#include "rank_agent/inspect/waiting_frames.h"
-#include "schemas/text.h"
+#include "rank_agent/inspect/native/waiting_frames.h"
+#include "rank_agent/inspect/proc/process.h"
+#include "rank_agent/inspect/proc/system_call.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

@@ -10,9 +10,9 @@
 #include "rank_agent/launcher/companions.h"
 #include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/running_jobs.h"
-#include "schemas/command_line.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope {
 namespace {

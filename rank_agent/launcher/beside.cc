@@ -8,15 +8,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "rank_agent/agent/launcher_line.h"
-#include "rank_agent/inspect/rank_claim.h"
+#include "rank_agent/inspect/proc/rank_claim.h"
+#include "rank_agent/ipc/companion_line.h"
+#include "rank_agent/ipc/launcher_line.h"
+#include "rank_agent/ipc/wire.h"
 #include "rank_agent/launcher/job.h"
-#include "rank_agent/probe/companion_line.h"
-#include "rank_agent/probe/wire.h"
-#include "schemas/command_line.h"
-#include "schemas/ending.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
+#include "schemas/payloads/ending.h"
 
 namespace hangscope {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "rank_agent/launcher/outfit.h"
-#include "schemas/rank_set.h"
+#include "schemas/base/rank_set.h"
 
 namespace hangscope {
 

@@ -3,9 +3,9 @@
 #include <poll.h>
 #include <sys/prctl.h>
 
-#include "rank_agent/probe/wire.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "rank_agent/ipc/wire.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
 
 namespace hangscope {
 namespace {

@@ -5,12 +5,12 @@
 #include <random>
 
 #include "broker/client/key.h"
+#include "rank_agent/ipc/wire.h"
 #include "rank_agent/launcher/broker_standby.h"
 #include "rank_agent/launcher/job.h"
-#include "rank_agent/probe/wire.h"
-#include "schemas/error.h"
-#include "schemas/page_settings.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/page_settings.h"
 
 namespace hangscope {
 

@@ -7,9 +7,9 @@
 #include <csignal>
 #include <cstring>
 
-#include "rank_agent/inspect/rank_claim.h"
-#include "schemas/command_line.h"
-#include "schemas/system.h"
+#include "rank_agent/inspect/proc/rank_claim.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope {
 namespace {

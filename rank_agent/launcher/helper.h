@@ -10,8 +10,8 @@
 #include <functional>
 #include <string>
 
-#include "schemas/clock.h"
-#include "schemas/unique_fd.h"
+#include "schemas/base/clock.h"
+#include "schemas/base/unique_fd.h"
 
 namespace hangscope {
 

@@ -3,8 +3,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
 
 namespace hangscope {
 

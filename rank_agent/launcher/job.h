@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "rank_agent/inspect/process.h"
+#include "rank_agent/inspect/proc/process.h"
 
 namespace hangscope {
 

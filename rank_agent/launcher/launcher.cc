@@ -8,9 +8,9 @@
 #include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/outfit.h"
 #include "rank_agent/launcher/supervisor.h"
-#include "schemas/command_line.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope {
 namespace {

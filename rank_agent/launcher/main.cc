@@ -9,11 +9,11 @@
 #include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/launcher.h"
 #include "rank_agent/probe/switches.h"
-#include "schemas/command_line.h"
-#include "schemas/error.h"
-#include "schemas/page_settings.h"
-#include "schemas/system.h"
-#include "schemas/watch_settings.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
+#include "schemas/flags/page_settings.h"
+#include "schemas/flags/watch_settings.h"
 
 namespace hangscope {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "rank_agent/launcher/companions.h"
 #include "rank_agent/probe/gpu/nccl_abi.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

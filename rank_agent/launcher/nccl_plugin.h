@@ -1,7 +1,7 @@
 // `hangscope --nccl`.
 #pragma once
 
-#include "rank_agent/inspect/process.h"
+#include "rank_agent/inspect/proc/process.h"
 
 namespace hangscope {
 

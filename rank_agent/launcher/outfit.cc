@@ -1,11 +1,11 @@
 #include "rank_agent/launcher/outfit.h"
 
+#include "rank_agent/ipc/wire.h"
 #include "rank_agent/launcher/companions.h"
 #include "rank_agent/launcher/nccl_plugin.h"
 #include "rank_agent/launcher/rendezvous.h"
-#include "rank_agent/probe/wire.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

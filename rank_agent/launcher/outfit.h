@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "broker/client/job_directory.h"
-#include "rank_agent/inspect/process.h"
+#include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/launcher/helper.h"
 #include "rank_agent/launcher/rendezvous.h"
 

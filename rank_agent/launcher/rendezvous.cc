@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <span>
 
-#include "rank_agent/inspect/rank_claim.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
+#include "rank_agent/inspect/proc/rank_claim.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

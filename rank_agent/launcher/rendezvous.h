@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "broker/client/address.h"
-#include "rank_agent/inspect/process.h"
+#include "rank_agent/inspect/proc/process.h"
 
 namespace hangscope {
 

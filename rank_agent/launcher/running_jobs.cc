@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "rank_agent/inspect/rank_finder.h"
+#include "rank_agent/inspect/proc/rank_finder.h"
 #include "rank_agent/launcher/rendezvous.h"
-#include "schemas/error.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "rank_agent/inspect/rank_claim.h"
+#include "rank_agent/inspect/proc/rank_claim.h"
 
 namespace hangscope {
 

@@ -8,7 +8,7 @@
 #include <sys/signalfd.h>
 
 #include "rank_agent/launcher/signal_witness.h"
-#include "schemas/clock.h"
+#include "schemas/base/clock.h"
 
 namespace hangscope {
 

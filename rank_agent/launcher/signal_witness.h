@@ -9,7 +9,7 @@
 
 #include <span>
 
-#include "schemas/unique_fd.h"
+#include "schemas/base/unique_fd.h"
 
 namespace hangscope {
 

@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "rank_agent/inspect/access.h"
-#include "rank_agent/inspect/process_tree.h"
-#include "schemas/command_line.h"
-#include "schemas/ending.h"
-#include "schemas/system.h"
+#include "rank_agent/inspect/proc/access.h"
+#include "rank_agent/inspect/proc/process_tree.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
+#include "schemas/payloads/ending.h"
 
 namespace hangscope {
 namespace {

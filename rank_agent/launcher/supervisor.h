@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "rank_agent/agent/launcher_line.h"
+#include "rank_agent/ipc/launcher_line.h"
 #include "rank_agent/launcher/outfit.h"
 #include "rank_agent/launcher/signal_relay.h"
 

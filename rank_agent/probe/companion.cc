@@ -13,7 +13,7 @@
 #include <system_error>
 #include <utility>
 
-#include "rank_agent/probe/companion_line.h"
+#include "rank_agent/ipc/companion_line.h"
 #include "rank_agent/probe/probe.h"
 #include "rank_agent/probe/switches.h"
 

@@ -1,7 +1,7 @@
 #include "rank_agent/probe/dump_service.h"
 
+#include "rank_agent/ipc/gpu_rows.h"
 #include "rank_agent/probe/gpu/gpu_recorder.h"
-#include "rank_agent/probe/gpu/gpu_rows.h"
 #include "rank_agent/probe/probe.h"
 #include "rank_agent/probe/torch_handlers.h"
 

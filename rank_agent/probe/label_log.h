@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "rank_agent/probe/wire.h"
+#include "rank_agent/ipc/wire.h"
 
 namespace hangscope::probe {
 

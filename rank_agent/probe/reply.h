@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "rank_agent/probe/wire.h"
+#include "rank_agent/ipc/wire.h"
 
 namespace hangscope::probe {
 

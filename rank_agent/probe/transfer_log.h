@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-#include "rank_agent/probe/wire.h"
+#include "rank_agent/ipc/wire.h"
 
 namespace hangscope::probe {
 

@@ -6,7 +6,7 @@
 #include <bit>
 #include <map>
 
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

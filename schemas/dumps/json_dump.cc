@@ -2,7 +2,7 @@
 
 #include <simdjson.h>
 
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstring>
 
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {

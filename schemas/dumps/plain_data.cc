@@ -4,8 +4,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "schemas/error.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "schemas/base/error.h"
 #include "schemas/dumps/entry_progress.h"
 #include "schemas/dumps/recorder_config.h"
 #include "schemas/dumps/recorder_entries.h"
-#include "schemas/error.h"
 
 namespace hangscope {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "schemas/collectives.h"
 #include "schemas/dumps/plain_data.h"
+#include "schemas/payloads/collectives.h"
 
 namespace hangscope {
 

@@ -1,7 +1,7 @@
 #include "schemas/dumps/recorder_entries.h"
 
-#include "schemas/error.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {

@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "schemas/collectives.h"
 #include "schemas/dumps/plain_data.h"
+#include "schemas/payloads/collectives.h"
 
 namespace hangscope {
 

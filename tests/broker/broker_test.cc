@@ -6,8 +6,8 @@
 #include <random>
 
 #include "broker/client/answer.h"
-#include "schemas/codec.h"
-#include "schemas/compression.h"
+#include "schemas/base/compression.h"
+#include "schemas/bus/codec.h"
 #include "tests/matchers.h"
 
 namespace hangscope {

@@ -1,10 +1,10 @@
 #include <nlohmann/json.hpp>
 
 #include "collector/analysis/gpu_time.h"
-#include "collector/trace/event_stream.h"
-#include "collector/trace/lanes.h"
-#include "collector/trace/rank_tracks.h"
-#include "collector/trace/trace_event.h"
+#include "collector/trace/read/event_stream.h"
+#include "collector/trace/read/trace_event.h"
+#include "collector/trace/write/lanes.h"
+#include "collector/trace/write/rank_tracks.h"
 #include "tests/matchers.h"
 
 namespace hangscope {

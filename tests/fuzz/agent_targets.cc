@@ -2,13 +2,13 @@
 
 #include <thread>
 
-#include "rank_agent/agent/noted_transfers.h"
-#include "rank_agent/agent/profile_window.h"
-#include "rank_agent/inspect/python_lines.h"
-#include "rank_agent/inspect/python_reader.h"
-#include "rank_agent/probe/gpu/gpu_rows.h"
-#include "rank_agent/probe/gpu/nccl_ring.h"
-#include "schemas/codec.h"
+#include "rank_agent/agent/collectives/noted_transfers.h"
+#include "rank_agent/agent/profile/profile_window.h"
+#include "rank_agent/inspect/python/python_lines.h"
+#include "rank_agent/inspect/python/python_reader.h"
+#include "rank_agent/ipc/gpu_rows.h"
+#include "rank_agent/ipc/nccl_ring.h"
+#include "schemas/bus/codec.h"
 #include "tests/fuzz/memory_file.h"
 #include "tests/fuzz/targets.h"
 

@@ -4,8 +4,8 @@
 
 #include <fstream>
 
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
 #include "tests/fuzz/targets.h"
 
 namespace {

@@ -5,8 +5,8 @@
 
 #include <string>
 
-#include "schemas/system.h"
-#include "schemas/unique_fd.h"
+#include "schemas/base/system.h"
+#include "schemas/base/unique_fd.h"
 
 namespace hangscope::fuzz {
 

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 #include "tests/fuzz/targets.h"
 
 namespace hangscope::fuzz {

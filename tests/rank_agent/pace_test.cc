@@ -1,4 +1,4 @@
-#include "rank_agent/agent/pace.h"
+#include "rank_agent/agent/processes/pace.h"
 
 #include <gtest/gtest.h>
 

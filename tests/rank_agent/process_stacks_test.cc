@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "rank_agent/inspect/process.h"
-#include "schemas/text.h"
+#include "rank_agent/inspect/proc/process.h"
+#include "schemas/base/text.h"
 #include "tests/matchers.h"
 
 namespace hangscope {

@@ -1,4 +1,4 @@
-#include "rank_agent/inspect/rank_finder.h"
+#include "rank_agent/inspect/proc/rank_finder.h"
 
 #include "tests/matchers.h"
 

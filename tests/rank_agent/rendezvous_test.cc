@@ -1,6 +1,6 @@
 #include "rank_agent/launcher/rendezvous.h"
 
-#include "schemas/text.h"
+#include "schemas/base/text.h"
 #include "tests/matchers.h"
 
 namespace hangscope {

@@ -1,10 +1,10 @@
-#include "schemas/codec.h"
+#include "schemas/bus/codec.h"
 
 #include <random>
 
-#include "schemas/collectives.h"
-#include "schemas/compression.h"
-#include "schemas/profile.h"
+#include "schemas/base/compression.h"
+#include "schemas/payloads/collectives.h"
+#include "schemas/payloads/profile.h"
 #include "tests/matchers.h"
 
 namespace hangscope {

@@ -12,8 +12,8 @@
 
 #include "broker/client/address.h"
 #include "broker/client/zeromq.h"
-#include "schemas/clock.h"
-#include "schemas/system.h"
+#include "schemas/base/clock.h"
+#include "schemas/base/system.h"
 
 namespace hangscope {
 namespace {

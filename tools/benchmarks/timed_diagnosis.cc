@@ -2,7 +2,7 @@
 // took apart from its pauses between looks, the number of looks, and the verdict.
 #include <fmt/core.h>
 
-#include "collector/gather/observer.h"
+#include "collector/gather/live/observer.h"
 #include "collector/report/diagnosis_report.h"
 
 int main(int argc, char** argv) {

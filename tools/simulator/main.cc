@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "broker/client/agent_session.h"
-#include "schemas/command_line.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
 #include "tools/simulator/simulated_agent.h"
 
 namespace hangscope::simulator {

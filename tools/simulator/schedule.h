@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "schemas/collectives.h"
+#include "schemas/payloads/collectives.h"
 
 namespace hangscope::simulator {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "schemas/codec.h"
-#include "schemas/error.h"
-#include "schemas/profile.h"
+#include "schemas/base/error.h"
+#include "schemas/bus/codec.h"
+#include "schemas/payloads/profile.h"
 
 namespace hangscope::simulator {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "schemas/error.h"
+#include "schemas/base/error.h"
 
 namespace hangscope::simulator {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "schemas/messages.h"
+#include "schemas/bus/messages.h"
 #include "tools/simulator/schedule.h"
 
 namespace hangscope::simulator {

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "rank_agent/launcher/job.h"
-#include "schemas/command_line.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope::doctor {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "schemas/clock.h"
-#include "schemas/unique_fd.h"
+#include "schemas/base/clock.h"
+#include "schemas/base/unique_fd.h"
 
 namespace hangscope::doctor {
 

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "rank_agent/launcher/doctor/checks.h"
-#include "schemas/command_line.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope {
 namespace {

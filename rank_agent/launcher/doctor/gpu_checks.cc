@@ -2,9 +2,9 @@
 
 #include "rank_agent/launcher/doctor/checks.h"
 #include "rank_agent/launcher/doctor/child.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
 
 namespace hangscope::doctor {
 namespace {

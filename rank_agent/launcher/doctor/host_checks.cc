@@ -3,16 +3,16 @@
 #include <sys/stat.h>
 
 #include "broker/client/key.h"
-#include "rank_agent/inspect/access.h"
-#include "rank_agent/inspect/rank_claim.h"
+#include "rank_agent/inspect/proc/access.h"
+#include "rank_agent/inspect/proc/rank_claim.h"
 #include "rank_agent/launcher/companions.h"
 #include "rank_agent/launcher/doctor/checks.h"
 #include "rank_agent/launcher/doctor/child.h"
 #include "rank_agent/launcher/rendezvous.h"
 #include "rank_agent/probe/switches.h"
-#include "schemas/command_line.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/flags/command_line.h"
 
 namespace hangscope::doctor {
 namespace {

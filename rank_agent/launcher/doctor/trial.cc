@@ -3,14 +3,14 @@
 #include <thread>
 
 #include "broker/client/key.h"
-#include "rank_agent/inspect/rank_claim.h"
+#include "rank_agent/inspect/proc/rank_claim.h"
 #include "rank_agent/launcher/companions.h"
 #include "rank_agent/launcher/doctor/checks.h"
 #include "rank_agent/launcher/doctor/child.h"
 #include "rank_agent/launcher/job.h"
-#include "schemas/error.h"
-#include "schemas/system.h"
-#include "schemas/text.h"
+#include "schemas/base/error.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
 
 namespace hangscope::doctor {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "rank_agent/ipc/gpu_rows.h"
 #include "rank_agent/probe/gpu/cupti_library.h"
-#include "rank_agent/probe/gpu/gpu_rows.h"
 
 namespace hangscope::probe {
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "rank_agent/ipc/nccl_ring.h"
 #include "rank_agent/probe/gpu/nccl_abi.h"
-#include "rank_agent/probe/gpu/nccl_ring.h"
 
 namespace hangscope::nccl {
 

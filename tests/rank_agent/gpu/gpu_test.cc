@@ -4,8 +4,8 @@
 
 #include "collector/analysis/communicators.h"
 #include "collector/analysis/device_trouble.h"
-#include "rank_agent/agent/infiniband.h"
-#include "rank_agent/agent/nccl_twins.h"
+#include "rank_agent/agent/collectives/nccl_twins.h"
+#include "rank_agent/agent/devices/infiniband.h"
 
 namespace hangscope {
 namespace {

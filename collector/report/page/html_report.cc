@@ -1,0 +1,61 @@
+#include "collector/report/page/html_report.h"
+
+#include "collector/report/diagnosis_report.h"
+#include "collector/report/page/page.h"
+#include "collector/report/views/views.h"
+
+namespace hangscope {
+namespace {
+
+constexpr size_t kMostRanksInDetail = 64;
+
+StacksAnswer StacksOf(const Snapshot& snapshot, Rank rank) {
+  for (const StacksAnswer& close_up : snapshot.close_ups) {
+    if (!GroupsOf(close_up.groups, {rank}).empty()) return close_up;
+  }
+  return {GroupsOf(snapshot.looks.back().stacks, {rank})};
+}
+
+// Those nearest to the cause, and then the lowest. The others have their stacks in the picture.
+Json RanksInDetail(const Evidence& evidence, const Diagnosis& diagnosis) {
+  std::vector<RankSet> by_interest = {diagnosis.Implicated()};
+  for (const Finding& finding : diagnosis.findings) {
+    if (!finding.chain.empty()) by_interest.push_back(finding.chain.front().ranks);
+  }
+  const RankSet world = RankSet::FirstN(evidence.WorldSize());
+  by_interest.push_back(world);
+  Json ranks = Json::object();
+  for (const RankSet& some : by_interest) {
+    for (const Rank rank : (some & world).ToVector()) {
+      if (ranks.size() == kMostRanksInDetail) return ranks;
+      ranks[std::to_string(rank)] = RankView(
+          evidence[rank].placed, StacksOf(evidence.Source(), rank), evidence[rank].records, {});
+    }
+  }
+  return ranks;
+}
+
+// In seconds since 1970; null for PyTorch's dumps, which do not say.
+Json TimeTaken(const Look& look) {
+  if (look.collectives.empty() || look.collectives.front().taken_ns == 0) return {};
+  return look.collectives.front().taken_ns / 1'000'000'000;
+}
+
+}  // namespace
+
+std::string HtmlReport(const Snapshot& snapshot, const Diagnosis& diagnosis) {
+  const Evidence evidence(snapshot);
+  const Json data = {{"saved", true},
+                     {"time", TimeTaken(evidence.LastLook())},
+                     {"world_size", snapshot.world_size},
+                     {"states", StatesView(StatesOf(PulseOf(snapshot), diagnosis))},
+                     {"hosts", HostsView(evidence.LastLook().directory)},
+                     {"picture", PictureView(evidence, FindWaits(evidence), diagnosis)},
+                     {"ranks", RanksInDetail(evidence, diagnosis)}};
+  return PageHtml(
+      {"hangscope report",
+       fmt::format("<noscript><pre>{}</pre></noscript>", EscapeHtml(DiagnosisText(diagnosis))),
+       "main.js", Serialise(data)});
+}
+
+}  // namespace hangscope

@@ -1,0 +1,170 @@
+#include "rank_agent/agent/collectives/torch_recorder.h"
+
+#include <algorithm>
+
+#include "rank_agent/inspect/native/module.h"
+#include "schemas/base/text.h"
+
+namespace hangscope {
+namespace {
+
+using namespace torch_layout;
+
+constexpr uint64_t kMostRingBytes = 256 << 20;
+constexpr size_t kMostGroups = 1 << 14;
+
+// The static variable of FlightRecorder<Event>::get(), which no library exports.
+uint64_t FindPointer(pid_t pid, const std::string& backend) {
+  const bool cuda = backend == "nccl";
+  const std::string library = cuda ? "libtorch_cuda.so" : "libtorch_cpu.so";
+  const std::string event = cuda ? "9CUDAEvent" : "5Event";
+  const ProcessView process(pid);
+  for (const Mapping& mapping : process.Mappings()) {
+    if (!mapping.executable || !BaseName(mapping.path).starts_with(library)) continue;
+    const auto module = Module::At(process, mapping);
+    const auto address =
+        module ? module->Variable("_ZZN4c10d14FlightRecorder", event + "EE3getEvE8instance")
+               : std::nullopt;
+    if (address) return *address + module->Bias(mapping);
+  }
+  throw UnknownRecorder("no {} of its PyTorch has the flight recorder's symbol", library);
+}
+
+template <typename Object>
+Object Read(const ProcessMemory& memory, uint64_t address) {
+  Object object{};
+  memory.Read(address, sizeof(object)).copy(reinterpret_cast<char*>(&object), sizeof(object));
+  return object;
+}
+
+bool IsWhole(const Entry& entry, uint64_t address) {
+  return entry.input_dims.LiesAt(address + offsetof(Entry, input_dims)) &&
+         entry.output_dims.LiesAt(address + offsetof(Entry, output_dims)) &&
+         entry.sizes.LiesAt(address + offsetof(Entry, sizes)) && entry.retired <= 1;
+}
+
+uint64_t BytesOf(const Vector& vector) {
+  return vector.end - vector.begin;
+}
+
+}  // namespace
+
+size_t TorchRecorder::Ring::Size() const {
+  return std::min<uint64_t>(slots.size() / layout.SlotBytes(), head.count);
+}
+
+Entry TorchRecorder::Ring::At(size_t number) const {
+  const size_t count = slots.size() / layout.SlotBytes();
+  const size_t offset = (head.next % count + count - Size() + number) % count * layout.SlotBytes();
+  uint64_t id = 0;
+  Entry entry;
+  std::memcpy(&id, &slots[offset], sizeof(id));
+  std::memcpy(&entry, &slots[offset + layout.entry], sizeof(entry));
+  if (id != IdOf(number) || !IsWhole(entry, head.entries.begin + offset + layout.entry))
+    throw TornRead();
+  return entry;
+}
+
+TorchRecorder::TorchRecorder(pid_t pid, const std::string& backend, uint64_t address)
+    : memory(pid), address_(address), pointer_(address == 0 ? FindPointer(pid, backend) : 0) {}
+
+uint64_t TorchRecorder::Address() const {
+  return address_ != 0 ? address_ : memory.Word(pointer_);
+}
+
+Recorder TorchRecorder::Head() const {
+  const uint64_t address = Address();
+  return address == 0 ? Recorder{} : Read<Recorder>(memory, address);
+}
+
+// Null until there is an entry to tell by.
+const Layout* TorchRecorder::LayoutOf(const Recorder& head) const {
+  if (layout_ != nullptr || head.entries.end == 0) return layout_;
+  for (const Layout& layout : kLayouts) {
+    if (BytesOf(head.entries) % layout.SlotBytes() != 0) continue;
+    const uint64_t last = head.entries.end - sizeof(Entry);
+    const Entry entry = Read<Entry>(memory, last);
+    const uint64_t header = Address() + sizeof(Recorder) + layout.maps + offsetof(Map, header);
+    const uint64_t root = memory.Word(header + offsetof(TreeNode, parent));
+    try {
+      if (IsWhole(entry, last) && memory.Word(root + offsetof(TreeNode, parent)) == header)
+        return layout_ = &layout;
+    } catch (const TornRead&) {
+      // In this layout's place lies no map.
+    }
+  }
+  if (const Recorder now = Head(); head.locked != 0 || now.locked != 0 || now.count != head.count)
+    throw TornRead();
+  throw UnknownRecorder("its PyTorch's flight recorder is of a kind that we cannot read");
+}
+
+template <typename Node>
+std::vector<Node> TorchRecorder::Nodes(size_t map_index) const {
+  const Layout* layout = LayoutOf(Head());
+  if (layout == nullptr) return {};
+  const uint64_t address = Address() + sizeof(Recorder) + layout->maps + map_index * sizeof(Map);
+  const Map map = Read<Map>(memory, address);
+  std::vector<Node> nodes;
+  for (std::vector<uint64_t> left = {map.header.parent};
+       !left.empty() && nodes.size() < kMostGroups;) {
+    const uint64_t next = left.back();
+    left.pop_back();
+    if (next == 0) continue;
+    const Node& node = nodes.emplace_back(Read<Node>(memory, next));
+    left.insert(left.end(), {node.links.left, node.links.right});
+  }
+  if (nodes.size() != std::min<uint64_t>(map.size, kMostGroups)) throw TornRead();
+  return nodes;
+}
+
+std::map<uint64_t, Status> TorchRecorder::Statuses() const {
+  std::map<uint64_t, Status> statuses;
+  for (const StatusNode& node : Nodes<StatusNode>(0))
+    statuses[node.pg_id] = Read<Status>(memory, node.status);
+  return statuses;
+}
+
+std::vector<int64_t> TorchRecorder::Members(std::string_view group) const {
+  for (const RanksNode& node : Nodes<RanksNode>(1)) {
+    const String& name = node.group.name;
+    if (name.size != group.size() || memory.Read(name.data, name.size) != group) continue;
+    if (BytesOf(node.ranks) > kMostRingBytes) throw TornRead();
+    const std::string bytes = memory.Read(node.ranks.begin, BytesOf(node.ranks));
+    std::vector<int64_t> members(bytes.size() / sizeof(int64_t));
+    bytes.copy(reinterpret_cast<char*>(members.data()), members.size() * sizeof(int64_t));
+    return members;
+  }
+  return {};
+}
+
+uint64_t TorchRecorder::Progress() const {
+  uint64_t progress = Head().count;
+  for (const auto& [id, status] : Statuses())
+    progress = 1'000'003 * progress + static_cast<uint64_t>(status.completed);
+  return progress;
+}
+
+TorchRecorder::Ring TorchRecorder::ReadRing() const {
+  const Recorder head = Head();
+  const Layout* layout = LayoutOf(head);
+  if (layout == nullptr) return {head, kLayouts[0]};
+  if (head.entries.end < head.entries.begin) throw TornRead();
+  if (BytesOf(head.entries) > kMostRingBytes)
+    throw Error("its flight recorder holds over {} MiB", kMostRingBytes >> 20);
+  return {head, *layout, memory.Read(head.entries.begin, BytesOf(head.entries))};
+}
+
+size_t TorchRecorder::Overwritten(const Ring& ring) const {
+  if (ring.Size() == 0) return 0;
+  const Recorder now = Head();
+  const bool locked = now.locked != 0;
+  // A ring that is still filling moves to a larger block now and then.
+  const bool moving = locked && now.entries.end == now.entries.limit &&
+                      BytesOf(now.entries) / ring.layout.SlotBytes() < now.capacity;
+  if (moving || now.entries.begin != ring.head.entries.begin || now.count < ring.head.count)
+    return ring.Size();
+  const uint64_t written = now.count + (locked ? 1 : 0) - ring.IdOf(0);
+  return std::min<uint64_t>(written - std::min(written, now.capacity), ring.Size());
+}
+
+}  // namespace hangscope

@@ -1,0 +1,45 @@
+// The host's GPUs, through NVML. Any call may block for good in the driver. Thread-safe.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "schemas/base/clock.h"
+#include "schemas/payloads/devices.h"
+
+namespace hangscope {
+
+// Never destroyed, since its thread runs until the process ends.
+class GpuMonitor {
+ public:
+  // Has no GPUs if the host has no NVML.
+  GpuMonitor();
+
+  std::vector<Gpu> Read(const std::map<pid_t, Rank>& ranks);
+
+ private:
+  struct Device {
+    void* handle = nullptr;
+    Gpu fixed;  // what a GPU that is lost can no longer say
+    uint64_t nvlinks_at_start = 0;
+    std::vector<std::pair<int32_t, Instant>> xids;
+  };
+
+  template <typename... Arguments>
+  int Call(const char* name, Arguments... arguments) const;
+  template <typename Value, typename... Arguments>
+  int64_t Ask(const char* name, Arguments... arguments) const;
+  // A link that the driver cannot tell of is in neither state.
+  uint64_t Nvlinks(void* handle, bool active) const;
+  void Measure(const Device& device, Gpu& gpu) const;
+  void CollectXids(void* events);
+
+  void* const library_;
+  std::mutex mutex_;  // for `xids` and `fixed.ranks`
+  std::vector<Device> devices_;
+};
+
+}  // namespace hangscope

@@ -1,0 +1,158 @@
+#include "rank_agent/agent/processes/probe_notes.h"
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "rank_agent/inspect/native/waiting_frames.h"
+#include "rank_agent/inspect/proc/process.h"
+#include "schemas/base/error.h"
+
+namespace hangscope {
+namespace {
+
+std::vector<Rank> RanksInRuns(const nlohmann::json& runs) {
+  std::vector<Rank> ranks;
+  for (const auto& run : runs) {
+    const Rank last = std::min(run.at(1).get<Rank>(), kRankLimit - 1);
+    for (Rank rank = std::max(run.at(0).get<Rank>(), 0); rank <= last; ++rank)
+      ranks.push_back(rank);
+    if (ranks.size() > kRankLimit) return {};
+  }
+  return ranks;
+}
+
+// nccl2 does not name its watchdog, which aborts the process when an operation times out. The
+// probe holds the thread meanwhile, so its stack tells.
+std::string NameOfDyingThread(pid_t pid, pid_t thread, const nlohmann::json& note) {
+  try {
+    Registers held{note.value("pc", uint64_t{0})};
+    held.values[kStackPointer] = note.value("sp", uint64_t{0});
+    if (note.value("signal", 0) == SIGABRT &&
+        InFunction(FramesAbove(ProcessView(pid), held), "c10d::nccl2::"))
+      return "nccl2's watchdog";
+  } catch (const Error&) {
+    // It has gone already.
+  }
+  return ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
+}
+
+void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
+  if (!notes.ending) notes.ending = {note.at("ending_ns").get<int64_t>()};
+  Ending& ending = *notes.ending;
+  if (ending.announced) return;  // The first failure is the cause.
+  ending.cause_ns = note.at("ending_ns");
+  ending.signal = note.value("signal", 0);
+  ending.exception = note.value("exception", "");
+  ending.announced = ending.signal != 0 || !ending.exception.empty();
+  for (const auto& frame : note.value("traceback", nlohmann::json::array()))
+    ending.traceback.push_back({frame.at(0), frame.at(1), frame.at(2)});
+  if (const pid_t thread = note.value("thread", pid); thread != pid)
+    ending.thread = NameOfDyingThread(pid, thread, note);
+}
+
+void ApplyGroup(const nlohmann::json& note, ProbeNotes& notes) {
+  notes.ending.reset();  // It has come back, with a new group.
+  notes.group_names.push_back(note.at("group"));
+  const RankClaim claim{note.at("rank"), note.at("world_size")};
+  if (claim.rank < 0 || claim.rank >= claim.world_size || claim.world_size > kRankLimit) return;
+  notes.claim = claim;
+  notes.recording = note.at("recording");
+  notes.loose_events |= note.at("loose_events").get<bool>();
+  for (const auto& [backend, address] : note.at("recorders").items()) {
+    // Before torch 2.16, which tells every address, only these two record anything.
+    if (address != 0 || backend == "gloo" || backend == "nccl") notes.recorders[backend] = address;
+  }
+  notes.group_objects[note.at("object")] = note.at("group");
+  notes.captured.erase(note.at("group"));
+  notes.setup.begun.erase(note.at("group"));
+  const auto [entry, first_of_its_name] = notes.groups.try_emplace(note.at("group"));
+  KnownGroup& group = entry->second = {};
+  if (!first_of_its_name) group.remade_ns = note.at("began_ns");
+  group.members = RanksInRuns(note.at("members"));
+  group.description = note.at("description");
+  group.blocking_wait = note.at("blocking_wait");
+}
+
+void ApplySetup(const nlohmann::json& note, Setup& setup) {
+  const std::string call = note.at("setup");
+  setup.call = call == "new_group"               ? Setup::kNewGroup
+               : call == "split_group"           ? Setup::kSplitGroup
+               : call == "destroy_process_group" ? Setup::kDestroy
+                                                 : Setup::kNone;
+  setup.group = note.value("of", "");
+  setup.needs = RankSet::Of(RanksInRuns(note.value("needs", nlohmann::json::array())));
+  if (note.contains("begun")) setup.begun[setup.group] = note.at("begun");
+}
+
+void ApplyCaptureEnd(const nlohmann::json& note, ProbeNotes& notes) {
+  const int64_t now_ns = note.at("capture_ended_ns");
+  // It may be any of those under way, so it ends them all.
+  for (auto open = notes.captures.rbegin();
+       open != notes.captures.rend() && open->second == INT64_MAX; ++open)
+    open->second = now_ns;
+  for (const auto& [group, count] : note.at("collectives").items()) {
+    const int64_t total = notes.Captured(group, now_ns) + count.get<int64_t>();
+    notes.captured[group][now_ns] = total;
+  }
+}
+
+void ApplyDestroyed(const nlohmann::json& objects, ProbeNotes& notes) {
+  for (const uint64_t object : objects) {
+    if (const auto name = notes.group_objects.extract(object))
+      notes.groups[name.mapped()].destroyed = true;
+  }
+}
+
+}  // namespace
+
+void ProbeNotes::Apply(std::string_view line, pid_t pid) try {
+  const auto note = nlohmann::json::parse(line);
+  if (note.contains("ending_ns")) {
+    ApplyEnding(note, pid, *this);
+  } else if (note.contains("exit_code")) {
+    exit_code = note.at("exit_code").get<uint8_t>();
+  } else if (note.contains("nccl_ring")) {
+    try {
+      nccl = std::make_shared<NcclRecords>(pid, note.at("nccl_ring").get<int>());
+    } catch (const Error& error) {
+      nccl_problem = error.what();
+    }
+  } else if (note.contains("setup")) {
+    ApplySetup(note, setup);
+  } else if (note.contains("destroyed")) {
+    ApplyDestroyed(note.at("destroyed"), *this);
+  } else if (note.contains("capture_began_ns")) {
+    captures[note.at("capture_began_ns")] = INT64_MAX;
+    loose_events = true;
+  } else if (note.contains("capture_ended_ns")) {
+    ApplyCaptureEnd(note, *this);
+  } else if (note.contains("raised_ns")) {
+    exceptions.emplace(note.at("thread"), note.at("raised_ns"));
+  } else {
+    ApplyGroup(note, *this);
+  }
+} catch (const nlohmann::json::exception&) {
+  // The group's members then show as unknown.
+}
+
+bool ProbeNotes::Raised(int64_t thread, int64_t time_ns, int64_t next_call_ns) const {
+  // A timeout raises too, but much later.
+  constexpr int64_t kAtOnceNs = 100'000'000;
+  const auto next = exceptions.lower_bound({thread, time_ns});
+  return next != exceptions.end() && next->first == thread &&
+         next->second < std::min(time_ns + kAtOnceNs, next_call_ns);
+}
+
+int64_t ProbeNotes::Captured(const std::string& group, int64_t time_ns) const {
+  const auto totals = captured.find(group);
+  if (totals == captured.end()) return 0;
+  const auto after = totals->second.upper_bound(time_ns);
+  return after == totals->second.begin() ? 0 : std::prev(after)->second;
+}
+
+bool ProbeNotes::Capturing(int64_t time_ns) const {
+  const auto after = captures.upper_bound(time_ns);
+  return after != captures.begin() && time_ns <= std::prev(after)->second;
+}
+
+}  // namespace hangscope

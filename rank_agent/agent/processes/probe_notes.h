@@ -1,0 +1,49 @@
+// What a probe has noted of its process, as lines of JSON.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "rank_agent/agent/collectives/nccl_records.h"
+#include "rank_agent/inspect/proc/rank_claim.h"
+#include "rank_agent/ipc/wire.h"
+#include "schemas/dumps/recorder_dump.h"
+#include "schemas/payloads/ending.h"
+
+namespace hangscope {
+
+struct ProbeNotes {
+  // A line that cannot be read is passed over.
+  void Apply(std::string_view line, pid_t pid);
+  // Whether the call that this thread made then has raised at once, and so was never launched.
+  bool Raised(int64_t thread, int64_t time_ns, int64_t next_call_ns) const;
+  // How many of the group's numbers captured collectives had used up by that time.
+  int64_t Captured(const std::string& group, int64_t time_ns) const;
+  // Whether it was capturing a CUDA graph at that time.
+  bool Capturing(int64_t time_ns) const;
+
+  std::optional<RankClaim> claim;
+  bool recording = true;
+  // Each backend in use that has a recorder, with its address, or 0 where PyTorch does not tell it.
+  std::map<std::string, uint64_t> recorders;
+  KnownGroups groups;
+  std::vector<std::string> group_names;           // in the order noted
+  std::map<uint64_t, std::string> group_objects;  // the living ones, by Python's id
+  Setup setup;
+  std::map<int64_t, int64_t> captures;                         // each one's end, by its start
+  std::map<std::string, std::map<int64_t, int64_t>> captured;  // totals, by group and time
+  std::set<std::pair<int64_t, int64_t>> exceptions;            // thread and time
+  // PyTorch's own dump could query a CUDA event that has been freed, or is part of a capture.
+  bool loose_events = false;
+  std::optional<Ending> ending;
+  std::optional<uint8_t> exit_code;   // that it has passed to exit
+  std::shared_ptr<NcclRecords> nccl;  // once our NCCL plugin records
+  std::string nccl_problem;
+};
+
+}  // namespace hangscope

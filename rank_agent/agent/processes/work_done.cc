@@ -1,0 +1,62 @@
+#include "rank_agent/agent/processes/work_done.h"
+
+#include <ctime>
+#include <utility>
+
+#include "schemas/base/text.h"
+
+namespace hangscope {
+
+Activity MeasureActivity(const LocalRank& rank, const std::vector<pid_t>& python_threads) {
+  const pid_t pid = rank.info.pid;
+  Activity activity{rank.info.rank, Nanoseconds(Clock::now().time_since_epoch())};
+  for (const pid_t thread : python_threads) {
+    const ProcessStat stat = ReadStat(pid, thread).value_or(ProcessStat{});
+    activity.cpu_ns += stat.cpu_ns;
+    activity.page_faults += stat.page_faults;
+    activity.io_bytes += ReadIoBytes(pid, thread);
+  }
+  activity.wakeups = ParseInteger(ReadStatusField(pid, pid, "voluntary_ctxt_switches")).value_or(0);
+  // A compiler's short-lived children show only in what their parents have reaped.
+  activity.children_cpu_ns = ReadStat(pid).value_or(ProcessStat{}).reaped_cpu_ns;
+  for (const pid_t helper : rank.helpers) {
+    const ProcessStat stat = ReadStat(helper).value_or(ProcessStat{});
+    activity.children_cpu_ns += stat.cpu_ns + stat.reaped_cpu_ns;
+    activity.io_bytes += ReadIoBytes(helper);
+  }
+  if (rank.probe) {
+    const probe::Vitals vitals = rank.probe->Vitals();
+    activity.reports = vitals.reports;
+    activity.step = vitals.step;
+  }
+  return activity;
+}
+
+Usage UsageSinceLastLook(const RankInfo& rank) {
+  struct Totals {
+    int64_t start_ns = 0;
+    int64_t taken_ns = 0;
+    int64_t cpu_ns = 0;
+    int64_t io_bytes = 0;
+  };
+  static std::mutex mutex;
+  static std::map<Rank, Totals> last_looks;
+
+  const ProcessStat stat = ReadStat(rank.pid).value_or(ProcessStat{});
+  timespec time{};
+  clock_gettime(CLOCK_BOOTTIME, &time);
+  const Totals now{stat.start_ns, time.tv_sec * 1'000'000'000 + time.tv_nsec, stat.cpu_ns,
+                   ReadIoBytes(rank.pid)};
+  const std::lock_guard lock(mutex);
+  Totals before = std::exchange(last_looks[rank.rank], now);
+  if (before.start_ns != now.start_ns) before = {.taken_ns = now.start_ns};
+  // Two looks at once can arrive here in either order.
+  const auto exactly = [](int64_t value) {
+    return Span{std::max<int64_t>(value, 0), std::max<int64_t>(value, 0)};
+  };
+  return {exactly((now.taken_ns - before.taken_ns) / 1'000'000),
+          exactly((now.cpu_ns - before.cpu_ns) / 1'000'000),
+          exactly(now.io_bytes - before.io_bytes), exactly(stat.memory_bytes)};
+}
+
+}  // namespace hangscope

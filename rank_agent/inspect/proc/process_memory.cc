@@ -1,0 +1,20 @@
+#include "rank_agent/inspect/proc/process_memory.h"
+
+#include "rank_agent/inspect/proc/access.h"
+
+namespace hangscope {
+
+// /proc/PID/mem rather than process_vm_readv, which older container runtimes forbid, and which
+// would follow a reused pid.
+ProcessMemory::ProcessMemory(pid_t pid) : memory_(OpenMemory(pid)) {}
+
+std::string ProcessMemory::Read(uint64_t address, size_t size) const {
+  std::string bytes(size, '\0');
+  if (size == 0) return bytes;
+  const ssize_t got = pread(memory_.Get(), bytes.data(), size, static_cast<off_t>(address));
+  if (got == 0) throw Error("the process has exited");
+  if (got != static_cast<ssize_t>(size)) throw TornRead();
+  return bytes;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,89 @@
+#include "rank_agent/inspect/proc/process_tree.h"
+
+#include <dirent.h>
+
+#include <memory>
+#include <utility>
+
+#include "schemas/base/text.h"
+
+namespace hangscope {
+namespace {
+
+std::unordered_map<pid_t, ino_t> ListProcesses() {
+  std::unordered_map<pid_t, ino_t> listed;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/proc"), closedir);
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    if (const auto pid = ParseInteger(entry->d_name))
+      listed[static_cast<pid_t>(*pid)] = entry->d_ino;
+  }
+  return listed;
+}
+
+void Identify(pid_t pid, Descendant& process) {
+  const std::string executable = ExecutablePath(pid);
+  process.python = IsPython(executable);
+  process.wrapper = IsWrapper(executable, ReadCommandLine(pid));
+  // Until it execs, a forked child shows its parent's environment.
+  process.inherited =
+      process.stat.forked_without_exec ? std::nullopt : ClaimOf(ReadEnvironment(pid));
+}
+
+}  // namespace
+
+std::vector<pid_t> AncestorsOf(pid_t pid, const Descendants& processes) {
+  std::vector<pid_t> ancestors;
+  // The size check ends a loop that pid reuse between two reads could make.
+  while (processes.contains(pid = processes.at(pid).stat.parent) &&
+         ancestors.size() < processes.size()) {
+    ancestors.push_back(pid);
+  }
+  return ancestors;
+}
+
+Descendants& ProcessTree::Scan() {
+  for (auto it = descendants_.begin(); it != descendants_.end();) {
+    auto& [pid, process] = *it;
+    const auto stat = ReadStat(pid);
+    if (!stat || stat->Dead() || stat->start_ticks != process.stat.start_ticks) {
+      it = descendants_.erase(it);
+      continue;
+    }
+    const ProcessStat before = std::exchange(process.stat, *stat);
+    // The span is empty in the middle of an exec, and while the process exits.
+    if (stat->environment_span.second != 0 &&
+        (stat->environment_span != before.environment_span ||
+         stat->forked_without_exec != before.forked_without_exec)) {
+      Identify(pid, process);
+    }
+    ++it;
+  }
+  AdoptNewProcesses();
+  return descendants_;
+}
+
+void ProcessTree::AdoptNewProcesses() {
+  auto listed = ListProcesses();
+  std::map<pid_t, ProcessStat> strangers;
+  for (auto& [pid, inode] : listed) {
+    const auto seen = seen_.find(pid);
+    if ((seen != seen_.end() && seen->second == inode) || descendants_.contains(pid)) continue;
+    if (auto stat = ReadStat(pid); stat && !stat->Dead()) strangers[pid] = std::move(*stat);
+  }
+  // Pids wrap, so a child may come before its parent.
+  const auto adopt = [&](const auto& stranger) {
+    const auto& [pid, stat] = stranger;
+    if (!is_top_(pid, stat) && !descendants_.contains(stat.parent)) return false;
+    Identify(pid, descendants_[pid] = {stat});
+    return true;
+  };
+  while (std::erase_if(strangers, adopt) > 0) {
+  }
+  // A parent that died between two reads hides whose child this is: look again next time.
+  for (const auto& [pid, stat] : strangers) {
+    if (stat.parent != 0 && !seen_.contains(stat.parent)) listed.erase(pid);
+  }
+  seen_ = std::move(listed);
+}
+
+}  // namespace hangscope

@@ -1,0 +1,232 @@
+#include "rank_agent/inspect/proc/system_call.h"
+
+#include <arpa/inet.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <climits>
+#include <filesystem>
+
+#include "rank_agent/inspect/proc/access.h"
+#include "rank_agent/inspect/proc/process.h"
+#include "schemas/base/system.h"
+#include "schemas/base/text.h"
+
+namespace hangscope {
+namespace {
+
+enum Subject { kNone, kDescriptor, kPolled, kPath, kPathAt, kChild };
+
+struct KnownCall {
+  int64_t number;
+  std::string_view name;
+  Subject subject = kNone;
+  bool survives_pause = false;
+};
+
+#define CALL(name, ...)            \
+  KnownCall {                      \
+    SYS_##name, #name, __VA_ARGS__ \
+  }
+
+// Those in which threads wait.
+constexpr KnownCall kCalls[] = {
+    CALL(futex, kNone, true),
+    CALL(nanosleep, kNone, true),
+    CALL(clock_nanosleep, kNone, true),
+    CALL(restart_syscall, kNone, true),
+    CALL(pselect6, kNone, true),
+    CALL(ppoll, kPolled, true),
+    CALL(wait4, kChild, true),
+    CALL(waitid, kNone, true),
+    CALL(rt_sigsuspend, kNone, true),
+    CALL(read, kDescriptor),
+    CALL(pread64, kDescriptor),
+    CALL(readv, kDescriptor),
+    CALL(preadv, kDescriptor),
+    CALL(write, kDescriptor),
+    CALL(pwrite64, kDescriptor),
+    CALL(writev, kDescriptor),
+    CALL(pwritev, kDescriptor),
+    CALL(recvfrom, kDescriptor),
+    CALL(recvmsg, kDescriptor),
+    CALL(sendto, kDescriptor),
+    CALL(sendmsg, kDescriptor),
+    CALL(sendfile, kDescriptor),
+    CALL(connect, kDescriptor),
+    CALL(accept),
+    CALL(accept4),
+    CALL(fsync, kDescriptor),
+    CALL(fdatasync, kDescriptor),
+    CALL(flock, kDescriptor),
+    CALL(fcntl, kDescriptor),
+    CALL(ioctl, kDescriptor),
+    CALL(getdents64, kDescriptor),
+    CALL(fstat, kDescriptor),
+    CALL(close),
+    CALL(openat, kPathAt),
+    CALL(newfstatat, kPathAt),
+    CALL(statx, kPathAt),
+    CALL(unlinkat, kPathAt),
+    CALL(mkdirat, kPathAt),
+    CALL(renameat2, kPathAt),
+    CALL(execve, kPath),
+    CALL(epoll_pwait),
+    CALL(rt_sigtimedwait),
+    CALL(semtimedop),
+    CALL(io_getevents),
+    CALL(io_uring_enter),
+    CALL(sched_yield),
+    CALL(mmap),
+    CALL(munmap),
+    CALL(madvise),
+    CALL(clone),
+    CALL(clone3),
+    CALL(exit_group),
+#if defined(__x86_64__)
+    CALL(poll, kPolled, true),
+    CALL(select, kNone, true),
+    CALL(pause, kNone, true),
+    CALL(epoll_wait),
+    CALL(open, kPath),
+    CALL(stat, kPath),
+    CALL(lstat, kPath),
+    CALL(access, kPath),
+    CALL(mkdir, kPath),
+    CALL(rename, kPath),
+    CALL(unlink, kPath),
+    CALL(vfork),
+#endif
+};
+
+#undef CALL
+
+KnownCall Lookup(int64_t number) {
+  const auto* found = std::ranges::find(kCalls, number, &KnownCall::number);
+  return found == std::end(kCalls) ? KnownCall{number} : *found;
+}
+
+uint64_t Hex(std::string_view text) {
+  return std::strtoull(std::string(text).c_str(), nullptr, 16);
+}
+
+// /proc/net writes an address as 32-bit words in the host's byte order, then the port.
+std::string DescribeAddress(std::string_view text) {
+  const size_t colon = text.find(':');
+  uint32_t words[4] = {};
+  for (size_t i = 0; i < std::size(words) && 8 * i < colon; ++i)
+    words[i] = Hex(text.substr(8 * i, 8));
+  char host[INET6_ADDRSTRLEN] = "";
+  inet_ntop(colon > 8 ? AF_INET6 : AF_INET, words, host, sizeof(host));
+  return fmt::format(fmt::runtime(colon > 8 ? "[{}]:{}" : "{}:{}"), host,
+                     Hex(text.substr(colon + 1)));
+}
+
+std::string PeerOfSocket(pid_t pid, const std::string& descriptor, std::string_view inode) {
+  constexpr size_t kMaxTableBytes = 8 << 20;
+  char protocol[32] = "";
+  getxattr(descriptor.c_str(), "system.sockprotoname", protocol, sizeof(protocol) - 1);
+  if (!std::string_view(protocol).starts_with("TCP")) return "a socket";
+  const std::string rows =
+      ReadFile(ProcPath(pid, protocol[3] == '\0' ? "net/tcp" : "net/tcp6"), kMaxTableBytes)
+          .value_or("");
+  for (const std::string_view row : Split(rows, '\n')) {
+    if (row.find(inode) == row.npos) continue;
+    auto fields = Split(row, ' ');
+    std::erase(fields, "");
+    if (fields.size() > 9 && fields[9] == inode) return DescribeAddress(fields[2]);
+  }
+  return "a socket";
+}
+
+std::string DescribeDescriptor(pid_t pid, int32_t fd) {
+  constexpr std::string_view kSocket = "socket:[";
+  const std::string descriptor = ProcPath(pid, fmt::format("fd/{}", fd));
+  std::error_code closed;
+  std::string link = std::filesystem::read_symlink(descriptor, closed);
+  if (link.starts_with(kSocket))
+    return PeerOfSocket(pid, descriptor,
+                        link.substr(kSocket.size(), link.size() - kSocket.size() - 1));
+  return link.starts_with("pipe:[") ? "a pipe" : link;
+}
+
+std::string ReadPath(const ProcessMemory& memory, uint64_t address) {
+  constexpr uint64_t kStep = 256;  // Aligned, so that no read runs into an unmapped page.
+  std::string path;
+  while (path.size() < PATH_MAX && path.find('\0') == path.npos)
+    path += memory.Read(address + path.size(), kStep - (address + path.size()) % kStep);
+  return path.substr(0, path.find('\0'));
+}
+
+}  // namespace
+
+std::optional<SystemCall> SystemCall::Of(pid_t pid, pid_t thread) {
+  // "running", or "-1 sp pc", or the number, six arguments, sp and pc.
+  const std::string line = ReadSyscallLine(pid, thread);
+  const auto fields = Split(Trim(line), ' ');
+  if (fields.size() < 3) return std::nullopt;
+  SystemCall call{.number = ParseInteger(fields[0]).value_or(-1),
+                  .sp = Hex(fields.end()[-2]),
+                  .pc = Hex(fields.back())};
+  for (size_t i = 0; i + 3 < fields.size() && i < call.arguments.size(); ++i)
+    call.arguments[i] = Hex(fields[i + 1]);
+  return call;
+}
+
+std::string SystemCall::Name() const {
+  const std::string_view name = Lookup(number).name;
+  return number < 0 || !name.empty() ? std::string(name) : fmt::format("system call {}", number);
+}
+
+std::string SystemCall::Target(const ProcessView& process) const {
+  const auto first = static_cast<int32_t>(arguments[0]);
+  try {
+    switch (Lookup(number).subject) {
+      case kDescriptor:
+        return DescribeDescriptor(process.pid, first);
+      case kPolled:  // Python waits on a socket that has a timeout by polling it alone.
+        return arguments[1] != 1
+                   ? ""
+                   : DescribeDescriptor(process.pid,
+                                        process.memory.Block(arguments[0], 4).At<int32_t>(0));
+      case kPath:
+        return ReadPath(process.memory, arguments[0]);
+      case kPathAt:
+        return ReadPath(process.memory, arguments[1]);
+      case kChild:
+        return first > 0 ? fmt::format("pid {}", first) : "";
+      case kNone:
+        break;
+    }
+  } catch (const TornRead&) {
+  }
+  return "";
+}
+
+pid_t SystemCall::MutexOwner(const ProcessView& process) const {
+  // glibc waits while the lock word is 2, for "contended", and keeps the owner two words on.
+  constexpr uint32_t kContended = 2;
+  const uint64_t operation = arguments[1] & FUTEX_CMD_MASK & 0xff;
+  if (number != SYS_futex || operation != FUTEX_WAIT ||
+      static_cast<uint32_t>(arguments[2]) != kContended)
+    return 0;
+  try {
+    return process.memory.Block(arguments[0] + 8, 4).At<int32_t>(0);
+  } catch (const TornRead&) {
+    return 0;
+  }
+}
+
+bool SystemCall::SurvivesPause() const {
+  return Lookup(number).survives_pause;
+}
+
+Registers SystemCall::KnownRegisters() const {
+  Registers registers{pc};
+  registers.values[kStackPointer] = sp;
+  return registers;
+}
+
+}  // namespace hangscope

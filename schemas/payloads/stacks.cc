@@ -1,0 +1,73 @@
+#include "schemas/payloads/stacks.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace hangscope {
+namespace {
+
+void Absorb(StackGroup& into, StackGroup&& other) {
+  into.ranks |= other.ranks;
+  into.count += other.count;
+  into.holding_gil |= other.holding_gil;
+  into.holding_lock |= other.holding_lock;
+  into.waiting_for_gpu |= other.waiting_for_gpu;
+  for (ThreadState& state : other.states) {
+    const auto like = std::ranges::find_if(into.states, [&](const ThreadState& known) {
+      return known.state == state.state && known.call == state.call;
+    });
+    if (like == into.states.end()) {
+      into.states.push_back(std::move(state));
+      continue;
+    }
+    like->ranks |= state.ranks;
+    if (like->target != state.target) like->target.clear();
+  }
+  if (!other.usage) return;
+  if (!into.usage) into.usage = other.usage;
+  for (Span Usage::*member :
+       {&Usage::interval_ms, &Usage::cpu_ms, &Usage::io_bytes, &Usage::memory_bytes}) {
+    Span& span = *into.usage.*member;
+    span = {std::min(span.least, (*other.usage.*member).least),
+            std::max(span.most, (*other.usage.*member).most)};
+  }
+}
+
+}  // namespace
+
+std::vector<StackGroup> GroupsOf(const std::vector<StackGroup>& groups, const RankSet& ranks) {
+  std::vector<StackGroup> kept;
+  for (const StackGroup& group : groups) {
+    if ((group.ranks & ranks).empty()) continue;
+    StackGroup& part = kept.emplace_back(group);
+    for (RankSet* set : {&part.ranks, &part.holding_gil, &part.holding_lock, &part.waiting_for_gpu})
+      *set = *set & ranks;
+    for (ThreadState& state : part.states) state.ranks = state.ranks & ranks;
+    std::erase_if(part.states, [](const ThreadState& state) { return state.ranks.empty(); });
+  }
+  return kept;
+}
+
+void StackMerger::Add(StackGroup group) {
+  if (group.ranks.empty()) return;
+  auto key = std::tuple(std::move(group.helper), std::move(group.thread), std::move(group.note),
+                        std::move(group.frames));
+  Absorb(groups_.try_emplace(std::move(key), StackGroup{.count = 0}).first->second,
+         std::move(group));
+}
+
+std::vector<StackGroup> StackMerger::Groups() const {
+  std::vector<StackGroup> groups;
+  groups.reserve(groups_.size());
+  for (const auto& [key, rest] : groups_) {
+    StackGroup& group = groups.emplace_back(rest);
+    std::tie(group.helper, group.thread, group.note, group.frames) = key;
+    std::ranges::sort(group.states, {}, &ThreadState::ranks);
+  }
+  std::ranges::stable_sort(groups, {}, [](const StackGroup& group) {
+    return std::pair(group.ranks.size(), group.ranks.First());
+  });
+  return groups;
+}
+
+}  // namespace hangscope

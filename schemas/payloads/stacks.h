@@ -1,0 +1,129 @@
+// Stacks, and the merging of equal ones that happens on each node and again in the collector.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "schemas/base/fields.h"
+#include "schemas/base/rank_set.h"
+
+namespace hangscope {
+
+// In a native frame, `function` is an offset such as "0x1a2b" if it has no symbol, and `file` is
+// the module unless that has line numbers.
+struct Frame {
+  std::string function;
+  std::string file;
+  int32_t line = 0;    // 0 if unknown
+  std::string module;  // the program or library; empty for Python
+  HANGSCOPE_MAP(function, file, line, module)
+  auto operator<=>(const Frame&) const = default;
+
+  bool Native() const { return !module.empty(); }
+};
+
+// Innermost frame first.
+using Stack = std::vector<Frame>;
+
+// The `module` of a frame that stands for native frames which could not be read.
+inline constexpr std::string_view kUnreadFrames = "?";
+
+inline constexpr std::string_view kRunning = "running";
+inline constexpr std::string_view kSleeping = "sleeping";
+inline constexpr std::string_view kDiskWait = "disk wait";
+inline constexpr std::string_view kStopped = "stopped";
+
+// What the kernel says that some ranks' threads are doing.
+struct ThreadState {
+  RankSet ranks;
+  std::string state;
+  std::string call;    // the system call, if it is in one
+  std::string target;  // that call's file, peer or lock; empty if none, or if the ranks' differ
+  HANGSCOPE_MAP(ranks, state, call, target)
+};
+
+struct Span {
+  int64_t least = 0;
+  int64_t most = 0;
+  HANGSCOPE_ROW(least, most)
+};
+
+// Of whole processes. CPU and I/O count from the previous look, `interval_ms` ago.
+struct Usage {
+  Span interval_ms;
+  Span cpu_ms;
+  Span io_bytes;
+  Span memory_bytes;
+  HANGSCOPE_ROW(interval_ms, cpu_ms, io_bytes, memory_bytes)
+};
+
+// Threads with equal stacks and names.
+struct StackGroup {
+  RankSet ranks;
+  Stack frames;
+  std::string helper;  // the name of the rank's child process that it is in, if it is
+  std::string thread;  // empty for a main thread
+  std::string note;    // why it has no Python frames, if they could not be read
+  int64_t count = 1;   // of threads, over all these ranks
+  std::vector<ThreadState> states;
+  std::optional<Usage> usage;  // for the ranks' own main threads
+  RankSet holding_gil;
+  RankSet holding_lock;  // a mutex that its process's main thread waits for
+  // Known only of a Python rank that stands still. A thread in backward waits through autograd's.
+  RankSet waiting_for_gpu;
+  HANGSCOPE_MAP(ranks, frames, helper, thread, note, count, states, usage, holding_gil,
+                holding_lock, waiting_for_gpu)
+};
+
+// The groups as far as they concern `ranks`. Their counts and usage stay those of all.
+std::vector<StackGroup> GroupsOf(const std::vector<StackGroup>& groups, const RankSet& ranks);
+
+// Running totals of a rank's work, for comparing between two looks. They cover its Python threads
+// and child processes, and leave out native threads, since those of NCCL and MPI spin as they wait.
+struct Activity {
+  Rank rank = 0;
+  int64_t taken_ns = 0;  // on a steady clock of its host
+  int64_t cpu_ns = 0;
+  int64_t page_faults = 0;
+  int64_t children_cpu_ns = 0;
+  int64_t io_bytes = 0;
+  int64_t wakeups = 0;  // of the main thread
+  int64_t reports = 0;  // its calls of hangscope.progress
+  int64_t step = 0;     // what the last one said
+  HANGSCOPE_ROW(rank, taken_ns, cpu_ns, page_faults, children_cpu_ns, io_bytes, wakeups, reports,
+                step)
+};
+
+struct StacksQuery {
+  bool activity = false;
+  bool native = false;  // may pause a running thread for a moment
+  bool all_threads = false;
+  bool helpers = false;
+  bool never_pause = false;
+  HANGSCOPE_MAP(activity, native, all_threads, helpers, never_pause)
+};
+
+// One part of the answer to `stacks`.
+struct StacksAnswer {
+  std::vector<StackGroup> groups;  // the ranks' main threads
+  std::vector<Activity> activity;
+  std::vector<StackGroup> others;  // their other threads, and their helpers
+  HANGSCOPE_MAP(groups, activity, others)
+};
+
+class StackMerger {
+ public:
+  void Add(StackGroup group);
+  // The smallest group comes first, since the odd one out is usually the interesting one.
+  std::vector<StackGroup> Groups() const;
+
+ private:
+  // By helper, thread, note and frames, which the values lack.
+  std::map<std::tuple<std::string, std::string, std::string, Stack>, StackGroup> groups_;
+};
+
+}  // namespace hangscope

@@ -134,11 +134,11 @@ def test_a_bad_variable_is_no_bad_argument(site):
     assert "'nowhere' is not a port" in job.output
 
 
-def test_a_killed_companion_costs_the_job_nothing_and_can_be_started_again(site):
+def test_a_killed_sidecar_costs_the_job_nothing_and_can_be_started_again(site):
     job = obedient(site)
     obey(job, "hangscope.register_handler('pid', os.getpid); hangscope.start()")
-    companion = process_stat(next(p for p, name in ours(site).items() if name == "broker"))[2]
-    os.kill(companion, signal.SIGKILL)
+    sidecar = process_stat(next(p for p, name in ours(site).items() if name == "broker"))[2]
+    os.kill(sidecar, signal.SIGKILL)
     wait_for(lambda: not ours(site), "its helpers to leave")
     obey(job, "hangscope.progress(1); assert hangscope.start()")
     assert site.ask("request", "pid")["groups"][0]["value"] == job.pid
@@ -251,5 +251,5 @@ def test_a_program_without_python_starts_hangscope_and_is_ended_when_it_hangs(si
     assert (state, finding["culprits"], finding["where"]["function"]) == ("hung", [0], "main")
 
 
-def test_the_companion_is_not_for_use_by_hand(site):
+def test_the_sidecar_is_not_for_use_by_hand(site):
     assert "hangscope_start" in one_line(site.run("hangscope", f"--beside={obedient(site).pid}"))

@@ -4,6 +4,7 @@ add_library(analysis STATIC
   close_up.cc
   collective_table.cc
   communicators.cc
+  cycles_and_stalls.cc
   device_trouble.cc
   diagnosis.cc
   divergence.cc
@@ -11,7 +12,6 @@ add_library(analysis STATIC
   first_failure.cc
   gpu_time.cc
   habit.cc
-  knots.cc
   lost_time.cc
   meetings.cc
   mismatch.cc

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "collector/analysis/knots.h"
+#include "collector/analysis/cycles_and_stalls.h"
 #include "collector/analysis/roots.h"
 
 namespace hangscope {
@@ -36,9 +36,9 @@ RankSet FindHolders(const Waits& waits, const RankSet& mismatched) {
 // rank in one that is plainly doing something else is not held by it.
 RankSet FindBystanders(const Evidence& evidence, const WaitGraph& graph) {
   RankSet bystanders;
-  for (const Knot& knot : graph.Knots()) {
-    if (knot.ranks.empty() || knot.waits.empty()) continue;
-    bystanders |= evidence.Where(knot.ranks, std::mem_fn(&RankEvidence::PlainlyNotWaiting));
+  for (const Sink& sink : graph.Sinks()) {
+    if (sink.ranks.empty() || sink.waits.empty()) continue;
+    bystanders |= evidence.Where(sink.ranks, std::mem_fn(&RankEvidence::PlainlyNotWaiting));
   }
   return bystanders;
 }
@@ -72,27 +72,27 @@ std::vector<Finding> FindBlockages(const Evidence& evidence, std::vector<Finding
   }
 
   RankSet roots = holders | evidence.Where([](const RankEvidence& its) { return its.stopped; });
-  std::vector<Knot> tangles;
-  std::vector<Knot> opaque;
-  for (Knot& knot : graph.Knots()) {
-    if (knot.waits.empty()) {
-      roots |= knot.ranks;
+  std::vector<Sink> tangles;
+  std::vector<Sink> opaque;
+  for (Sink& sink : graph.Sinks()) {
+    if (sink.waits.empty()) {
+      roots |= sink.ranks;
       continue;
     }
     const bool consequence = std::ranges::any_of(
-        knot.waits, [&](size_t index) { return !(waits.all[index].waiters & mismatched).empty(); });
+        sink.waits, [&](size_t index) { return !(waits.all[index].waiters & mismatched).empty(); });
     if (consequence) continue;
-    (knot.ranks.empty() && waits.all[knot.waits[0]].opaque ? opaque : tangles)
-        .push_back(std::move(knot));
+    (sink.ranks.empty() && waits.all[sink.waits[0]].opaque ? opaque : tangles)
+        .push_back(std::move(sink));
   }
 
   RootFindings found = JudgeRoots(scene, roots - explained, holders);
   std::vector<Finding> findings = std::move(found.clear);
-  std::ranges::move(JudgeKnots(scene, tangles), std::back_inserter(findings));
+  std::ranges::move(JudgeCyclesAndStalls(scene, tangles), std::back_inserter(findings));
   // What we cannot see into may well be waiting for a cause that we can.
   if (!mismatches.empty() || !findings.empty()) return findings;
   findings = JudgeUnseen(scene, found.unseen, opaque.empty());
-  std::ranges::move(JudgeKnots(scene, opaque), std::back_inserter(findings));
+  std::ranges::move(JudgeCyclesAndStalls(scene, opaque), std::back_inserter(findings));
   return findings;
 }
 

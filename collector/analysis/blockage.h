@@ -1,4 +1,4 @@
-// Turns the wait graph's knots into findings. Only what nobody else can release is ever blamed.
+// Turns the wait graph's sinks into findings. Only what nobody else can release is ever blamed.
 #pragma once
 
 #include <vector>

@@ -62,7 +62,7 @@ std::vector<uint32_t> WaitGraph::Components() const {
   return component;
 }
 
-std::vector<Knot> WaitGraph::Knots() const {
+std::vector<Sink> WaitGraph::Sinks() const {
   const std::vector<uint32_t> component = Components();
   std::vector<bool> has_way_out(edges_.size());
   for (Node node = 0; node < edges_.size(); ++node) {
@@ -70,16 +70,16 @@ std::vector<Knot> WaitGraph::Knots() const {
       if (component[next] != component[node]) has_way_out[component[node]] = true;
     }
   }
-  std::map<uint32_t, Knot> knots;
+  std::map<uint32_t, Sink> sinks;
   for (Node node = 0; node < edges_.size(); ++node) {
     if (has_way_out[component[node]] || reverse_edges_[node].empty()) continue;
-    Knot& knot = knots[component[node]];
-    IsRank(node) ? knot.ranks.Add(static_cast<Rank>(node))
-                 : knot.waits.push_back(node - rank_count_);
+    Sink& sink = sinks[component[node]];
+    IsRank(node) ? sink.ranks.Add(static_cast<Rank>(node))
+                 : sink.waits.push_back(node - rank_count_);
   }
-  std::vector<Knot> found;
-  found.reserve(knots.size());
-  for (auto& [leader, knot] : knots) found.push_back(std::move(knot));
+  std::vector<Sink> found;
+  found.reserve(sinks.size());
+  for (auto& [leader, sink] : sinks) found.push_back(std::move(sink));
   return found;
 }
 
@@ -89,7 +89,7 @@ std::vector<size_t> WaitGraph::WaitsFor(Rank rank) const {
   return waits;
 }
 
-void WaitGraph::Trace(const Knot& cause, Finding& finding) const {
+void WaitGraph::Trace(const Sink& cause, Finding& finding) const {
   std::vector<Rank> reached = cause.ranks.ToVector();
   std::unordered_set<Node> seen(reached.begin(), reached.end());
   std::vector<size_t> waits = cause.waits;

@@ -10,7 +10,7 @@
 namespace hangscope {
 
 // Ranks and waits that all reach each other and nothing else: no one outside can release them.
-struct Knot {
+struct Sink {
   RankSet ranks;
   std::vector<size_t> waits;
 };
@@ -21,13 +21,13 @@ class WaitGraph {
   WaitGraph(const Waits& waits, const RankSet& released);
 
   // Leaves out ranks that neither wait nor are waited for.
-  std::vector<Knot> Knots() const;
+  std::vector<Sink> Sinks() const;
   bool Waiting(Rank rank) const { return !edges_[rank].empty(); }
   // The waits that need this rank.
   std::vector<size_t> WaitsFor(Rank rank) const;
 
   // Fills in who waits for `cause`, directly and at each further remove, and for how long.
-  void Trace(const Knot& cause, Finding& finding) const;
+  void Trace(const Sink& cause, Finding& finding) const;
   // A shortest way from `start` round to itself, as (rank, the wait that it is in).
   std::vector<std::pair<Rank, size_t>> CycleThrough(Rank start) const;
 

@@ -5,7 +5,7 @@ add_library(watchdog STATIC
   incident_hook.cc
   incident_store.cc
   job_log.cc
+  monitor.cc
   stack_watch.cc
-  vigil.cc
   watchdog.cc)
 target_link_libraries(watchdog PUBLIC report)

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The other kinds need no samples, so the Vigil reports them.
+// The other kinds need no samples, so the Monitor reports them.
 bool IsStuckByStacks(const Finding& finding) {
   return finding.state == JobState::kHung &&
          (finding.kind == Kind::kAbsent || finding.kind == Kind::kStalled);

@@ -14,15 +14,15 @@
 #include "collector/watchdog/blind_spots.h"
 #include "collector/watchdog/incident_hook.h"
 #include "collector/watchdog/job_log.h"
+#include "collector/watchdog/monitor.h"
 #include "collector/watchdog/stack_watch.h"
-#include "collector/watchdog/vigil.h"
 #include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {
 
 using namespace std::chrono_literals;
-using Ruling = Vigil::Ruling;
+using Ruling = Monitor::Ruling;
 
 constexpr IncidentStore::Limits kIncidentsKept{.first = 10, .latest = 40};
 constexpr IncidentStore::Limits kSnapshotsKept{.latest = 5};
@@ -82,10 +82,10 @@ class Watchdog {
         ours = pulse->job == options_.launchers_job.value_or(pulse->job);
         if (ours) OnPulse(job, *pulse);
       }
-      if (ours && vigil_->WantsLook(Clock::now())) Look(job);
+      if (ours && monitor_->WantsLook(Clock::now())) Look(job);
       if (ours && stack_watch_->WantsLook()) LookAtStacks(job);
       if (ours && settings_.every && Clock::now() >= next_snapshot_) SaveSnapshot(job);
-      for (const std::string& remark : vigil_->TakeRemarks()) Remark(remark);
+      for (const std::string& remark : monitor_->TakeRemarks()) Remark(remark);
     }
     // A request makes each agent look at its processes afresh. Our own has just been told the
     // status.
@@ -99,20 +99,20 @@ class Watchdog {
   }
 
   void Afresh(LiveJob& job, bool another_attempt) {
-    if (another_attempt || !vigil_) vigil_.emplace(settings_);
+    if (another_attempt || !monitor_) monitor_.emplace(settings_);
     if (another_attempt || !stack_watch_) stack_watch_.emplace(job, settings_);
     observer_.emplace(job, true);
     observer_->Seen().waited_seconds = 0;
   }
 
   void OnPulse(LiveJob& job, const Pulse& pulse) {
-    if (vigil_->IsAnotherAttempt(pulse)) Afresh(job, true);
+    if (monitor_->IsAnotherAttempt(pulse)) Afresh(job, true);
     if (!pulse.job.empty()) job_id_ = pulse.job;
     stack_watch_->OnPulse(pulse);
     if (const auto remark = blind_spots_.OnPulse(pulse, Clock::now())) Remark(*remark);
     // A large job's answers take longer to arrive.
     timeout_ = FromSeconds(2 + pulse.world_size / 4000.0);
-    const bool verdict_due = vigil_->OnPulse(pulse, Clock::now());
+    const bool verdict_due = monitor_->OnPulse(pulse, Clock::now());
     if (verdict_due) ExamineFailure(job);
     if (!verdict_due && !(pulse.failed - pulse.exited - released_).empty())
       job.Command(kReleaseCommand);
@@ -157,8 +157,8 @@ class Watchdog {
     if (std::ranges::any_of(observer.Seen().looks.back().directory,
                             [](const auto& entry) { return entry.second.info.Failed(); }))
       return;
-    const Ruling ruling = vigil_->OnLook(observer.Verdict(), Clock::now());
-    observer.Seen().waited_seconds = vigil_->Waited();
+    const Ruling ruling = monitor_->OnLook(observer.Verdict(), Clock::now());
+    observer.Seen().waited_seconds = monitor_->Waited();
     if (ruling == Ruling::kFetchCallSites) {
       observer.AddCallSites();
     } else if (ruling == Ruling::kNotice) {
@@ -166,7 +166,7 @@ class Watchdog {
       straggler ? observer.AddProfiles(1s) : observer.Rejudge();
       Remark(DiagnosisLine(observer.Verdict()));
     } else if (ruling == Ruling::kIncident) {
-      observer.Seen().overdue = vigil_->Overdue();
+      observer.Seen().overdue = monitor_->Overdue();
       observer.Rejudge();
       if (Report(job, observer) && settings_.on_hang == "terminate" &&
           observer.Verdict().state == JobState::kHung)
@@ -266,7 +266,7 @@ class Watchdog {
   std::string job_id_;
   BlindSpots blind_spots_;
   std::optional<StackWatch> stack_watch_;
-  std::optional<Vigil> vigil_;
+  std::optional<Monitor> monitor_;
   std::optional<Observer> observer_;
   Duration timeout_ = 2s;
   RankSet released_;

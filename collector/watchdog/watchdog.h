@@ -1,4 +1,4 @@
-// Watches a job unattended: follows its pulses, looks when the Vigil says so, and records
+// Watches a job unattended: follows its pulses, looks when the Monitor says so, and records
 // incidents.
 #pragma once
 

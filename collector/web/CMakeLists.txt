@@ -5,8 +5,8 @@ add_library(web STATIC
   gate.cc
   http.cc
   http_server.cc
-  lookout.cc
   metrics.cc
+  page_monitor.cc
   page_routes.cc
   peer_owner.cc
   profile_desk.cc

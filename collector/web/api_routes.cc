@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 HttpResponse Summary(Site& site, const HttpRequest&) {
-  const Situation now = site.lookout.AwaitVerdict(false, 5s);
+  const Situation now = site.monitor.AwaitVerdict(false, 5s);
   Json ranks = Json::object();
   for (const auto& [state, its_ranks] : now.states) ranks[std::string(state)] = its_ranks.size();
   const Picture* picture = now.connected ? now.picture.get() : nullptr;
@@ -35,7 +35,7 @@ HttpResponse Summary(Site& site, const HttpRequest&) {
 HttpResponse Verdict(Site& site, const HttpRequest& request) {
   site.RequireJob();
   const Situation now =
-      site.lookout.AwaitVerdict(request.Flag("fresh"), site.options.timeout + 30s);
+      site.monitor.AwaitVerdict(request.Flag("fresh"), site.options.timeout + 30s);
   if (!now.connected) throw HttpError(kUnavailable, "{}", now.problem);
   if (!now.picture) throw HttpError(kUnavailable, "there is no verdict on any rank yet: try again");
   return {kJsonType, DiagnosisJson(now.picture->diagnosis)};
@@ -141,7 +141,7 @@ Routes ApiRoutes(Site& site) {
   };
   const auto metrics = [&](const HttpRequest&) -> HttpResponse {
     return {"text/plain; version=0.0.4; charset=utf-8",
-            MetricsText(site.lookout.AwaitVerdict(false, 5s))};
+            MetricsText(site.monitor.AwaitVerdict(false, 5s))};
   };
   return {{"GET /api/v1/summary", std::bind_front(Summary, std::ref(site))},
           {"GET /api/v1/diagnosis", std::bind_front(Verdict, std::ref(site))},

@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 HttpResponse Index(Site& site, const HttpRequest& request) {
-  const Situation now = site.lookout.Watch();
+  const Situation now = site.monitor.Watch();
   const std::string verdict = now.picture ? DiagnosisLine(now.picture->diagnosis) : now.problem;
   const std::string body = fmt::format("<noscript><p>{}</p></noscript>\n<footer>{}</footer>",
                                        EscapeHtml(verdict), PlainLinks(request));
@@ -25,8 +25,8 @@ HttpResponse Index(Site& site, const HttpRequest& request) {
 HttpResponse Live(Site& site, const HttpRequest& request) {
   const auto since_ms = static_cast<int64_t>(request.Number("since", 0, 0, 1e15));
   const Situation now = request.Flag("fresh")
-                            ? site.lookout.AwaitVerdict(true, site.options.timeout + 10s)
-                            : site.lookout.Watch();
+                            ? site.monitor.AwaitVerdict(true, site.options.timeout + 10s)
+                            : site.monitor.Watch();
   const auto sample_view = [](const ProgressSample& one) {
     return Json::array({one.time_ms, one.state, one.running, one.waiting, one.ranks});
   };

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "collector/watchdog/archive.h"
-#include "collector/web/lookout.h"
+#include "collector/web/page_monitor.h"
 #include "collector/web/profile_desk.h"
 #include "collector/web/shared_answers.h"
 
@@ -27,7 +27,7 @@ class Site {
 
   const ServeOptions options;
   PulseLog log{options};
-  Lookout lookout{options, log};
+  PageMonitor monitor{options, log};
   SharedAnswers answers;
   ProfileDesk profiles;
   Archive archive{options.incidents, "", {}};

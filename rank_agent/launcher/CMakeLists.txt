@@ -1,22 +1,22 @@
 add_library(launcher STATIC
   attach.cc
-  beside.cc
   broker_standby.cc
-  companions.cc
   doctor/child.cc
   doctor/doctor.cc
   doctor/gpu_checks.cc
   doctor/host_checks.cc
   doctor/trial.cc
   helper.cc
+  helper_programs.cc
   job.cc
   launcher.cc
   nccl_plugin.cc
-  outfit.cc
   rendezvous.cc
   running_jobs.cc
+  services.cc
+  sidecar.cc
+  signal_decoy.cc
   signal_relay.cc
-  signal_witness.cc
   supervisor.cc)
 target_link_libraries(launcher PUBLIC bus_client inspect ${CMAKE_DL_LIBS} PRIVATE nlohmann_json::nlohmann_json)
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "broker/client/key.h"
-#include "rank_agent/launcher/companions.h"
+#include "rank_agent/launcher/helper_programs.h"
 #include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/running_jobs.h"
 #include "schemas/base/error.h"

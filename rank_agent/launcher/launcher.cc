@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "rank_agent/launcher/job.h"
-#include "rank_agent/launcher/outfit.h"
+#include "rank_agent/launcher/services.h"
 #include "rank_agent/launcher/supervisor.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
@@ -44,10 +44,10 @@ void Launch(const LaunchOptions& options, const std::vector<std::string>& comman
   sigset_t all;
   sigfillset(&all);
   UniqueFd signals(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
-  std::optional<Outfit> outfit;
+  std::optional<Services> services;
   try {
     if (!signals) throw Error("cannot watch signals ({})", ErrnoText());
-    outfit.emplace(options, command);
+    services.emplace(options, command);
   } catch (const std::exception& error) {
     Warn(fmt::format("{}; running the job without hangscope", error.what()));
     Exec(command);
@@ -55,15 +55,15 @@ void Launch(const LaunchOptions& options, const std::vector<std::string>& comman
 
   // Ranks whose parent has died stay our descendants, where the agent looks for them.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const pid_t job = StartJob(command, outfit->JobEnvironment(), TakeOverSignals());
+  const pid_t job = StartJob(command, services->JobEnvironment(), TakeOverSignals());
   if (job < 0) {
     Warn(fmt::format("cannot start the job ({}): check the limit on processes", ErrnoText()));
-    outfit.reset();
+    services.reset();
     _exit(kExitCannotRun);
   }
   LetGoOfInheritedDescriptors();
-  const int status = Supervisor(job, std::move(signals), *outfit, own_words).Run();
-  outfit.reset();
+  const int status = Supervisor(job, std::move(signals), *services, own_words).Run();
+  services.reset();
   EndLike(status);
 }
 

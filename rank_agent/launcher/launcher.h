@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "rank_agent/launcher/outfit.h"
+#include "rank_agent/launcher/services.h"
 
 namespace hangscope {
 

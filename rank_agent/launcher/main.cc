@@ -4,10 +4,10 @@
 
 #include "broker/client/key.h"
 #include "rank_agent/launcher/attach.h"
-#include "rank_agent/launcher/beside.h"
 #include "rank_agent/launcher/doctor/doctor.h"
 #include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/launcher.h"
+#include "rank_agent/launcher/sidecar.h"
 #include "rank_agent/probe/switches.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"

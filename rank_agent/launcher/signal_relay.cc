@@ -17,7 +17,7 @@ bool IsTerminalStop(int signal) {
 
 SignalRelay::SignalRelay(pid_t job, std::span<char*> own_words)
     : job_(job),
-      witness_(own_words),
+      decoy_(own_words),
       terminal_(open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
 
 SignalRelay::~SignalRelay() {
@@ -27,10 +27,10 @@ SignalRelay::~SignalRelay() {
 void SignalRelay::OnSignal(const signalfd_siginfo& received) {
   const auto signal = static_cast<int>(received.ssi_signo);
   const auto sender = static_cast<pid_t>(received.ssi_pid);
-  // A key always goes to the whole group, even if the witness merged two quick presses into one.
+  // A key always goes to the whole group, even if the decoy merged two quick presses into one.
   const bool from_keyboard =
       received.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
-  const bool widely_sent = witness_.AlsoReceived(signal, sender) || from_keyboard;
+  const bool widely_sent = decoy_.AlsoReceived(signal, sender) || from_keyboard;
   if (signal == SIGCONT) {
     stop_request_ = 0;
     HandOverTerminal();

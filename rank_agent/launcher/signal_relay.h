@@ -7,7 +7,7 @@
 
 #include <sys/signalfd.h>
 
-#include "rank_agent/launcher/signal_witness.h"
+#include "rank_agent/launcher/signal_decoy.h"
 #include "schemas/base/clock.h"
 
 namespace hangscope {
@@ -30,7 +30,7 @@ class SignalRelay {
   void StopIfDue();
 
   const pid_t job_;
-  const SignalWitness witness_;
+  const SignalDecoy decoy_;
   const UniqueFd terminal_;
   const Instant started_ = Clock::now();
   int stop_request_ = 0;

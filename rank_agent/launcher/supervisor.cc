@@ -36,7 +36,7 @@ int Supervisor::Run() {
       kill_at_ = Clock::now() + 1s;
     }
     Instant wake = std::min(relay_.OnTime(Clock::now()), kill_at_);
-    for (Helper& helper : outfit_.Helpers()) wake = std::min(wake, helper.OnTime(Clock::now()));
+    for (Helper& helper : services_.Helpers()) wake = std::min(wake, helper.OnTime(Clock::now()));
     HandleEvents(wake);
   }
   if (terminated_) EndWhatIsLeft();
@@ -54,24 +54,24 @@ void Supervisor::EndWhatIsLeft() {
 void Supervisor::WaitForHelpers() {
   TellAgent({LauncherNews::kJobEnded, job_, *job_status_});
   // The watchdog goes first, since it needs the others for its last look.
-  if (Helper* watchdog = outfit_.Watchdog()) {
+  if (Helper* watchdog = services_.Watchdog()) {
     watchdog->Dismiss();
-    const Instant deadline = Clock::now() + outfit_.WatchdogsGrace();
+    const Instant deadline = Clock::now() + services_.WatchdogsGrace();
     while (watchdog->AtWork() && !asked_to_end_ && Clock::now() < deadline)
       HandleEvents(Clock::now() + 100ms);
   }
   // Long enough to leave nothing behind as a rule. A broker that lingers for other nodes stays.
   const Instant deadline = Clock::now() + 300ms;
-  for (Helper& helper : outfit_.Helpers()) helper.Dismiss();
-  while (std::ranges::any_of(outfit_.Helpers(), &Helper::Running) && Clock::now() < deadline)
+  for (Helper& helper : services_.Helpers()) helper.Dismiss();
+  while (std::ranges::any_of(services_.Helpers(), &Helper::Running) && Clock::now() < deadline)
     HandleEvents(deadline);
 }
 
 void Supervisor::HandleEvents(Instant deadline) {
-  pollfd readable[] = {{signals_.Get(), POLLIN, 0}, {outfit_.Agent().Line(), POLLIN, 0}};
+  pollfd readable[] = {{signals_.Get(), POLLIN, 0}, {services_.Agent().Line(), POLLIN, 0}};
   poll(readable, std::size(readable), MillisecondsUntil(deadline));
   if (readable[1].revents == POLLIN) HearAgent();
-  if (readable[1].revents > POLLIN) outfit_.Agent().OnLineClosed();
+  if (readable[1].revents > POLLIN) services_.Agent().OnLineClosed();
   signalfd_siginfo received{};
   while (read(signals_.Get(), &received, sizeof(received)) > 0) {
     const auto signal = static_cast<int>(received.ssi_signo);
@@ -88,7 +88,7 @@ void Supervisor::HandleEvents(Instant deadline) {
 }
 
 void Supervisor::HearAgent() {
-  const int line = outfit_.Agent().Line();
+  const int line = services_.Agent().Line();
   char message[2];
   if (recv(line, message, sizeof(message), MSG_PEEK | MSG_DONTWAIT) != 1)
     return ServeAsAncestor(line);
@@ -101,7 +101,7 @@ void Supervisor::HearAgent() {
 }
 
 void Supervisor::TellAgent(const LauncherNews& news) {
-  send(outfit_.Agent().Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
+  send(services_.Agent().Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 void Supervisor::Reap() {
@@ -115,7 +115,7 @@ void Supervisor::Reap() {
     } else if (pid == job_) {
       job_status_ = status;
     } else {
-      for (Helper& helper : outfit_.Helpers()) helper.OnChildEnded(pid, status, Clock::now());
+      for (Helper& helper : services_.Helpers()) helper.OnChildEnded(pid, status, Clock::now());
     }
   }
 }
@@ -123,8 +123,8 @@ void Supervisor::Reap() {
 // torchrun gives each rank a session of its own, so no process group holds them all.
 bool Supervisor::SignalWholeJob(int signal) {
   ProcessTree tree([&](pid_t pid, const ProcessStat& stat) {
-    return stat.parent == getpid() && stat.name != "witness" &&
-           std::ranges::count(outfit_.Helpers(), pid, &Helper::Pid) == 0;
+    return stat.parent == getpid() && stat.name != "decoy" &&
+           std::ranges::count(services_.Helpers(), pid, &Helper::Pid) == 0;
   });
   const Descendants& processes = tree.Scan();
   for (const auto& [pid, process] : processes) {

@@ -4,15 +4,15 @@
 #include <optional>
 
 #include "rank_agent/ipc/launcher_line.h"
-#include "rank_agent/launcher/outfit.h"
+#include "rank_agent/launcher/services.h"
 #include "rank_agent/launcher/signal_relay.h"
 
 namespace hangscope {
 
 class Supervisor {
  public:
-  Supervisor(pid_t job, UniqueFd signals, Outfit& outfit, std::span<char*> own_words)
-      : job_(job), signals_(std::move(signals)), outfit_(outfit), relay_(job, own_words) {}
+  Supervisor(pid_t job, UniqueFd signals, Services& services, std::span<char*> own_words)
+      : job_(job), signals_(std::move(signals)), services_(services), relay_(job, own_words) {}
 
   // Returns the wait status to end with.
   int Run();
@@ -29,7 +29,7 @@ class Supervisor {
 
   const pid_t job_;
   const UniqueFd signals_;
-  Outfit& outfit_;
+  Services& services_;
   SignalRelay relay_;
   std::optional<int> job_status_;
   bool asked_to_end_ = false;

@@ -1,7 +1,6 @@
 # It lives inside the job, so it links nothing of ours, exports only its C interface, and is never
 # unloaded from under its thread. Its libstdc++ is its own, which cannot shadow the job's.
 add_library(probe SHARED
-  companion.cc
   cuda_guest.cc
   dump_service.cc
   entry_points.cc
@@ -11,6 +10,7 @@ add_library(probe SHARED
   probe.cc
   range_log.cc
   reply.cc
+  sidecar.cc
   torch_handlers.cc
   transfer_log.cc)
 set_target_properties(probe PROPERTIES

@@ -2,11 +2,11 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "rank_agent/probe/companion.h"
 #include "rank_agent/probe/gpu/gpu_recorder.h"
 #include "rank_agent/probe/hooks.h"
 #include "rank_agent/probe/loaded_function.h"
 #include "rank_agent/probe/probe.h"
+#include "rank_agent/probe/sidecar.h"
 
 namespace hangscope::probe {
 namespace {
@@ -44,14 +44,14 @@ int hangscope_start(const char* const* options) {
 
 int hangscope_probe_start(const char* const* options, char* remarks, size_t size) {
   std::string text;
-  const int failure = Guarded([&] { return StartCompanion(options, text); });
+  const int failure = Guarded([&] { return StartSidecar(options, text); });
   remarks[text.copy(remarks, size - 1)] = '\0';
   return failure;
 }
 
 void hangscope_stop() {
   Guarded([] {
-    StopCompanion();
+    StopSidecar();
     return 0;
   });
 }

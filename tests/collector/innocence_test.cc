@@ -87,9 +87,9 @@ std::optional<Trial> RandomTrial(int seed) {
     // A culprit that waits only for lost ranks leaves the very evidence that their loss alone
     // would.
     if (scenario.fault == Fault::kStalled || scenario.fault == Fault::kCycle) {
-      const RankSet witness{simulation.Witnesses().First()};
-      gaps.unheard = gaps.unheard - witness;
-      gaps.without_records = gaps.without_records - witness;
+      const RankSet peer{simulation.PeersOfTheFault().First()};
+      gaps.unheard = gaps.unheard - peer;
+      gaps.without_records = gaps.without_records - peer;
     }
     if (scenario.fault == Fault::kSilent) gaps.unheard.Add(scenario.culprit);
     return Trial{std::move(simulation), scenario, gaps};

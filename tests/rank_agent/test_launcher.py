@@ -80,7 +80,7 @@ def test_a_reader_sees_the_job_close_its_output(site):
 @pytest.mark.parametrize("to", ["launcher", "group", "every process"])
 def test_a_signal_arrives_exactly_once(site, to, sent):
     job = site.launch(sys.executable, "-c", SIGNAL_LOGGER).wait_for_output("READY")
-    helpers = [job.child(name) for name in ("witness", "broker", "hangscope-agent")]
+    helpers = [job.child(name) for name in ("decoy", "broker", "hangscope-agent")]
     if to == "group":
         os.killpg(job.pid, sent)
     else:

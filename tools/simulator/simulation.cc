@@ -119,7 +119,7 @@ Simulation::Reach Simulation::ReachOf(Rank rank, int64_t now_ns) const {
   return {done, done};
 }
 
-RankSet Simulation::Witnesses() const {
+RankSet Simulation::PeersOfTheFault() const {
   const Operation& operation =
       schedule_.step[scenario_.culprit][fault_position_ % Length(scenario_.culprit)];
   if (operation.peer != kNoPeer) return {operation.peer};

@@ -55,7 +55,7 @@ class Simulation {
 
   Rank WorldSize() const { return schedule_.WorldSize(); }
   // The others in the operation that the fault strikes.
-  RankSet Witnesses() const;
+  RankSet PeersOfTheFault() const;
   RankInfo InfoOf(Rank rank) const;
   Stack StackOf(Rank rank, int64_t now_ns) const;
   // Without the outer frames, which all ranks share.

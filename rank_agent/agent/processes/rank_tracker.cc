@@ -169,7 +169,7 @@ LocalRank RankTracker::Describe(Rank rank, pid_t pid, const Descendants& process
   const auto parent = processes.find(process.stat.parent);
   local.scripted = parent != processes.end() && parent->second.inherited == process.inherited;
   for (const auto& [other, descendant] : processes) {
-    // A rank that is a container's first process adopts the companion of hangscope_start.
+    // A rank that is a container's first process adopts the sidecar of hangscope_start.
     const bool ours = other == getppid() || descendant.stat.parent == getppid();
     if (descendant.helper_of == pid && !(ours && attached_.contains(pid)))
       local.helpers.push_back(other);

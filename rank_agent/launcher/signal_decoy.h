@@ -13,13 +13,13 @@
 
 namespace hangscope {
 
-class SignalWitness {
+class SignalDecoy {
  public:
   // All signals must be blocked. `own_words` are the launcher's part of argv, which the child
   // overwrites so that a signal aimed at "hangscope" by name misses it.
-  explicit SignalWitness(std::span<char*> own_words);
+  explicit SignalDecoy(std::span<char*> own_words);
 
-  // Takes a few milliseconds if it did not. False if the witness is gone.
+  // Takes a few milliseconds if it did not. False if the decoy is gone.
   bool AlsoReceived(int signal, pid_t sender) const;
 
  private:

@@ -1,4 +1,4 @@
-#include "rank_agent/launcher/beside.h"
+#include "rank_agent/launcher/sidecar.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "rank_agent/inspect/proc/rank_claim.h"
-#include "rank_agent/ipc/companion_line.h"
 #include "rank_agent/ipc/launcher_line.h"
+#include "rank_agent/ipc/sidecar_line.h"
 #include "rank_agent/ipc/wire.h"
 #include "rank_agent/launcher/job.h"
 #include "schemas/base/error.h"
@@ -48,13 +48,13 @@ LaunchOptions OptionsFor(pid_t pid, const RankClaim& claim, LaunchOptions option
   return options;
 }
 
-class Companion {
+class Sidecar {
  public:
-  Companion(pid_t pid, const RankClaim& claim, const LaunchOptions& options)
+  Sidecar(pid_t pid, const RankClaim& claim, const LaunchOptions& options)
       : pid_(pid),
         claim_(claim),
         start_ticks_(ReadStat(pid).value_or(ProcessStat{}).start_ticks),
-        outfit_(OptionsFor(pid, claim, options), ReadCommandLine(pid)) {
+        services_(OptionsFor(pid, claim, options), ReadCommandLine(pid)) {
     sigset_t all;
     sigfillset(&all);
     signals_ = UniqueFd(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
@@ -83,15 +83,15 @@ class Companion {
 
   // The page sends a byte once it listens.
   bool PageIsComing() {
-    const Helper* page = outfit_.Page();
+    const Helper* page = services_.Page();
     char byte = 0;
     return page != nullptr && page->Running() && recv(page->Line(), &byte, 1, MSG_DONTWAIT) != 1;
   }
 
   void SayReady() const {
-    probe::CompanionReady ready{getpid()};
+    probe::SidecarReady ready{getpid()};
     ready.may_read = static_cast<bool>(UniqueFd(open(ProcPath(pid_, "mem").c_str(), O_RDONLY)));
-    outfit_.JobEnvironment()
+    services_.JobEnvironment()
         .at(probe::kSocketVariable)
         .copy(ready.agent_socket, sizeof(ready.agent_socket) - 1);
     std::string bytes(1, '\0');
@@ -100,7 +100,7 @@ class Companion {
   }
 
   void Tend(Instant wake) {
-    for (Helper& helper : outfit_.Helpers()) wake = std::min(wake, helper.OnTime(Clock::now()));
+    for (Helper& helper : services_.Helpers()) wake = std::min(wake, helper.OnTime(Clock::now()));
     HandleEvents(std::min(wake, kill_at_));
     over_ = over_ || !Alive();
     if (Clock::now() < kill_at_ || over_) return;
@@ -110,11 +110,11 @@ class Companion {
 
   void HandleEvents(Instant deadline) {
     pollfd readable[] = {{signals_.Get(), POLLIN, 0},
-                         {outfit_.Agent().Line(), POLLIN, 0},
+                         {services_.Agent().Line(), POLLIN, 0},
                          {over_ ? -1 : STDIN_FILENO, POLLIN, 0}};
     poll(readable, std::size(readable), MillisecondsUntil(deadline));
     if (readable[1].revents == POLLIN) HearAgent();
-    if (readable[1].revents > POLLIN) outfit_.Agent().OnLineClosed();
+    if (readable[1].revents > POLLIN) services_.Agent().OnLineClosed();
     if (char byte = 0; readable[2].revents != 0) {
       over_ = true;
       let_go_ = read(STDIN_FILENO, &byte, 1) == 1;
@@ -126,13 +126,13 @@ class Companion {
     }
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-      for (Helper& helper : outfit_.Helpers()) helper.OnChildEnded(pid, status, Clock::now());
+      for (Helper& helper : services_.Helpers()) helper.OnChildEnded(pid, status, Clock::now());
     }
   }
 
   void HearAgent() {
     char message = 0;
-    recv(outfit_.Agent().Line(), &message, 1, MSG_DONTWAIT);
+    recv(services_.Agent().Line(), &message, 1, MSG_DONTWAIT);
     welcomed_ = welcomed_ || message == kAgentWelcomed;
     if (message != kEndTheJob || over_ || kill_at_ != Instant::max() || !Alive()) return;
     TellAgent({LauncherNews::kAskedToEnd});
@@ -142,7 +142,7 @@ class Companion {
   }
 
   void TellAgent(const LauncherNews& news) {
-    send(outfit_.Agent().Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
+    send(services_.Agent().Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
   }
 
   void DismissHelpers() {
@@ -151,20 +151,20 @@ class Companion {
         HandleEvents(Clock::now() + 100ms);
     };
     // The watchdog goes first, since it needs the others for its last look.
-    if (Helper* watchdog = outfit_.Watchdog()) {
+    if (Helper* watchdog = services_.Watchdog()) {
       watchdog->Dismiss();
-      wait_while(let_go_ ? 8s : outfit_.WatchdogsGrace(), [&] { return watchdog->AtWork(); });
+      wait_while(let_go_ ? 8s : services_.WatchdogsGrace(), [&] { return watchdog->AtWork(); });
     }
-    for (Helper& helper : outfit_.Helpers()) helper.Dismiss();
+    for (Helper& helper : services_.Helpers()) helper.Dismiss();
     // A broker lingers while other ranks are connected, and a process that goes on must not wait.
     wait_while(claim_.world_size == 1 ? 8s : 1s,
-               [&] { return std::ranges::any_of(outfit_.Helpers(), &Helper::Running); });
+               [&] { return std::ranges::any_of(services_.Helpers(), &Helper::Running); });
   }
 
   const pid_t pid_;
   const RankClaim claim_;
   const uint64_t start_ticks_;
-  Outfit outfit_;
+  Services services_;
   UniqueFd signals_;
   bool welcomed_ = false;
   bool over_ = false;
@@ -183,12 +183,12 @@ int StayBeside(const BesideOptions& process, const LaunchOptions& options) try {
     return child > 0 ? kExitNothingWrong : kExitProblemFound;
 
   TakeOverSignals();
-  closefrom(probe::kCompanionStderrFd + 1);
-  Companion companion(process.pid, claim, options);
-  dup2(probe::kCompanionStderrFd, STDERR_FILENO);
+  closefrom(probe::kSidecarStderrFd + 1);
+  Sidecar sidecar(process.pid, claim, options);
+  dup2(probe::kSidecarStderrFd, STDERR_FILENO);
   // Not closed, since a helper's socket must not come to have this number.
-  dup2(STDOUT_FILENO, probe::kCompanionStderrFd);
-  companion.Run();
+  dup2(STDOUT_FILENO, probe::kSidecarStderrFd);
+  sidecar.Run();
   return kExitNothingWrong;
 } catch (const std::exception& error) {
   Warn(error.what());

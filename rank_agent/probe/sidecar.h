@@ -7,7 +7,7 @@
 namespace hangscope::probe {
 
 // As hangscope_start. `remarks` gets what there is to tell the user, as whole lines.
-int StartCompanion(const char* const* options, std::string& remarks);
-void StopCompanion();
+int StartSidecar(const char* const* options, std::string& remarks);
+void StopSidecar();
 
 }  // namespace hangscope::probe

@@ -12,14 +12,14 @@
 
 namespace hangscope {
 
-class Vigil {
+class Monitor {
  public:
   enum class Ruling { kNothing, kFetchCallSites, kNotice, kIncident };
 
-  explicit Vigil(const WatchSettings& settings)
+  explicit Monitor(const WatchSettings& settings)
       : hang_after_(settings.hang_after), slow_limit_(settings.slow_limit) {}
 
-  // The job has been restarted, and needs a new Vigil.
+  // The job has been restarted, and needs a new Monitor.
   bool IsAnotherAttempt(const Pulse& pulse) const;
   // Returns whether ranks have just failed, and that needs a verdict of its own.
   bool OnPulse(const Pulse& pulse, Instant now);

@@ -1,11 +1,11 @@
-#include "collector/web/lookout.h"
+#include "collector/web/page_monitor.h"
 
 #include <algorithm>
 #include <thread>
 
 #include "collector/gather/live/observer.h"
 #include "collector/report/views/views.h"
-#include "collector/watchdog/vigil.h"
+#include "collector/watchdog/monitor.h"
 
 namespace hangscope {
 namespace {
@@ -22,7 +22,7 @@ bool HasRanks(const Situation& now) {
   return now.connected && now.pulse.world_size > 0;
 }
 
-// The Vigil calls for no look once ranks have failed, or while all are stopped.
+// The Monitor calls for no look once ranks have failed, or while all are stopped.
 auto Casualties(const Pulse& pulse) {
   return std::tuple(pulse.failed, pulse.exited, pulse.stopped, pulse.unheard);
 }
@@ -48,16 +48,17 @@ std::vector<double> WaitSeconds(const Evidence& evidence, const Waits& waits) {
 
 }  // namespace
 
-Lookout::Lookout(const ServeOptions& options, PulseLog& log) : options_(options), log_(log) {
+PageMonitor::PageMonitor(const ServeOptions& options, PulseLog& log)
+    : options_(options), log_(log) {
   std::thread([this] { Run(); }).detach();
 }
 
-Situation Lookout::Watch() {
+Situation PageMonitor::Watch() {
   watched_until_ = Clock::now() + kAttentionSpan;
   return log_.Now();
 }
 
-Situation Lookout::AwaitVerdict(bool fresh, Duration patience) {
+Situation PageMonitor::AwaitVerdict(bool fresh, Duration patience) {
   const Situation before = Watch();
   if (fresh) fresh_wanted_ = true;
   log_.Await([](const Situation& now) { return now.pulse_count > 0; }, 1s);
@@ -68,7 +69,7 @@ Situation Lookout::AwaitVerdict(bool fresh, Duration patience) {
       patience);
 }
 
-void Lookout::Run() {
+void PageMonitor::Run() {
   while (true) {
     std::this_thread::sleep_for(200ms);
     if (!Watched() || !HasRanks(log_.Now())) continue;
@@ -82,10 +83,10 @@ void Lookout::Run() {
   }
 }
 
-void Lookout::KeepWatch() {
+void PageMonitor::KeepWatch() {
   LiveJob job(options_.broker, {}, options_.timeout);
   Observer observer(job, true);
-  Vigil vigil({.hang_after = options_.hang_after_seconds});
+  Monitor monitor({.hang_after = options_.hang_after_seconds});
   Situation last;
   bool published = false;
   int doubtful_looks = 0;
@@ -94,19 +95,20 @@ void Lookout::KeepWatch() {
   while (Watched()) {
     const Situation now = log_.Await(
         [&](const Situation& one) { return one.pulse_count != last.pulse_count; }, 200ms);
-    if (!HasRanks(now) || vigil.IsAnotherAttempt(now.pulse) || (published && !now.picture)) return;
-    if (now.pulse_count != last.pulse_count) vigil.OnPulse(now.pulse, Clock::now());
-    vigil.TakeRemarks();
+    if (!HasRanks(now) || monitor.IsAnotherAttempt(now.pulse) || (published && !now.picture))
+      return;
+    if (now.pulse_count != last.pulse_count) monitor.OnPulse(now.pulse, Clock::now());
+    monitor.TakeRemarks();
     if (Casualties(now.pulse) != Casualties(last.pulse) || fresh_wanted_.exchange(false))
       at_latest = {};
     last = now;
     const Instant began = Clock::now();
-    if (began < not_before || !(vigil.WantsLook(began) || began >= at_latest)) continue;
+    if (began < not_before || !(monitor.WantsLook(began) || began >= at_latest)) continue;
 
     const RankSet before = observer.Verdict().Implicated();
     Judge(observer, options_.hang_after_seconds);
     const Diagnosis& verdict = observer.Verdict();
-    vigil.OnLook(verdict, Clock::now());
+    monitor.OnLook(verdict, Clock::now());
     // Ranks answer moments apart, which can fake a fault once but not twice running.
     const bool repeated =
         (verdict.Implicated() - before).empty() || verdict.state == JobState::kFailed;
@@ -127,7 +129,7 @@ void Lookout::KeepWatch() {
   }
 }
 
-void Lookout::Publish(Observer& observer) {
+void PageMonitor::Publish(Observer& observer) {
   const Instant taken = Clock::now();
   const Diagnosis& verdict = observer.Verdict();
   if (verdict.state > JobState::kUnknown) observer.AddDetails();

@@ -1,4 +1,4 @@
-#include "rank_agent/launcher/signal_witness.h"
+#include "rank_agent/launcher/signal_decoy.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -11,10 +11,10 @@
 namespace hangscope {
 namespace {
 
-constexpr std::string_view kName = "witness";
+constexpr std::string_view kName = "decoy";
 constexpr pid_t kNobody = -1;
 
-[[noreturn]] void Witness(int socket, std::span<char*> own_words) {
+[[noreturn]] void Decoy(int socket, std::span<char*> own_words) {
   // How long a sender that goes through processes one by one may take between two of them.
   constexpr timespec kGrace{.tv_nsec = 25'000'000};
   dup2(socket, STDIN_FILENO);
@@ -39,15 +39,15 @@ constexpr pid_t kNobody = -1;
 
 }  // namespace
 
-SignalWitness::SignalWitness(std::span<char*> own_words) {
+SignalDecoy::SignalDecoy(std::span<char*> own_words) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) return;
   socket_ = UniqueFd(ends[0]);
   const UniqueFd childs_end(ends[1]);
-  if (fork() == 0) Witness(childs_end.Get(), own_words);
+  if (fork() == 0) Decoy(childs_end.Get(), own_words);
 }
 
-bool SignalWitness::AlsoReceived(int signal, pid_t sender) const {
+bool SignalDecoy::AlsoReceived(int signal, pid_t sender) const {
   constexpr int kPatienceMs = 500;
   pid_t reported = kNobody;
   // Answers that came too late for an earlier question.

@@ -1,4 +1,4 @@
-#include "collector/watchdog/vigil.h"
+#include "collector/watchdog/monitor.h"
 
 #include <algorithm>
 #include <utility>
@@ -24,7 +24,7 @@ bool Suspended(const Pulse& pulse) {
 }  // namespace
 
 // A longer gap means that we were stopped or cut off, and saw nothing.
-void Vigil::Advance(Instant now) {
+void Monitor::Advance(Instant now) {
   constexpr double kLongestStep = 3;
   const double step =
       std::min(Seconds(now - std::exchange(last_event_, now).value_or(now)), kLongestStep);
@@ -32,14 +32,14 @@ void Vigil::Advance(Instant now) {
   allowance_ = std::min(allowance_ + step / kSecondsPerAllowedLook, kMostAllowance);
 }
 
-bool Vigil::IsAnotherAttempt(const Pulse& pulse) const {
+bool Monitor::IsAnotherAttempt(const Pulse& pulse) const {
   if (!pulse_ || pulse_->world_size == 0) return false;
   const RankSet living = pulse.moving | (pulse.idle - pulse.exited);
   return pulse.attempt > pulse_->attempt ||
          (failed_ && pulse.failed.empty() && (pulse_->failed - living).empty());
 }
 
-bool Vigil::OnPulse(const Pulse& pulse, Instant now) {
+bool Monitor::OnPulse(const Pulse& pulse, Instant now) {
   Advance(now);
   FollowIdleRanks(pulse);
   FollowUnheardRanks(pulse);
@@ -55,7 +55,7 @@ bool Vigil::OnPulse(const Pulse& pulse, Instant now) {
   return !incident_open_;
 }
 
-void Vigil::FollowIdleRanks(const Pulse& pulse) {
+void Monitor::FollowIdleRanks(const Pulse& pulse) {
   // A wait counts only from the end of an announced pause.
   const RankSet idle = Suspended(pulse) ? RankSet() : pulse.idle - pulse.pausing;
   if (Suspended(pulse) && !incident_open_) trouble_.reset();
@@ -81,7 +81,7 @@ void Vigil::FollowIdleRanks(const Pulse& pulse) {
   }
 }
 
-void Vigil::FollowUnheardRanks(const Pulse& pulse) {
+void Monitor::FollowUnheardRanks(const Pulse& pulse) {
   // Longer than a restart of an agent or the broker takes.
   constexpr double kPatience = 5;
   if (pulse.unheard.empty()) {
@@ -98,23 +98,23 @@ void Vigil::FollowUnheardRanks(const Pulse& pulse) {
 }
 
 // When the last of them stopped, or now if none has.
-double Vigil::IdleSince(const RankSet& ranks) const {
+double Monitor::IdleSince(const RankSet& ranks) const {
   const auto cohort = std::find_if(cohorts_.rbegin(), cohorts_.rend(),
                                    [&](const Cohort& one) { return !(one.ranks & ranks).empty(); });
   return cohort == cohorts_.rend() ? time_ : cohort->since;
 }
 
 // Work never counts towards a hang, so only the quiet part of a pause says what is usual.
-void Vigil::LearnPause() {
+void Monitor::LearnPause() {
   longest_pause_ = std::max(longest_pause_, trouble_->quiet_until - trouble_->last_work);
 }
 
-double Vigil::HangLimit() const {
+double Monitor::HangLimit() const {
   return hang_after_.value_or(
       std::max(kDefaultHangSeconds, std::min(2 * longest_pause_, slow_limit_)));
 }
 
-bool Vigil::WantsLook(Instant now) {
+bool Monitor::WantsLook(Instant now) {
   Advance(now);
   if (!pulse_ || pulse_->asked_to_end || failed_ || Suspended(*pulse_) || time_ < last_look_ + 0.98)
     return false;
@@ -127,7 +127,7 @@ bool Vigil::WantsLook(Instant now) {
          (allowance_ >= 1 || idle >= HangLimit() / 2);
 }
 
-Vigil::Ruling Vigil::OnLook(const Diagnosis& diagnosis, Instant now) {
+Monitor::Ruling Monitor::OnLook(const Diagnosis& diagnosis, Instant now) {
   last_look_ = time_;
   Advance(now);
   if (has_moved_ && !trouble_) allowance_ = std::max(allowance_ - 1, 0.0);
@@ -171,7 +171,7 @@ Vigil::Ruling Vigil::OnLook(const Diagnosis& diagnosis, Instant now) {
                                                               : Ruling::kNothing;
 }
 
-void Vigil::OnNothingWrong(const Diagnosis& diagnosis) {
+void Monitor::OnNothingWrong(const Diagnosis& diagnosis) {
   if (quick_looks_left_ == 0) last_clear_ = time_;
   if (incident_open_) {
     // Findings also vanish when ranks go unheard, or the job is suspended.
@@ -197,7 +197,7 @@ void Vigil::OnNothingWrong(const Diagnosis& diagnosis) {
   }
 }
 
-Vigil::Ruling Vigil::OnStraggler(const Finding& finding) {
+Monitor::Ruling Monitor::OnStraggler(const Finding& finding) {
   const RankSet lasting = finding.culprits & std::exchange(last_straggler_, finding.culprits);
   if ((finding.culprits - reported_stragglers_).empty()) return Ruling::kNothing;
   if (lasting != finding.culprits) {
@@ -208,7 +208,7 @@ Vigil::Ruling Vigil::OnStraggler(const Finding& finding) {
   return Ruling::kNotice;
 }
 
-Vigil::Ruling Vigil::OnTrouble(const Finding& finding, JobState state) {
+Monitor::Ruling Monitor::OnTrouble(const Finding& finding, JobState state) {
   Trouble& trouble = *trouble_;
   const bool new_mismatch =
       finding.kind == Kind::kMismatch && !(finding.Implicated() - reported_mismatch_).empty();
@@ -234,7 +234,7 @@ Vigil::Ruling Vigil::OnTrouble(const Finding& finding, JobState state) {
                                                                  : Ruling::kNothing;
 }
 
-std::vector<std::string> Vigil::TakeRemarks() {
+std::vector<std::string> Monitor::TakeRemarks() {
   return std::exchange(remarks_, {});
 }
 

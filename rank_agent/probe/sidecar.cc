@@ -1,4 +1,4 @@
-#include "rank_agent/probe/companion.h"
+#include "rank_agent/probe/sidecar.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@
 #include <system_error>
 #include <utility>
 
-#include "rank_agent/ipc/companion_line.h"
+#include "rank_agent/ipc/sidecar_line.h"
 #include "rank_agent/probe/probe.h"
 #include "rank_agent/probe/switches.h"
 
@@ -33,9 +33,9 @@ void ForgetInChild() {
   if (reader != 0) prctl(PR_SET_PTRACER, reader);  // For DataLoader workers.
 }
 
-// Off the numbers that the companion's descriptors are to have.
+// Off the numbers that the sidecar's descriptors are to have.
 int CopyHigh(int fd) {
-  return fcntl(fd, F_DUPFD_CLOEXEC, kCompanionStderrFd + 1);
+  return fcntl(fd, F_DUPFD_CLOEXEC, kSidecarStderrFd + 1);
 }
 
 std::string ProgramPath() {
@@ -65,7 +65,7 @@ int Spawn(std::vector<std::string> command, pid_t& child) {
     posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&files, theirs, STDERR_FILENO);
     posix_spawn_file_actions_adddup2(&files, jobs_stderr < 0 ? STDOUT_FILENO : jobs_stderr,
-                                     kCompanionStderrFd);
+                                     kSidecarStderrFd);
     // A session of its own, since torchrun ends a rank by killing its process group.
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
@@ -81,7 +81,7 @@ int Spawn(std::vector<std::string> command, pid_t& child) {
   return failure;
 }
 
-// Returns false at the line's end, and when the companion has been silent for too long.
+// Returns false at the line's end, and when the sidecar has been silent for too long.
 bool ReadMore(std::string& heard) {
   using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::milliseconds(kPatienceMs);
@@ -120,7 +120,7 @@ int Launch(const std::vector<std::string>& command, std::string& remarks) {
   std::string heard;
   const auto complete = [&] {
     const size_t end = heard.find('\0');
-    return end != heard.npos && heard.size() - end > sizeof(CompanionReady);
+    return end != heard.npos && heard.size() - end > sizeof(SidecarReady);
   };
   while (!complete() && ReadMore(heard)) {
   }
@@ -132,7 +132,7 @@ int Launch(const std::vector<std::string>& command, std::string& remarks) {
     const bool bad_option = WIFEXITED(status) && WEXITSTATUS(status) == 2;
     return Fail(bad_option ? EINVAL : EIO, command[0] + " did not start", remarks);
   }
-  CompanionReady ready{};
+  SidecarReady ready{};
   std::memcpy(&ready, &heard[remarks.size() + 1], sizeof(ready));
   // A process can name only one reader, and Open MPI names everybody for its shared memory.
   if (!ready.may_read) prctl(PR_SET_PTRACER, reader = ready.pid);
@@ -144,7 +144,7 @@ int Launch(const std::vector<std::string>& command, std::string& remarks) {
 
 }  // namespace
 
-int StartCompanion(const char* const* options, std::string& remarks) {
+int StartSidecar(const char* const* options, std::string& remarks) {
   if (!Disabled()) remarks = "hangscope: " + std::string(kUnclearDisable) + "\n";
   if (Disabled().value_or(true)) return ECANCELED;
   if (std::getenv(kSocketVariable) != nullptr) {
@@ -166,7 +166,7 @@ int StartCompanion(const char* const* options, std::string& remarks) {
   return Launch(command, remarks);
 }
 
-void StopCompanion() {
+void StopSidecar() {
   const std::lock_guard lock(mutex);
   Dismiss();
 }

@@ -8,6 +8,6 @@
 
 namespace hangscope {
 
-std::vector<Finding> JudgeKnots(const Scene& scene, const std::vector<Knot>& knots);
+std::vector<Finding> JudgeCyclesAndStalls(const Scene& scene, const std::vector<Sink>& sinks);
 
 }  // namespace hangscope

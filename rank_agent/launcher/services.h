@@ -26,10 +26,10 @@ struct LaunchOptions {
   std::vector<std::string> page_flags;   // for `collector serve`; none for no page
 };
 
-class Outfit {
+class Services {
  public:
   // Opens sockets but starts no process. Throws Error, and the job then runs without us.
-  Outfit(const LaunchOptions& options, const std::vector<std::string>& command);
+  Services(const LaunchOptions& options, const std::vector<std::string>& command);
 
   const Environment& JobEnvironment() const { return job_environment_; }
   std::vector<Helper>& Helpers() { return helpers_; }

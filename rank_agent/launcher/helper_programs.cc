@@ -1,4 +1,4 @@
-#include "rank_agent/launcher/companions.h"
+#include "rank_agent/launcher/helper_programs.h"
 
 #include <fcntl.h>
 

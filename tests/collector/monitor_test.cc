@@ -1,5 +1,5 @@
 // The watchdog's decisions, on a clock that the tests turn.
-#include "collector/watchdog/vigil.h"
+#include "collector/watchdog/monitor.h"
 
 #include "tests/collector/simulated_snapshot.h"
 
@@ -13,9 +13,9 @@ using testing::SizeIs;
 
 const RankSet kAll = RankSet::FirstN(4);
 
-class VigilTest : public testing::Test {
+class MonitorTest : public testing::Test {
  protected:
-  VigilTest() {
+  MonitorTest() {
     Move();
     Pass(100);
     looks = 0;
@@ -35,21 +35,21 @@ class VigilTest : public testing::Test {
   }
 
   void Restart(const WatchSettings& settings) {
-    vigil.emplace(settings);
+    monitor.emplace(settings);
     Pass(20);
   }
 
   void Pass(double duration) {
     for (const double end = seconds + duration; seconds < end; seconds += 0.25) {
       const Instant now(FromSeconds(seconds));
-      failures += vigil->OnPulse(pulse, now) ? 1 : 0;
-      if (vigil->WantsLook(now)) {
+      failures += monitor->OnPulse(pulse, now) ? 1 : 0;
+      if (monitor->WantsLook(now)) {
         ++looks;
-        const Vigil::Ruling ruling = vigil->OnLook(diagnosis, now);
-        if (ruling == Vigil::Ruling::kIncident) incidents.push_back(seconds - began);
-        if (ruling == Vigil::Ruling::kNotice) notices.push_back(seconds - began);
+        const Monitor::Ruling ruling = monitor->OnLook(diagnosis, now);
+        if (ruling == Monitor::Ruling::kIncident) incidents.push_back(seconds - began);
+        if (ruling == Monitor::Ruling::kNotice) notices.push_back(seconds - began);
       }
-      for (std::string& remark : vigil->TakeRemarks()) remarks.push_back(std::move(remark));
+      for (std::string& remark : monitor->TakeRemarks()) remarks.push_back(std::move(remark));
     }
   }
 
@@ -57,7 +57,7 @@ class VigilTest : public testing::Test {
     return ElementsAre(AllOf(Ge(least), Le(most)));
   }
 
-  std::optional<Vigil> vigil{WatchSettings()};
+  std::optional<Monitor> monitor{WatchSettings()};
   Pulse pulse;
   Diagnosis diagnosis;
   double seconds = 0;
@@ -69,13 +69,13 @@ class VigilTest : public testing::Test {
   std::vector<std::string> remarks;
 };
 
-TEST_F(VigilTest, AHealthyJobIsLookedAtSeldom) {
+TEST_F(MonitorTest, AHealthyJobIsLookedAtSeldom) {
   Pass(3600);
   EXPECT_THAT(looks, AllOf(Ge(60), Le(85)));
   EXPECT_THAT(incidents, IsEmpty());
 }
 
-TEST_F(VigilTest, SoIsOneThatPausesAllTheTime) {
+TEST_F(MonitorTest, SoIsOneThatPausesAllTheTime) {
   for (int step = 0; step < 600; ++step) {
     pulse = {.world_size = 4, .idle = kAll};
     Pass(5);
@@ -88,7 +88,7 @@ TEST_F(VigilTest, SoIsOneThatPausesAllTheTime) {
   EXPECT_THAT(incidents, OneBetween(29, 50));
 }
 
-TEST_F(VigilTest, AWaitCountsFromTheEndOfAnAnnouncedPause) {
+TEST_F(MonitorTest, AWaitCountsFromTheEndOfAnAnnouncedPause) {
   pulse = {.world_size = 4, .idle = kAll, .pausing = {2}};
   Pass(3600);
   EXPECT_THAT(remarks, IsEmpty());
@@ -97,7 +97,7 @@ TEST_F(VigilTest, AWaitCountsFromTheEndOfAnAnnouncedPause) {
   EXPECT_THAT(incidents, OneBetween(28, 32));
 }
 
-TEST_F(VigilTest, OneHangIsOneIncidentAndRecoveryIsNoted) {
+TEST_F(MonitorTest, OneHangIsOneIncidentAndRecoveryIsNoted) {
   Halt(Kind::kAbsent);
   Pass(3600);
   EXPECT_THAT(incidents, OneBetween(29, 30));
@@ -110,7 +110,7 @@ TEST_F(VigilTest, OneHangIsOneIncidentAndRecoveryIsNoted) {
   EXPECT_THAT(incidents, SizeIs(2));
 }
 
-TEST_F(VigilTest, APauseThatTheJobCameBackFromStretchesTheLimit) {
+TEST_F(MonitorTest, APauseThatTheJobCameBackFromStretchesTheLimit) {
   Halt(Kind::kAbsent);
   Pass(26);
   Move();
@@ -120,7 +120,7 @@ TEST_F(VigilTest, APauseThatTheJobCameBackFromStretchesTheLimit) {
   EXPECT_THAT(incidents, OneBetween(40, 54));
 }
 
-TEST_F(VigilTest, ButNotALimitThatWasSet) {
+TEST_F(MonitorTest, ButNotALimitThatWasSet) {
   Restart({.hang_after = 10});
   Halt(Kind::kAbsent);
   Pass(8);
@@ -131,13 +131,13 @@ TEST_F(VigilTest, ButNotALimitThatWasSet) {
   EXPECT_THAT(incidents, OneBetween(9, 10));
 }
 
-TEST_F(VigilTest, WhatIsCertainIsReportedAtOnce) {
+TEST_F(MonitorTest, WhatIsCertainIsReportedAtOnce) {
   Halt(Kind::kMismatch);
   Pass(100);
   EXPECT_THAT(incidents, OneBetween(1, 3));
 }
 
-TEST_F(VigilTest, AFaultSeenOnlyOnceIsNone) {
+TEST_F(MonitorTest, AFaultSeenOnlyOnceIsNone) {
   Halt(Kind::kMismatch);
   Pass(0.5);
   ASSERT_EQ(looks, 1);
@@ -146,7 +146,7 @@ TEST_F(VigilTest, AFaultSeenOnlyOnceIsNone) {
   EXPECT_THAT(incidents, IsEmpty());
 }
 
-TEST_F(VigilTest, AMismatchThatRunsOnIsReportedOnceAndHidesNoLaterHang) {
+TEST_F(MonitorTest, AMismatchThatRunsOnIsReportedOnceAndHidesNoLaterHang) {
   const Finding mismatch{.kind = Kind::kMismatch, .state = JobState::kFailed, .culprits = {1}};
   diagnosis = {JobState::kFailed, "", {mismatch}};
   began = seconds;
@@ -158,7 +158,7 @@ TEST_F(VigilTest, AMismatchThatRunsOnIsReportedOnceAndHidesNoLaterHang) {
   EXPECT_THAT(incidents, SizeIs(2));
 }
 
-TEST_F(VigilTest, WorkGetsOneNoticeAndIsAHangOnlyPastTheSlowLimit) {
+TEST_F(MonitorTest, WorkGetsOneNoticeAndIsAHangOnlyPastTheSlowLimit) {
   Restart({.hang_after = 5, .slow_limit = 600});
   Halt(Kind::kBusy, JobState::kSlow);
   Pass(590);
@@ -166,10 +166,10 @@ TEST_F(VigilTest, WorkGetsOneNoticeAndIsAHangOnlyPastTheSlowLimit) {
   EXPECT_THAT(incidents, IsEmpty());
   Pass(100);
   EXPECT_THAT(incidents, OneBetween(599, 601));
-  EXPECT_TRUE(vigil->Overdue());
+  EXPECT_TRUE(monitor->Overdue());
 }
 
-TEST_F(VigilTest, AShortLullInLongWorkIsNoHang) {
+TEST_F(MonitorTest, AShortLullInLongWorkIsNoHang) {
   for (int round = 0; round < 10; ++round) {
     Halt(Kind::kBusy, JobState::kSlow);
     Pass(60);
@@ -179,7 +179,7 @@ TEST_F(VigilTest, AShortLullInLongWorkIsNoHang) {
   EXPECT_THAT(incidents, IsEmpty());
 }
 
-TEST_F(VigilTest, ARankThatGoesOnTrainingIsNeverOverdue) {
+TEST_F(MonitorTest, ARankThatGoesOnTrainingIsNeverOverdue) {
   Halt(Kind::kBusy, JobState::kSlow);
   pulse = {.world_size = 4, .moving = {2}, .idle = {0, 1, 3}};
   Pass(7200);
@@ -187,7 +187,7 @@ TEST_F(VigilTest, ARankThatGoesOnTrainingIsNeverOverdue) {
   EXPECT_THAT(incidents, IsEmpty());
 }
 
-TEST_F(VigilTest, TimeSpentSuspendedDoesNotCount) {
+TEST_F(MonitorTest, TimeSpentSuspendedDoesNotCount) {
   Halt(Kind::kAbsent);
   Pass(20);
   pulse.stopped = kAll;
@@ -199,7 +199,7 @@ TEST_F(VigilTest, TimeSpentSuspendedDoesNotCount) {
   EXPECT_THAT(incidents, IsEmpty());
 }
 
-TEST_F(VigilTest, AStragglerMustLastAndGetsOneNotice) {
+TEST_F(MonitorTest, AStragglerMustLastAndGetsOneNotice) {
   const Diagnosis slow{
       JobState::kSlow, "", {{.kind = Kind::kStraggler, .state = JobState::kSlow, .culprits = {2}}}};
   diagnosis = slow;
@@ -213,7 +213,7 @@ TEST_F(VigilTest, AStragglerMustLastAndGetsOneNotice) {
   EXPECT_THAT(incidents, IsEmpty());
 }
 
-TEST_F(VigilTest, AHostLostWhileTheJobMovesIsOnlyRemarkedOn) {
+TEST_F(MonitorTest, AHostLostWhileTheJobMovesIsOnlyRemarkedOn) {
   pulse = {.world_size = 4, .moving = {0, 1, 3}, .unheard = {2}};
   Pass(600);
   EXPECT_THAT(remarks, ElementsAre(HasSubstr("lost sight of rank 2")));
@@ -223,7 +223,7 @@ TEST_F(VigilTest, AHostLostWhileTheJobMovesIsOnlyRemarkedOn) {
   EXPECT_THAT(incidents, IsEmpty());
 }
 
-TEST_F(VigilTest, AFailureIsExaminedOnceAnAttemptAndNotIfTheJobWasAskedToEnd) {
+TEST_F(MonitorTest, AFailureIsExaminedOnceAnAttemptAndNotIfTheJobWasAskedToEnd) {
   pulse.failed = {2};
   pulse.asked_to_end = true;
   Pass(10);
@@ -233,9 +233,9 @@ TEST_F(VigilTest, AFailureIsExaminedOnceAnAttemptAndNotIfTheJobWasAskedToEnd) {
   pulse.failed = {1, 2};
   Pass(10);
   EXPECT_EQ(failures, 1);
-  EXPECT_FALSE(vigil->IsAnotherAttempt(pulse));
+  EXPECT_FALSE(monitor->IsAnotherAttempt(pulse));
   pulse.attempt = 1;
-  EXPECT_TRUE(vigil->IsAnotherAttempt(pulse));
+  EXPECT_TRUE(monitor->IsAnotherAttempt(pulse));
 }
 
 TEST(WallClock, AStepOfItChangesNoVerdictOfTheWatchdogs) {

@@ -1,7 +1,7 @@
-#include "rank_agent/launcher/outfit.h"
+#include "rank_agent/launcher/services.h"
 
 #include "rank_agent/ipc/wire.h"
-#include "rank_agent/launcher/companions.h"
+#include "rank_agent/launcher/helper_programs.h"
 #include "rank_agent/launcher/nccl_plugin.h"
 #include "rank_agent/launcher/rendezvous.h"
 #include "schemas/base/system.h"
@@ -27,7 +27,7 @@ Environment EnvironmentFor(const std::string& probe_socket) {
 
 }  // namespace
 
-Outfit::Outfit(const LaunchOptions& options, const std::vector<std::string>& command)
+Services::Services(const LaunchOptions& options, const std::vector<std::string>& command)
     : grace_(FromSeconds(8 + options.hook_seconds)),
       has_watchdog_(!options.no_watchdog),
       has_page_(!options.page_flags.empty()) {

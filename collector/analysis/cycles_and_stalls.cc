@@ -1,4 +1,4 @@
-#include "collector/analysis/knots.h"
+#include "collector/analysis/cycles_and_stalls.h"
 
 #include <fmt/core.h>
 
@@ -59,12 +59,12 @@ std::optional<Frame> PlaceOf(const Scene& scene, Rank rank) {
   return stack == nullptr ? std::nullopt : InnermostUserFrame(*stack);
 }
 
-Finding JudgeCycle(const Scene& scene, const Knot& knot) {
+Finding JudgeCycle(const Scene& scene, const Sink& sink) {
   Finding finding{.kind = Kind::kCycle};
-  finding.culprits = WhoChangedOrder(scene, knot.ranks, finding);
+  finding.culprits = WhoChangedOrder(scene, sink.ranks, finding);
   const bool tie = finding.culprits.empty();
-  if (tie) finding.suspects = knot.ranks;
-  scene.graph.Trace({finding.Implicated(), tie ? knot.waits : std::vector<size_t>()}, finding);
+  if (tie) finding.suspects = sink.ranks;
+  scene.graph.Trace({finding.Implicated(), tie ? sink.waits : std::vector<size_t>()}, finding);
 
   const auto cycle = scene.graph.CycleThrough(finding.Implicated().First());
   std::vector<std::string> stops;
@@ -84,9 +84,9 @@ Finding JudgeCycle(const Scene& scene, const Knot& knot) {
   finding.summary = fmt::format("Ranks wait for each other: {}. {}", Join(stops, " -> "), blame);
   // Operations that were only posted, or are only queued, may still be joined in time.
   finding.certain =
-      std::ranges::none_of(knot.waits,
+      std::ranges::none_of(sink.waits,
                            [&](size_t wait) { return scene.waits.all[wait].missing.empty(); }) &&
-      (!tie || knot.ranks == scene.evidence.Where(knot.ranks, [](const RankEvidence& its) {
+      (!tie || sink.ranks == scene.evidence.Where(sink.ranks, [](const RankEvidence& its) {
         return its.stack != nullptr && InCommunication(*its.stack);
       }));
   if (!tie) finding.where = PlaceOf(scene, finding.culprits.First());
@@ -161,15 +161,15 @@ Finding JudgeStalls(const Scene& scene, const std::vector<size_t>& stalled) {
 
 }  // namespace
 
-std::vector<Finding> JudgeKnots(const Scene& scene, const std::vector<Knot>& knots) {
+std::vector<Finding> JudgeCyclesAndStalls(const Scene& scene, const std::vector<Sink>& sinks) {
   std::vector<Finding> findings;
   std::vector<size_t> stalled;
-  for (const Knot& knot : knots) {
-    // Ranks queued behind their own operations form a knot, but wait for no other rank.
-    if (knot.ranks.size() > 1 && knot.waits.size() > 1) {
-      findings.push_back(JudgeCycle(scene, knot));
+  for (const Sink& sink : sinks) {
+    // Ranks queued behind their own operations form a sink, but wait for no other rank.
+    if (sink.ranks.size() > 1 && sink.waits.size() > 1) {
+      findings.push_back(JudgeCycle(scene, sink));
     } else {
-      stalled.insert(stalled.end(), knot.waits.begin(), knot.waits.end());
+      stalled.insert(stalled.end(), sink.waits.begin(), sink.waits.end());
     }
   }
   if (!stalled.empty()) findings.push_back(JudgeStalls(scene, stalled));

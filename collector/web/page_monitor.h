@@ -10,9 +10,9 @@ namespace hangscope {
 
 class Observer;
 
-class Lookout {
+class PageMonitor {
  public:
-  Lookout(const ServeOptions& options, PulseLog& log);
+  PageMonitor(const ServeOptions& options, PulseLog& log);
 
   // Keeps it looking for a while, and returns the situation at once.
   Situation Watch();

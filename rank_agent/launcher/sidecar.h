@@ -1,12 +1,12 @@
 // `hangscope --beside PID`, which hangscope_start runs: the launcher's helpers, for one process
-// that is running already. rank_agent/probe/companion_line.h says how the two talk.
+// that is running already. rank_agent/probe/sidecar_line.h says how the two talk.
 #pragma once
 
 #include <sys/types.h>
 
 #include <optional>
 
-#include "rank_agent/launcher/outfit.h"
+#include "rank_agent/launcher/services.h"
 #include "schemas/base/rank_set.h"
 
 namespace hangscope {

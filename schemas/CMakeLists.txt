@@ -5,9 +5,10 @@ add_library(schemas STATIC
   base/system.cc
   base/text.cc
   bus/codec.cc
-  bus/messages.cc
   payloads/collectives.cc
   payloads/stacks.cc
+  payloads/unanswered.cc
+  snapshot/format1.cc
   snapshot/snapshot_file.cc)
 target_include_directories(schemas SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR})
 target_compile_definitions(schemas PRIVATE MSGPACK_NO_BOOST HANGSCOPE_VERSION="${PROJECT_VERSION}")

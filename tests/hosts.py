@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from harness import Site
 
-NAMES = ("node-a", "node-b")
+NAMES = ("node-a", "node-b", "node-c")
 
 
 class Namespaces:
@@ -38,10 +38,13 @@ class Namespaces:
                     found[int(folder.name)] = (folder / "exe").readlink().name
         return found
 
-    def close(self):
+    def signal_all(self, number):
         for pid in self.processes():
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+                os.kill(pid, number)
+
+    def close(self):
+        self.signal_all(signal.SIGKILL)
         self.holder.communicate()
 
 
@@ -87,14 +90,14 @@ class Host(Site):
 
 
 @contextlib.contextmanager
-def two_hosts(folder):
+def several_hosts(folder, count):
     trial = "unshare --net --uts --mount ip link add type veth"
     if (result := subprocess.run(trial, shell=True, capture_output=True, text=True)).returncode:
         pytest.skip(f"network namespaces cannot be made here: {result.stderr.strip()}")
     with contextlib.ExitStack() as stack:
         switch = stack.enter_context(contextlib.closing(Namespaces()))
         switch.shell("for name in net1 net2; do ip link add $name up type bridge; done")
-        hosts = [Host(folder, number, switch) for number in (1, 2)]
+        hosts = [Host(folder, number, switch) for number in range(1, count + 1)]
         for host in hosts:
             stack.callback(host.namespaces.close)
             stack.enter_context(host)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import descendants, torch_python
+from harness import descendants, torch_python, wait_for
 from watching import incidents, only_incident, verdict_in, watch
 
 
@@ -34,7 +34,8 @@ def test_the_first_failure_is_told_from_those_that_follow(site, how, kind, words
     assert how != "raise" or "[rank1]: ValueError: bad shard" in job.output
 
 
-def test_a_rank_that_runs_out_of_memory_is_told_so(site):
+@pytest.mark.parametrize("limited", ["the rank", "the launcher and all"])
+def test_a_rank_that_runs_out_of_memory_is_told_so(site, limited):
     limits = {"memory/": "memory.limit_in_bytes", "": "memory.max"}
     mine = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
     kind = "memory/" if "memory" in mine else ""
@@ -46,12 +47,15 @@ def test_a_rank_that_runs_out_of_memory_is_told_so(site):
     try:
         if not (group / limits[kind]).exists():
             pytest.skip("this cgroup has no memory controller")
-        (group / limits[kind]).write_text(str(200 << 20))
+        (group / limits[kind]).write_text(str((200 if limited == "the rank" else 1500) << 20))
+        if limited != "the rank":
+            site.options["preexec_fn"] = lambda: (group / "cgroup.procs").write_text("0")
         job = watch(site, "failing", ranks=2, culprit=1, HOW="hog", GROUP=group)
         assert job.finish() == 1
         _, finding = only_incident(site, job)
         assert (finding["culprits"], "ran out of memory" in finding["summary"]) == ([1], True)
     finally:
+        wait_for(lambda: not (group / "cgroup.procs").read_text(), "the cgroup to be empty")
         group.rmdir()
 
 

@@ -165,7 +165,7 @@ def test_a_bad_request_gives_one_line(plain, words, complaint):
 @pytest.mark.parametrize(
     ("arguments", "error"),
     [
-        ("'stacks', print", "ValueError: `collector request` keeps the name"),
+        ("'stacks', print", "ValueError: `hangscope request` keeps the name"),
         ("'a b', print", "ValueError: 'a b' is not a name"),
         ("'a\\0b', print", "is not a name"),
         ("64 * 'a', print", "is not a name"),

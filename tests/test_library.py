@@ -107,7 +107,7 @@ def test_under_the_launcher_start_and_stop_change_nothing(site):
 @pytest.mark.parametrize(
     ("call", "complaint"),
     [
-        ("start(hang_after=0)", "ValueError: hangscope: --hang-after: '0' is not a number"),
+        ("start(hang_after=0)", "ValueError: hangscope: --hang-after: '0' is not a time"),
         ("start(broker='nowhere')", "ValueError: hangscope: 'nowhere' is not an address"),
         ("start(rank=2, world_size=2)", "ValueError: hangscope: rank 2 lies outside a world of 2"),
         ("start(output='')", "ValueError"),

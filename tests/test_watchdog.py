@@ -221,7 +221,7 @@ def test_snapshots_on_demand_and_on_a_timer(site):
     whole = (site.folder / "now/snapshot.hangscope").read_bytes()
     for content, message in (
         (whole[:-9], "cut off"),
-        (whole.replace(b" 1\n", b" 2\n", 1), "format 2"),
+        (whole.replace(b" 2\n", b" 3\n", 1), "format 3"),
     ):
         (site.folder / "mailed.bin").write_bytes(content)
         assert message in one_line(site.collector("analyze", "mailed.bin"))

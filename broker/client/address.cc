@@ -1,5 +1,7 @@
 #include "broker/client/address.h"
 
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -53,6 +55,25 @@ UniqueFd Connect(SocketAddress& remote) {
   SetOption(socket, SOL_SOCKET, SO_RCVTIMEO, kPatience);
   if (connect(socket.Get(), remote.Raw(), remote.size) != 0) return {};
   return socket;
+}
+
+std::string NumericHost(const sockaddr* address) {
+  char host[NI_MAXHOST] = "";
+  const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  getnameinfo(address, size, host, sizeof(host), nullptr, 0, NI_NUMERICHOST);
+  return host;
+}
+
+bool HasCarrier(const std::string& own_ip) {
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return false;
+  bool running = false;
+  for (const ifaddrs* item = list; item != nullptr; item = item->ifa_next) {
+    running |= item->ifa_addr != nullptr && (item->ifa_flags & IFF_RUNNING) != 0 &&
+               NumericHost(item->ifa_addr) == own_ip;
+  }
+  freeifaddrs(list);
+  return running;
 }
 
 std::string ShellWord(const std::string& text) {
@@ -136,29 +157,48 @@ Address Reachable(const Address& address) {
   auto candidates = Resolve(address.host, address.port);
   if (candidates.size() < 2) return address;
   for (SocketAddress& remote : candidates) {
-    char host[NI_MAXHOST];
-    if (Connect(remote) &&
-        getnameinfo(remote.Raw(), remote.size, host, sizeof(host), nullptr, 0, NI_NUMERICHOST) == 0)
-      return {host, address.port};
+    if (Connect(remote)) return {NumericHost(remote.Raw()), address.port};
   }
   return address;
 }
 
+Route RouteTo(const Address& address) {
+  for (SocketAddress& remote : Resolve(address.host, address.port)) {
+    // Connecting it sends nothing.
+    const UniqueFd probe(socket(remote.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    SocketAddress local;
+    if (connect(probe.Get(), remote.Raw(), remote.size) != 0 ||
+        getsockname(probe.Get(), local.Raw(), &local.size) != 0)
+      continue;
+    const std::string own_ip = NumericHost(local.Raw());
+    return {own_ip, HasCarrier(own_ip)};
+  }
+  return {};
+}
+
+bool HostAnswers(const std::string& host) {
+  constexpr uint16_t kUnusedPort = 4;  // IANA has assigned it to nothing.
+  auto candidates = Resolve(host, kUnusedPort);
+  return std::ranges::any_of(
+      candidates, [](SocketAddress& remote) { return Connect(remote) || errno == ECONNREFUSED; });
+}
+
 Listener Knock(const Address& address) {
+  Listener otherwise = Listener::kUnreachable;
   for (SocketAddress& remote : Resolve(address.host, address.port)) {
     const UniqueFd socket = Connect(remote);
+    if (!socket && errno == ECONNREFUSED) otherwise = Listener::kNone;
     if (!socket) continue;
     // ZMTP peers open with a ten-byte signature, unasked.
     unsigned char greeting[10] = {};
     recv(socket.Get(), greeting, sizeof(greeting), MSG_WAITALL);
     return greeting[0] == 0xff && greeting[9] == 0x7f ? Listener::kZeroMq : Listener::kForeign;
   }
-  return Listener::kNone;
+  return otherwise;
 }
 
 std::string HowToFetchKey(const Address& broker) {
-  if (broker.host.starts_with("127.") || broker.host == "::1" || broker.host == "0.0.0.0")
-    return "";
+  if (broker.IsLoopback() || broker.host == "0.0.0.0") return "";
   const std::filesystem::path key = std::filesystem::absolute(KeyPath());
   const std::string with_port = broker.ToString();
   const std::string source = with_port.substr(0, with_port.rfind(':') + 1) + key.string();

@@ -17,6 +17,7 @@ struct Address {
   // family. Throws Error.
   static Address Parse(std::string_view text);
   std::string ToString() const;
+  bool IsLoopback() const { return host.starts_with("127.") || host == "::1"; }
   bool operator==(const Address&) const = default;
 };
 
@@ -33,7 +34,21 @@ uint16_t BoundPort(const UniqueFd& socket);
 // takes a connection, waiting up to a second for each. Otherwise it gives `address`.
 Address Reachable(const Address& address);
 
-enum class Listener { kNone, kZeroMq, kForeign };
+// This host's end of the way to an address.
+struct Route {
+  std::string own_ip;  // empty if there is no way
+  bool link_up = false;
+};
+Route RouteTo(const Address& address);
+
+// Whether the host's kernel answers at all, on a port that nobody uses. Takes up to a second.
+bool HostAnswers(const std::string& host);
+
+// kNone is a refusal by the host. kForeign is also a broker that has been stopped.
+enum class Listener { kNone, kUnreachable, kZeroMq, kForeign };
+inline bool IsNobody(Listener listener) {
+  return listener == Listener::kNone || listener == Listener::kUnreachable;
+}
 
 // Who listens there, going by its greeting. Takes up to two seconds.
 Listener Knock(const Address& address);

@@ -3,8 +3,10 @@
 #include <poll.h>
 
 #include <array>
+#include <utility>
 
 #include "schemas/base/error.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {
@@ -20,8 +22,8 @@ constexpr auto kBrokerPatience = 60s;
 std::string ExplainAbsence(const Address& broker, bool was_there) {
   if (was_there) {
     return fmt::format(
-        "the broker at {} has gone, as it does when the job ends on its host, so nothing watches "
-        "the ranks on this one: `hangscope attach` still shows their stacks",
+        "the broker at {} is lost, and no other has taken over, so nothing watches the ranks on "
+        "this host: `hangscope attach` still shows their stacks",
         broker.ToString());
   }
   return fmt::format(
@@ -32,18 +34,28 @@ std::string ExplainAbsence(const Address& broker, bool was_there) {
 
 }  // namespace
 
-void AgentSession::Publish(const std::vector<RankInfo>& ranks) {
-  Roster roster;
-  for (const RankInfo& info : ranks) roster[info.rank] = info;
+void AgentSession::Publish(Report report, bool urgent) {
   const std::lock_guard lock(mutex_);
-  if (roster == published_) return;
-  published_ = std::move(roster);
+  if (report == published_) return;
+  published_ = std::move(report);
+  changed_ = true;
+  urgent_ = urgent;
   wakeup_->Raise();
 }
 
-AgentSession::Roster AgentSession::Published() {
+AgentSession::Contact AgentSession::LastContact() {
   const std::lock_guard lock(mutex_);
-  return published_;
+  return contact_;
+}
+
+void AgentSession::MoveTo(const Address& broker) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(contact_.broker, broker) == broker) return;
+  contact_.heard = Clock::now();
+  contact_.standby.clear();
+  contact_.appointment.reset();
+  moved_ = true;
+  wakeup_->Raise();
 }
 
 void AgentSession::Stop() {
@@ -55,8 +67,10 @@ void AgentSession::Run() {
   Duration pause = 0s;
   while (!stopping_) {
     try {
-      Connection connection(options_.broker);
-      Serve(connection);
+      moved_ = false;
+      const Address broker = LastContact().broker;
+      Connection connection(broker);
+      Serve(connection, broker);
     } catch (const Error& error) {
       Complain(error.what(), kKeyPatience);
     }
@@ -72,64 +86,98 @@ void AgentSession::Run() {
   }
 }
 
-void AgentSession::Serve(Connection& connection) {
+void AgentSession::Serve(Connection& connection, const Address& broker) {
   using Event = Connection::Event;
   const std::array wake_on = {wakeup_->Fd()};
-  for (bool open = true; open;) {
+  for (bool open = true; open && !moved_;) {
     Message message;
     const Instant deadline = welcomed_ ? next_heartbeat_ : Clock::now() + kHeartbeatInterval;
     const Event event = connection.Wait(deadline, message, wake_on);
     wakeup_->Clear();
     // Read before the flush, so that what was published before Stop still goes out.
     const bool last_round = stopping_;
-    if (event == Event::kRejected) return OnRejected();
+    if (event == Event::kRejected) return OnRejected(broker);
     if (event == Event::kClosed) return;
-    if (event == Event::kConnected) open = SayHello(connection);
-    if (event == Event::kMessage) open = Handle(connection, message);
+    if (event == Event::kConnected) {
+      Hello hello{std::string(kAgentRole), std::string(Version())};
+      options_.introduce(broker, hello);
+      offered_ = hello.standby;
+      hello.sent_ns = BrokerClock::Stamp();
+      open = connection.Send(hello);
+    }
+    if (event == Event::kMessage) open = Handle(connection, message, broker);
     if (welcomed_) {
       open = open && Flush(connection);
     } else {
-      Complain(ExplainAbsence(options_.broker, ever_welcomed_), kBrokerPatience);
+      Complain(ExplainAbsence(broker, LastContact().ever_welcomed), kBrokerPatience);
     }
     // A new connection chooses afresh among the addresses of the broker's name.
     if (last_round || event == Event::kNobody) return;
   }
 }
 
-bool AgentSession::SayHello(Connection& connection) {
-  told_ = Published();
-  Hello hello{std::string(kAgentRole), BrokerClock::Stamp(), options_.job, options_.agent,
-              options_.host};
-  for (const auto& [rank, info] : told_) hello.ranks.push_back(info);
-  return connection.Send(hello);
+void AgentSession::OnWelcome(const Welcome& welcome) {
+  // Another broker has another clock.
+  clock_ = {};
+  clock_.AddEcho(welcome.echo_ns, welcome.broker_ns, Clock::now());
+  welcomed_ = true;
+  run_ = welcome.run;
+  rejections_ = 0;
+  if (options_.on_welcome) options_.on_welcome(welcome.run);
+  const std::lock_guard lock(mutex_);
+  changed_ = contact_.ever_welcomed = true;
+  contact_.appointment.reset();
 }
 
-bool AgentSession::Handle(Connection& connection, Message& message) {
+void AgentSession::OnEcho(const HeartbeatEcho& echo) {
+  clock_.AddEcho(echo.echo_ns, echo.broker_ns, Clock::now());
+  for (const auto& [id, answer] : answers_) answer->SetTime(clock_);
+  const auto interval =
+      std::max<Duration>(kHeartbeatInterval, std::chrono::milliseconds(echo.interval_ms));
+  next_heartbeat_ = last_heartbeat_ + interval;
+  if (options_.on_echo) options_.on_echo(run_);
+  const std::lock_guard lock(mutex_);
+  contact_.heard = Clock::now();
+  contact_.interval = interval;
+  contact_.standby = echo.standby;
+  if (echo.standby != offered_) contact_.appointment.reset();
+}
+
+void AgentSession::OnRefusal(const Refusal& refusal, const Address& broker) {
+  std::unique_lock lock(mutex_);
+  contact_.refused = !refusal.passing;
+  const Duration patience = contact_.ever_welcomed ? 0s : options_.refusal_patience;
+  lock.unlock();
+  Complain(
+      fmt::format("the broker at {} refused this agent: {}", broker.ToString(), refusal.reason),
+      refusal.passing ? kBrokerPatience : patience);
+}
+
+bool AgentSession::OnRequest(Connection& connection, Request request) {
+  if (request.shares.size() != 1) return false;
+  const uint64_t id = request.id;
+  const auto answer = std::make_shared<Answer>(std::move(request), clock_, wakeup_);
+  if (answers_.size() >= kMaxOpenAnswers) {
+    const Unanswered busy{answer->Ranks(), {Reason::kAgentBusy}};
+    return connection.Send(Reply{.id = id, .unanswered = {busy}, .done = true});
+  }
+  options_.on_request(answers_[id] = answer);
+  return true;
+}
+
+bool AgentSession::Handle(Connection& connection, Message& message, const Address& broker) {
   if (const auto* welcome = std::get_if<Welcome>(&message)) {
-    clock_.AddEcho(welcome->echo_ns, welcome->broker_ns, Clock::now());
-    welcomed_ = ever_welcomed_ = true;
-    rejections_ = 0;
-    next_heartbeat_ = Clock::now();
-    if (options_.on_welcome) options_.on_welcome();
+    OnWelcome(*welcome);
   } else if (const auto* echo = std::get_if<HeartbeatEcho>(&message)) {
-    clock_.AddEcho(echo->echo_ns, echo->broker_ns, Clock::now());
-    for (const auto& [id, answer] : answers_) answer->SetTime(clock_);
-    next_heartbeat_ =
-        last_heartbeat_ +
-        std::max<Duration>(kHeartbeatInterval, std::chrono::milliseconds(echo->interval_ms));
+    OnEcho(*echo);
+  } else if (auto* appointment = std::get_if<Appointment>(&message)) {
+    const std::lock_guard lock(mutex_);
+    contact_.appointment = std::move(*appointment);
   } else if (const auto* refusal = std::get_if<Refusal>(&message)) {
-    Complain(fmt::format("the broker at {} refused this agent: {}", options_.broker.ToString(),
-                         refusal->reason),
-             0s);
+    OnRefusal(*refusal, broker);
     return false;
-  } else if (auto* request = std::get_if<Request>(&message); request && request->ranks) {
-    if (answers_.size() >= kMaxOpenAnswers) {
-      const Unanswered busy{*request->ranks, "the agent is busy with other requests"};
-      return connection.Send(Reply{.id = request->id, .unanswered = {busy}, .done = true});
-    }
-    auto& answer = answers_[request->id];
-    answer = std::make_shared<Answer>(std::move(*request), clock_, wakeup_);
-    options_.on_request(answer);
+  } else if (auto* request = std::get_if<Request>(&message)) {
+    return OnRequest(connection, std::move(*request));
   } else if (const auto* credit = std::get_if<Credit>(&message)) {
     if (answers_.contains(credit->id)) answers_[credit->id]->AddCredit(credit->bytes);
   } else if (const auto* cancel = std::get_if<Cancel>(&message)) {
@@ -139,15 +187,12 @@ bool AgentSession::Handle(Connection& connection, Message& message) {
 }
 
 bool AgentSession::Flush(Connection& connection) {
-  Roster current = Published();
-  if (current != told_ || Clock::now() >= next_heartbeat_) {
-    Heartbeat heartbeat{BrokerClock::Stamp(), clock_.WallOffset()};
-    for (const auto& [rank, info] : current) {
-      const auto old = told_.extract(rank);
-      if (!old || old.mapped() != info) heartbeat.changed.push_back(info);
-    }
-    for (const auto& [rank, info] : told_) heartbeat.withdrawn.Add(rank);
-    told_ = std::move(current);
+  Heartbeat heartbeat{BrokerClock::Stamp(), clock_.WallOffset()};
+  if (const std::lock_guard lock(mutex_); std::exchange(changed_, false)) {
+    heartbeat.report = published_;
+    heartbeat.urgent = urgent_;
+  }
+  if (heartbeat.report || Clock::now() >= next_heartbeat_) {
     last_heartbeat_ = Clock::now();
     next_heartbeat_ = last_heartbeat_ + kHeartbeatInterval;
     if (!connection.Send(heartbeat)) return false;
@@ -163,13 +208,13 @@ bool AgentSession::Flush(Connection& connection) {
   return true;
 }
 
-void AgentSession::OnRejected() {
+void AgentSession::OnRejected(const Address& broker) {
   // A broker that dies during the handshake looks the same, but not several times running.
   constexpr int kRejectionsToBeSure = 3;
   if (++rejections_ != kRejectionsToBeSure) return;
   // A foreign program on the port is reported by the launcher on its host.
-  if (Knock(options_.broker) == Listener::kZeroMq) {
-    Complain(ExplainRejection(options_.broker, Listener::kZeroMq), 0s);
+  if (Knock(broker) == Listener::kZeroMq) {
+    Complain(ExplainRejection(broker, Listener::kZeroMq), 0s);
   }
 }
 

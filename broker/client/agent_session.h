@@ -1,5 +1,5 @@
 // The agent's side of the protocol: hello, heartbeats, replies, and coming back after any loss.
-// Run owns the connection; Publish and Stop may be called from any thread.
+// Run owns the connection; the other calls may come from any thread.
 #pragma once
 
 #include <atomic>
@@ -19,46 +19,65 @@ class AgentSession {
  public:
   struct Options {
     Address broker;
-    std::string job;
-    std::string agent;
-    std::string host;
-    // These run on Run's thread and must not block.
+    // These run on Run's thread. `introduce` fills in who the agent is, for a hello to that broker.
+    std::function<void(const Address&, Hello&)> introduce;
     std::function<void(std::shared_ptr<Answer>)> on_request;
-    std::function<void()> on_welcome;
-    std::function<void(const std::string&)> on_trouble;  // at most once
+    std::function<void(const std::string& run)> on_welcome;  // before the first report is sent
+    std::function<void(const std::string& run)> on_echo;     // the broker has that report
+    std::function<void(const std::string&)> on_trouble;      // at most once
+    // How long a first refusal goes unsaid, while the agent may yet find a broker of its own.
+    Duration refusal_patience{};
   };
 
-  explicit AgentSession(Options options) : options_(std::move(options)) {}
+  // What the agent knows of its broker.
+  struct Contact {
+    Address broker;
+    bool ever_welcomed = false;
+    bool refused = false;
+    Instant heard = Clock::now();
+    Duration interval = kHeartbeatInterval;
+    std::string standby;
+    // If the standby is this agent.
+    std::optional<Appointment> appointment;
+  };
 
-  // The whole list of this agent's ranks. The broker is told what changed.
-  void Publish(const std::vector<RankInfo>& ranks);
+  explicit AgentSession(Options options)
+      : options_(std::move(options)), contact_{options_.broker} {}
+
+  void Publish(Report report, bool urgent);
+  Contact LastContact();
+  void MoveTo(const Address& broker);
   void Run();
   void Stop();
 
  private:
-  using Roster = std::map<Rank, RankInfo>;
-
   // Returns when the connection is over.
-  void Serve(Connection& connection);
-  bool Handle(Connection& connection, Message& message);
-  bool SayHello(Connection& connection);
+  void Serve(Connection& connection, const Address& broker);
+  bool Handle(Connection& connection, Message& message, const Address& broker);
+  void OnWelcome(const Welcome& welcome);
+  void OnEcho(const HeartbeatEcho& echo);
+  void OnRefusal(const Refusal& refusal, const Address& broker);
+  bool OnRequest(Connection& connection, Request request);
   bool Flush(Connection& connection);
-  void OnRejected();
+  void OnRejected(const Address& broker);
   // Reports the trouble once the agent has been without a broker for `patience`.
   void Complain(const std::string& trouble, Duration patience);
-  Roster Published();
 
   const Options options_;
   const std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> moved_ = false;
   std::mutex mutex_;
-  Roster published_;
+  Report published_;
+  bool changed_ = false;
+  bool urgent_ = false;
+  Contact contact_;
 
-  Roster told_;
   BrokerClock clock_;
   std::map<uint64_t, std::shared_ptr<Answer>> answers_;
+  std::string offered_;
+  std::string run_;
   bool welcomed_ = false;
-  bool ever_welcomed_ = false;
   bool complained_ = false;
   int rejections_ = 0;
   Instant alone_since_ = Clock::now();

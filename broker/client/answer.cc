@@ -11,7 +11,9 @@ Answer::Answer(Request request, BrokerClock clock, std::shared_ptr<const Wakeup>
       deadline_(Clock::now() + std::chrono::milliseconds(request_.timeout_ms)),
       wakeup_(std::move(wakeup)),
       clock_(std::move(clock)),
-      credit_(request_.credit) {}
+      credit_(request_.credit) {
+  for (const Target& target : Targets()) ranks_.Add(target.number);
+}
 
 BrokerClock Answer::Time() const {
   const std::lock_guard lock(mutex_);
@@ -24,9 +26,9 @@ void Answer::SetTime(const BrokerClock& clock) {
 }
 
 void Answer::Send(const RankSet& ranks, std::string_view payload) {
-  if (ranks.empty()) return;
   if (payload.size() > kMaxPartBytes) {
-    return Decline(ranks, fmt::format("the answer is over {} MiB", kMaxPartBytes >> 20));
+    return Decline(ranks,
+                   Reason::Other(fmt::format("the answer is over {} MiB", kMaxPartBytes >> 20)));
   }
   Part part{ranks, Compress(payload)};
   const std::lock_guard lock(mutex_);
@@ -35,7 +37,7 @@ void Answer::Send(const RankSet& ranks, std::string_view payload) {
   wakeup_->Raise();
 }
 
-void Answer::Decline(const RankSet& ranks, const std::string& reason) {
+void Answer::Decline(const RankSet& ranks, const Reason& reason) {
   const std::lock_guard lock(mutex_);
   if (!finished_) AddUnanswered(declined_, ranks, reason);
 }

@@ -18,17 +18,20 @@ namespace hangscope {
 
 class Answer {
  public:
+  // The request has one share.
   Answer(Request request, BrokerClock clock, std::shared_ptr<const Wakeup> wakeup);
 
   const std::string& Command() const { return request_.command; }
   const std::string& Arguments() const { return request_.arguments.value; }
-  const RankSet& Ranks() const { return *request_.ranks; }
+  const std::vector<Target>& Targets() const { return request_.shares.front().targets; }
+  // The targets' numbers.
+  const RankSet& Ranks() const { return ranks_; }
   Instant Deadline() const { return deadline_; }
   BrokerClock Time() const;
 
   // Adds one part, which speaks for `ranks`.
   void Send(const RankSet& ranks, std::string_view payload);
-  void Decline(const RankSet& ranks, const std::string& reason);
+  void Decline(const RankSet& ranks, const Reason& reason);
   // Later parts are dropped.
   void Finish();
   // Returns false, at once, when nobody wants the answer any more.
@@ -48,6 +51,7 @@ class Answer {
   };
 
   const Request request_;
+  RankSet ranks_;
   const Instant deadline_;
   const std::shared_ptr<const Wakeup> wakeup_;
 

@@ -17,26 +17,25 @@ class CollectorSession {
   struct Question {
     std::string_view command;
     std::string arguments;
-    std::optional<RankSet> ranks;
     Duration timeout;
     // An Error from here makes those ranks unanswered; other exceptions end the request.
     std::function<void(const RankSet& ranks, std::string_view payload)> on_part;
     // Called about ten times a second while waiting.
     std::function<void()> on_tick;
-    bool exited_too = false;
+    std::vector<Share> shares;
   };
 
   // `patience` bounds each wait for the broker itself.
   CollectorSession(const Address& broker, Duration patience);
 
   // All pages, joined.
-  RosterPage Roster(const std::optional<RankSet>& ranks);
+  RosterPage Roster(const RosterQuery& query);
+  // The same for a query that waits: nothing if `wake` comes, or one of `wake_on` is readable,
+  // first. The query then stands, and the session is of no other use until it is answered.
+  std::optional<RosterPage> AwaitRoster(const RosterQuery& query, Instant wake,
+                                        std::span<const int> wake_on);
   // Returns who did not answer, and why.
-  std::vector<Unanswered> Ask(const Question& question);
-
-  // The newest pulse, or nothing if none comes by `wake` or one of `wake_on` is readable first.
-  // The first call subscribes, after which the session is of no other use.
-  std::optional<Pulse> NextPulse(Instant wake, std::span<const int> wake_on);
+  std::vector<Unanswered> Ask(Question question);
 
   const Address& Broker() const { return broker_; }
   const BrokerClock& Time() const { return clock_; }
@@ -53,7 +52,7 @@ class CollectorSession {
   Connection connection_;
   BrokerClock clock_;
   uint64_t last_id_ = 0;
-  bool subscribed_ = false;
+  std::optional<std::vector<AgentEntry>> pages_;  // of the query that stands
 };
 
 }  // namespace hangscope

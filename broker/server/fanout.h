@@ -1,5 +1,5 @@
 // One request in flight: sent to each agent, streamed back to the collector, and ended with a
-// reason for every missing rank.
+// reason for every agent that did not finish.
 //
 // Credit bounds the memory it takes. The bytes that agents may still send, plus those that the
 // collector has not yet confirmed, never exceed a fixed window.
@@ -21,7 +21,7 @@ class Fanout {
   static constexpr int64_t kWindowBytes = 16 << 20;
 
   // `id` is the broker's own, unique among all collectors' requests.
-  Fanout(Peers& peers, uint64_t id, PeerId collector, const Request& request, Roster::Plan plan,
+  Fanout(Peers& peers, const Roster& roster, uint64_t id, PeerId collector, Request request,
          Instant now);
 
   void OnReply(PeerId agent, Reply reply);
@@ -31,21 +31,21 @@ class Fanout {
   // Tells the agents to stop, and the collector nothing.
   void Abandon();
 
-  bool Over() const { return shares_.empty(); }
+  bool Over() const { return streams_.empty(); }
   Instant Deadline() const { return deadline_; }
   bool IsFor(PeerId collector, uint64_t collectors_id) const {
     return collector == collector_ && collectors_id == collectors_id_;
   }
 
  private:
-  struct Share {
-    RankSet pending;
+  struct Stream {
+    AgentId agent;
     int64_t credit;
     bool queued = false;
     bool streaming = false;
   };
 
-  void Close(PeerId agent, const std::string& reason_for_pending);
+  void Close(PeerId agent, std::optional<Reason> why_unfinished);
   void Grant();
   void SayDone();
 
@@ -55,9 +55,9 @@ class Fanout {
   const uint64_t collectors_id_;
   const Duration timeout_;
   const Instant deadline_;
-  std::unordered_map<PeerId, Share> shares_;
+  std::unordered_map<PeerId, Stream> streams_;
   std::deque<PeerId> starved_;
-  std::vector<Unanswered> unanswered_;
+  std::vector<Unfinished> unfinished_;
   int64_t free_credit_ = 0;
   int64_t unconfirmed_ = 0;
 };

@@ -38,7 +38,7 @@ void RunAlone(Address address, const std::string& job) {
 
   if (CreateKeyIfMissing()) spdlog::info("created the key {}", KeyPath().string());
   Router router(std::move(listener), LoadKey());
-  Broker broker(router, job);
+  Broker broker(router, {.job = job, .only_by_name = !job.empty()});
   std::optional<JobListing> listing;
   try {
     listing.emplace(ListedJob{address, job, "broker --bind " + address.ToString()});
@@ -63,15 +63,16 @@ Key ChooseKey(uint16_t port, bool one_host, std::optional<RuntimeFile>& own_key)
 }
 
 // The launcher holds the other end of our standard input for as long as it lives.
-void RunUnderLauncher(UniqueFd listener, const std::string& job, bool one_host) {
+void RunUnderLauncher(UniqueFd listener, const Broker::Options& options, bool one_host) {
   constexpr auto kLinger = 5s;
   spdlog::set_level(spdlog::level::warn);
   spdlog::set_pattern("hangscope: broker: %v");
   std::optional<RuntimeFile> own_key;
   const Key key = ChooseKey(BoundPort(listener), one_host, own_key);
   Router router(std::move(listener), key);
-  Broker broker(router, job);
+  Broker broker(router, options);
   ServeUntilReadable(router, broker, STDIN_FILENO);
+  broker.CloseRun();
 
   // Whoever reads the job's stderr must not wait for us while we hear the other nodes out.
   dup2(STDOUT_FILENO, STDERR_FILENO);
@@ -84,6 +85,7 @@ void RunUnderLauncher(UniqueFd listener, const std::string& job, bool one_host) 
 int Main(int argc, char** argv) {
   std::string bind;
   std::string job;
+  std::string run;
   int listener = -1;
   bool one_host = false;
   CLI::App app(
@@ -95,6 +97,7 @@ int Main(int argc, char** argv) {
   app.add_option("--job", job, "Serve this job id (default: the first that says hello)")
       ->type_name("ID");
   app.add_option("--listener-fd", listener)->group("");
+  app.add_option("--run", run)->group("");
   app.add_flag("--one-host", one_host)->group("");
   if (const auto status = ParseCommandLine(app, argc, argv)) return *status;
 
@@ -103,7 +106,7 @@ int Main(int argc, char** argv) {
   RaiseDescriptorLimit();
   try {
     if (listener >= 0) {
-      RunUnderLauncher(UniqueFd(listener), job, one_host);
+      RunUnderLauncher(UniqueFd(listener), {.job = job, .run = run}, one_host);
     } else if (bind.empty()) {
       throw Error("say where to listen, such as --bind 0.0.0.0:26500");
     } else {

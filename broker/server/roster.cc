@@ -1,201 +1,134 @@
 #include "broker/server/roster.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "schemas/base/error.h"
 
 namespace hangscope {
-namespace {
 
-bool Exited(const RankInfo& info) {
-  return info.state == RankState::kExited;
+Roster::Agent& Roster::Named(const std::string& name) {
+  const auto [known, added] = ids_.try_emplace(name, last_id_ + 1);
+  if (added) agents_[++last_id_].entry = {.id = known->second, .name = name};
+  return agents_.at(known->second);
 }
-
-}  // namespace
 
 void Roster::OnHello(PeerId peer, const Hello& hello, Instant now) {
-  Agent& agent = agents_[hello.agent];
-  connected_.erase(agent.peer);
+  for (const AgentEntry& entry : hello.lost) {
+    if (ids_.contains(entry.name)) continue;
+    Agent& lost = Named(entry.name);
+    const AgentId id = lost.entry.id;
+    lost.entry = entry;
+    lost.entry.id = id;
+    lost.entry.hearing = Hearing::kDisconnected;
+    lost.version = ++version_;
+  }
+  Agent& agent = Named(hello.agent);
+  connected_.erase(std::exchange(agent.peer, peer));
   connected_[peer] = &agent;
-  agent.id = hello.agent;
-  agent.peer = peer;
-  agent.host = hello.host;
-  agent.last_heard = now;
-  // A restarted agent knows nothing of earlier exits, so those stay.
-  RankSet unconfirmed;
-  for (const Rank rank : agent.ranks.ToVector()) {
-    if (!Exited(claims_.at(rank).front().info)) unconfirmed.Add(rank);
-  }
-  for (const RankInfo& info : hello.ranks) {
-    Update(agent, info);
-    unconfirmed = unconfirmed - RankSet{info.rank};
-  }
-  Withdraw(agent, unconfirmed);
+  most_connected_ = std::max(most_connected_, connected_.size());
+  agent.entry.host = hello.host;
+  agent.standby = hello.standby;
+  if (hello.on_brokers_host) on_our_host_[agent.entry.id] = &agent;
+  SetHearing(agent, Hearing::kHeard);
+  Hear(agent, now);
+  ForgetTheLongGone();
 }
 
-Duration Roster::OnHeartbeat(PeerId peer, const Heartbeat& heartbeat, Instant now) {
-  // Or a large job's heartbeats alone would keep the broker busy. Changes still come at once.
+// Or a large job's heartbeats alone would keep the broker busy. Changes still come at once.
+Duration Roster::Interval() const {
   constexpr int64_t kMostPerInterval = 1024;
+  return kHeartbeatInterval * (1 + (std::ssize(connected_) - 1) / kMostPerInterval);
+}
+
+Duration Roster::OnHeartbeat(PeerId peer, Heartbeat heartbeat, Instant now) {
   Agent& agent = *connected_.at(peer);
-  agent.last_heard = now;
-  agent.clock = heartbeat.clock;
-  Withdraw(agent, heartbeat.withdrawn);
-  for (const RankInfo& info : heartbeat.changed) Update(agent, info);
-  return agent.interval =
-             kHeartbeatInterval * (1 + (std::ssize(connected_) - 1) / kMostPerInterval);
+  Hear(agent, now);
+  agent.entry.clock = heartbeat.clock;
+  if (auto& report = heartbeat.report) {
+    if (report->status.value.size() + report->tracebacks.value.size() > kMaxReportBytes)
+      throw Error("an agent's report must be under {} MiB", kMaxReportBytes >> 20);
+    agent.entry.report = std::move(*report);
+    agent.version = ++version_;
+    if (heartbeat.urgent) urgent_version_ = version_;
+  }
+  return Interval();
+}
+
+void Roster::Hear(Agent& agent, Instant now) {
+  agent.entry.heard_ns = WallNs();
+  agent.silent_at = now + Interval() + kSilentAfter;
+  if (agent.entry.hearing != Hearing::kHeard) SetHearing(agent, Hearing::kHeard);
+}
+
+void Roster::SetHearing(Agent& agent, Hearing hearing) {
+  agent.entry.hearing = hearing;
+  agent.version = ++version_;
+  volunteers_.erase(agent.entry.id);
+  if (hearing == Hearing::kHeard && !agent.standby.empty()) volunteers_[agent.entry.id] = &agent;
 }
 
 void Roster::OnDisconnect(PeerId peer) {
   const auto entry = connected_.extract(peer);
   if (!entry) return;
-  Agent& agent = *entry.mapped();
-  RankSet contested;
-  for (const Rank rank : agent.ranks.ToVector()) {
-    if (claims_.at(rank).size() > 1) contested.Add(rank);
-  }
-  Withdraw(agent, contested);
-  agent.peer = kNoConnection;
-  ForgetIfIdle(agent);
+  entry.mapped()->peer = kNoConnection;
+  SetHearing(*entry.mapped(), Hearing::kDisconnected);
 }
 
-void Roster::Update(Agent& agent, RankInfo info) {
-  if (info.world_size > kRankLimit) throw Error("a world of {} is too large", info.world_size);
-  agent.ranks.Add(info.rank);
-  std::vector<Claim>& claims = claims_[info.rank];
-  std::erase_if(claims, [&](const Claim& old) {
-    const bool mine = old.agent == &agent;
-    const bool same = mine && old.info.pid == info.pid && old.info.start_ticks == info.start_ticks;
-    const bool gone = Exited(old.info) || old.agent->peer == kNoConnection;
-    if (!mine && !gone) return false;
-    info.incarnation =
-        std::max(info.incarnation,
-                 old.info.incarnation + (gone && !same && (!mine || old.info.joined) ? 1 : 0));
-    if (!mine) Release(*old.agent, info.rank);
-    return true;
-  });
-  // The rank has moved to another agent, which said so first.
-  if (Exited(info) && !claims.empty()) {
-    for (Claim& successor : claims) {
-      successor.info.incarnation = std::max(successor.info.incarnation, info.incarnation + 1);
-    }
-    return Release(agent, info.rank);
-  }
-  claims.push_back({&agent, info});
-  // The last is the one in force: a process that has joined beats one that only has the variable.
-  std::ranges::stable_sort(claims, {}, [](const Claim& claim) { return claim.info.joined; });
-}
-
-void Roster::Withdraw(Agent& agent, const RankSet& ranks) {
-  for (const Rank rank : (ranks & agent.ranks).ToVector()) {
-    std::erase_if(claims_.at(rank), [&](const Claim& claim) { return claim.agent == &agent; });
-    if (claims_.at(rank).empty()) claims_.erase(rank);
-    Release(agent, rank);
+void Roster::OnTime(Instant now) {
+  for (const auto& [peer, agent] : connected_) {
+    if (agent->entry.hearing == Hearing::kHeard && now >= agent->silent_at)
+      SetHearing(*agent, Hearing::kSilent);
   }
 }
 
-void Roster::Release(Agent& agent, Rank rank) {
-  agent.ranks = agent.ranks - RankSet{rank};
-  ForgetIfIdle(agent);
-}
-
-void Roster::ForgetIfIdle(const Agent& agent) {
-  if (agent.peer == kNoConnection && agent.ranks.empty()) agents_.erase(std::string(agent.id));
-}
-
-// An elastic job can come back smaller, so the living have the say.
-Rank Roster::WorldSize() const {
-  Rank of_living = 0;
-  Rank of_exited = 0;
-  for (const auto& [rank, claims] : claims_) {
-    const RankInfo& info = claims.back().info;
-    Rank& size = Exited(info) ? of_exited : of_living;
-    size = std::max({size, info.world_size, rank + 1});
+// A broker that is started by hand sees one set of agents after another. The last set stays.
+void Roster::ForgetTheLongGone() {
+  constexpr size_t kLeastKept = 64;
+  const size_t kept = std::max(most_connected_, kLeastKept);
+  if (agents_.size() - connected_.size() <= 2 * kept) return;
+  std::vector<std::pair<uint64_t, AgentId>> gone;
+  for (const auto& [id, agent] : agents_) {
+    if (agent.peer == kNoConnection) gone.emplace_back(agent.version, id);
   }
-  return of_living > 0 ? of_living : of_exited;
+  std::ranges::sort(gone);
+  gone.resize(gone.size() - kept);
+  for (const auto& [version, id] : gone) {
+    ids_.erase(agents_.at(id).entry.name);
+    on_our_host_.erase(id);
+    agents_.erase(id);
+  }
+  forgot_at_ = ++version_;
 }
 
-RankSet Roster::Select(const std::optional<RankSet>& ranks) const {
-  RankSet world = RankSet::FirstN(WorldSize());
-  if (!ranks || world.empty()) return world;
-  const RankSet unknown = *ranks - world;
-  if (!unknown.empty()) {
-    throw Error("the job has no {}: choose --ranks within {}", unknown.Label(), world.Brief());
-  }
-  return *ranks;
+PeerId Roster::PeerOf(AgentId id) const {
+  const auto found = agents_.find(id);
+  return found == agents_.end() ? kNoConnection : found->second.peer;
 }
 
-Roster::Plan Roster::PlanFor(const std::optional<RankSet>& ranks, Instant now,
-                             bool exited_too) const {
-  Plan plan;
-  const RankSet wanted = Select(ranks);
-  RankSet claimed;
-  for (const auto& [rank, claims] : claims_) {
-    if (!wanted.Contains(rank)) continue;
-    claimed.Add(rank);
-    const auto& [agent, info] = claims.back();
-    const auto quiet = std::chrono::floor<std::chrono::seconds>(now - agent->last_heard);
-    std::string reason;
-    if (claims.size() > 1 && claims.end()[-2].info.joined == info.joined) {
-      reason = fmt::format("processes on {} and on {} both claim it", claims.front().agent->host,
-                           agent->host);
-    } else if (Exited(info) && !(exited_too && agent->Heard(now))) {
-      reason = "the process has exited";
-    } else if (agent->peer == kNoConnection) {
-      reason = fmt::format("its agent disconnected, last heard {} s ago", quiet.count());
-    } else if (!agent->Heard(now)) {
-      reason = fmt::format("host silent for {} s", quiet.count());
-    } else {
-      plan.ranks_by_agent[agent->peer].Add(rank);
-      continue;
-    }
-    AddUnanswered(plan.unreachable, {rank}, reason);
-  }
-  AddUnanswered(plan.unreachable, wanted - claimed,
-                "no agent reports it: it has not started, has ended, or cannot reach this broker");
-  return plan;
-}
-
-Pulse Roster::TakePulse(Instant now) const {
-  Pulse pulse{.world_size = WorldSize()};
-  for (const auto& [rank, claims] : claims_) {
-    if (rank >= pulse.world_size) break;
-    const auto& [agent, info] = claims.back();
-    pulse.attempt = rank == claims_.begin()->first ? info.incarnation
-                                                   : std::min(pulse.attempt, info.incarnation);
-    pulse.asked_to_end |= info.asked_to_end;
-    if (info.Failed()) pulse.failed.Add(rank);
-    if (Exited(info)) {
-      pulse.exited.Add(rank);
-    } else if (!agent->Heard(now)) {
-      pulse.unheard.Add(rank);
-      continue;
-    }
-    if (info.state == RankState::kStopped) pulse.stopped.Add(rank);
-    if (info.pausing && info.state == RankState::kAlive) pulse.pausing.Add(rank);
-    (info.idle || info.state != RankState::kAlive ? pulse.idle : pulse.moving).Add(rank);
-  }
-  return pulse;
-}
-
-RosterPage Roster::Describe(const std::optional<RankSet>& ranks, Instant now) const {
-  RosterPage page{.world_size = WorldSize(), .unreachable = PlanFor(ranks, now).unreachable};
-  std::unordered_map<const Agent*, size_t> positions;
-  const auto status_of = [&](const Agent* agent) -> AgentStatus& {
-    const auto [entry, added] = positions.emplace(agent, page.agents.size());
-    if (added) {
-      page.agents.push_back({agent->host, agent->peer != kNoConnection,
-                             Milliseconds(now - agent->last_heard), agent->clock});
-    }
-    return page.agents[entry->second];
-  };
-  for (const auto& [rank, claims] : claims_) {
-    if (rank >= page.world_size || (ranks && !ranks->Contains(rank))) continue;
-    status_of(claims.back().agent).ranks.push_back(claims.back().info);
-  }
-  if (!ranks) {
-    for (const auto& [peer, agent] : connected_) status_of(agent);
+RosterPage Roster::Describe(const RosterQuery& query) const {
+  RosterPage page{.version = version_, .whole = query.since < forgot_at_, .broker_ns = WallNs()};
+  for (const auto& [id, agent] : agents_) {
+    if (!page.whole && agent.version <= query.since) continue;
+    const AgentEntry& entry = agent.entry;
+    page.agents.push_back({id, "", entry.host, entry.hearing, entry.heard_ns, entry.clock,
+                           query.tracebacks ? entry.report : Report{entry.report.status}});
   }
   return page;
+}
+
+Roster::Standby Roster::ChooseStandby() {
+  if (volunteers_.empty()) return {};
+  if (!volunteers_.contains(standby_)) standby_ = volunteers_.begin()->first;
+  return {volunteers_.at(standby_)->peer, volunteers_.at(standby_)->standby};
+}
+
+std::optional<Appointment> Roster::AppointmentSince(uint64_t version) const {
+  const auto changed = [&](const auto& one) { return one.second->version > version; };
+  if (version != 0 && std::ranges::none_of(on_our_host_, changed)) return std::nullopt;
+  Appointment appointment;
+  for (const auto& [id, agent] : on_our_host_) appointment.agents.push_back(agent->entry);
+  return appointment;
 }
 
 }  // namespace hangscope

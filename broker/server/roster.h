@@ -1,4 +1,4 @@
-// Which process is which rank, under which agent, and when that agent was last heard.
+// The agents of the job: when each was last heard, and what it last reported. It knows no rank.
 #pragma once
 
 #include <map>
@@ -14,57 +14,60 @@ namespace hangscope {
 
 class Roster {
  public:
-  // Whom to ask for some ranks, and why the rest cannot be asked.
-  struct Plan {
-    std::map<PeerId, RankSet> ranks_by_agent;
-    std::vector<Unanswered> unreachable;
-  };
-
-  // Both throw Error for a rank out of bounds.
   void OnHello(PeerId peer, const Hello& hello, Instant now);
-  // Returns when the agent is to send its next.
-  Duration OnHeartbeat(PeerId peer, const Heartbeat& heartbeat, Instant now);
+  // Returns when the agent is to send its next. Throws Error for a report that is too large.
+  Duration OnHeartbeat(PeerId peer, Heartbeat heartbeat, Instant now);
   void OnDisconnect(PeerId peer);
+  // Notices agents that have fallen silent.
+  void OnTime(Instant now);
 
   bool IsAgent(PeerId peer) const { return connected_.contains(peer); }
   size_t ConnectedAgents() const { return connected_.size(); }
+  // kNoConnection unless it is connected.
+  PeerId PeerOf(AgentId id) const;
 
-  // Both throw Error if `ranks` names one that the job does not have.
-  Plan PlanFor(const std::optional<RankSet>& ranks, Instant now, bool exited_too = false) const;
-  RosterPage Describe(const std::optional<RankSet>& ranks, Instant now) const;
-  Pulse TakePulse(Instant now) const;
+  // Each change raises it.
+  uint64_t Version() const { return version_; }
+  uint64_t UrgentVersion() const { return urgent_version_; }
+  // What has changed since the query's version, on one page.
+  RosterPage Describe(const RosterQuery& query) const;
+
+  struct Standby {
+    PeerId peer = kNoConnection;
+    std::string address;
+  };
+  // One agent that has offered to be, for as long as it is heard.
+  Standby ChooseStandby();
+  // Nothing unless one of the agents on the broker's host has changed since that version.
+  std::optional<Appointment> AppointmentSince(uint64_t version) const;
 
  private:
   struct Agent {
-    std::string id;
-    std::string host;
+    AgentEntry entry;
     PeerId peer = kNoConnection;
-    Instant last_heard;
-    ClockOffset clock;
-    RankSet ranks;
-    Duration interval = kHeartbeatInterval;
-
-    bool Heard(Instant now) const {
-      return peer != kNoConnection && now - last_heard < interval + kSilentAfter;
-    }
-  };
-  struct Claim {
-    Agent* agent;
-    RankInfo info;
+    Instant silent_at;
+    uint64_t version = 0;
+    std::string standby;
   };
 
-  void Update(Agent& agent, RankInfo info);
-  void Withdraw(Agent& agent, const RankSet& ranks);
-  void Release(Agent& agent, Rank rank);
-  void ForgetIfIdle(const Agent& agent);
-  Rank WorldSize() const;
-  RankSet Select(const std::optional<RankSet>& ranks) const;
+  Agent& Named(const std::string& name);
+  void Hear(Agent& agent, Instant now);
+  void SetHearing(Agent& agent, Hearing hearing);
+  void ForgetTheLongGone();
+  Duration Interval() const;
 
-  // By the agent's own id. An entry outlives its connection for as long as it claims a rank.
-  std::unordered_map<std::string, Agent> agents_;
+  // An agent outlives its connection, since how its processes ended is evidence.
+  std::map<AgentId, Agent> agents_;
+  std::unordered_map<std::string, AgentId> ids_;
   std::unordered_map<PeerId, Agent*> connected_;
-  // One claim a rank, unless live processes compete for it.
-  std::map<Rank, std::vector<Claim>> claims_;
+  std::map<AgentId, const Agent*> on_our_host_;
+  std::map<AgentId, const Agent*> volunteers_;  // those that are heard
+  AgentId standby_ = 0;
+  AgentId last_id_ = 0;
+  size_t most_connected_ = 0;
+  uint64_t version_ = 1;
+  uint64_t urgent_version_ = 0;
+  uint64_t forgot_at_ = 1;
 };
 
 }  // namespace hangscope

@@ -1,9 +1,11 @@
 #include "broker/server/router.h"
 
 #include <fcntl.h>
+#include <spdlog/spdlog.h>
 
 #include <array>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 #include <zmq_addon.hpp>
 
@@ -61,8 +63,11 @@ class Router::Sockets {
     router_.set(zmq::sockopt::sndhwm, kMaxQueuedMessages);
     router_.set(zmq::sockopt::maxmsgsize, int64_t{kMaxMessageBytes});
     router_.set(zmq::sockopt::linger, 0);
+    // By Linux's defaults, a dead host's connection would stay for 12 minutes.
     router_.set(zmq::sockopt::tcp_keepalive, 1);
-    router_.set(zmq::sockopt::tcp_keepalive_idle, 60);
+    router_.set(zmq::sockopt::tcp_keepalive_idle, 30);
+    router_.set(zmq::sockopt::tcp_keepalive_intvl, 10);
+    router_.set(zmq::sockopt::tcp_keepalive_cnt, 6);
     fcntl(listener.Get(), F_SETFL, O_NONBLOCK);
     router_.set(zmq::sockopt::use_fd, listener.Release());
     router_.bind("tcp://127.0.0.1:1");  // Only a label: the socket is already bound.
@@ -124,9 +129,21 @@ class Router::Sockets {
   }
 
   void NoteClosedConnections() {
-    while (const auto event = monitor_.Next()) {
-      if (const auto entry = peers_by_fd_.extract(event->value)) closed_.push_back(entry.mapped());
+    // Out of descriptors, ZeroMQ raises events as fast as we read them.
+    for (int i = 0; i < 1 << 16; ++i) {
+      const auto event = monitor_.Next();
+      if (!event) return;
+      if (event->kind == ZMQ_EVENT_ACCEPT_FAILED) {
+        OnAcceptFailed(event->value);
+      } else if (const auto entry = peers_by_fd_.extract(event->value)) {
+        closed_.push_back(entry.mapped());
+      }
     }
+  }
+
+  void OnAcceptFailed(int cause) {
+    if ((cause == EMFILE || cause == ENFILE) && !std::exchange(warned_, true))
+      spdlog::warn("cannot take more connections ({}): raise `ulimit -Hn`", ErrnoText(cause));
   }
 
   void Drop(Broker& broker, PeerId peer) {
@@ -138,12 +155,13 @@ class Router::Sockets {
 
   Doorkeeper doorkeeper_;
   zmq::socket_t router_{BusContext(), zmq::socket_type::router};
-  SocketMonitor monitor_{router_, ZMQ_EVENT_DISCONNECTED};
+  SocketMonitor monitor_{router_, ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_ACCEPT_FAILED};
   std::unordered_map<std::string, PeerId> peers_by_route_;
   std::unordered_map<PeerId, std::string> routes_;
   std::unordered_map<int, PeerId> peers_by_fd_;
   std::vector<PeerId> closed_;
   PeerId last_peer_ = kNoConnection;
+  bool warned_ = false;
 };
 
 Router::Router(UniqueFd listener, const Key& key)

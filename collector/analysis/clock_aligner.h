@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "collector/analysis/meetings.h"
-#include "schemas/bus/messages.h"
+#include "schemas/base/clock_offset.h"
 
 namespace hangscope {
 

@@ -64,7 +64,8 @@ void AddCloseUp(const std::vector<StacksAnswer>& close_ups, Finding& finding) {
       continue;
     finding.waits_on = WaitedOn(main, close_up.others);
     for (const ThreadState& state : main.states) {
-      if (state.state == kDiskWait || (!state.target.empty() && finding.waits_on.empty()))
+      if (state.state == kDiskWait ||
+          (state.target.kind != Resource::kNone && finding.waits_on.empty()))
         finding.doing += "; " + Describe(state);
     }
     return;

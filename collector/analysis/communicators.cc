@@ -33,7 +33,6 @@ void Communicators::Conclude(const RankSet& world) {
     const RankSet seen = RankSet::Of(ranks);
     if (std::ssize(ranks) == communicator.size) {
       communicator.members = seen.Shared();
-      communicator.member_runs = RunsOf(seen);
     } else if (std::ssize(world) == communicator.size && seen.size() == ranks.size()) {
       communicator.members = world;
       // Of several ranks that did not answer, any could have any of the places left.
@@ -54,7 +53,6 @@ void Communicators::Resolve(RankCollectives& records) const {
   for (ProcessGroup& group : records.groups) {
     if (of_group.emplace_back(Find(group)) == nullptr) continue;
     group.members = of_group.back()->members;
-    group.member_runs = of_group.back()->member_runs;
   }
   // Two communicators can share a call whose peer is a different rank in each.
   std::map<std::pair<uint32_t, Rank>, uint32_t> resolved;

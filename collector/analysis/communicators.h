@@ -26,7 +26,6 @@ class Communicators {
     int32_t size = 0;
     std::map<int32_t, Rank> ranks;  // by position
     RankSet members;
-    std::vector<RankRun> member_runs;
     bool in_world_order = false;
     bool duplicate = false;
 

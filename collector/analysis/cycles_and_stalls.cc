@@ -129,7 +129,7 @@ Finding JudgeStalls(const Scene& scene, const std::vector<size_t>& stalled) {
   if (wait.opaque) {
     finding.summary = Sentence(
         fmt::format("{} does not finish{}, and we cannot see whom it needs", wait.name, others));
-    finding.next_step = "Compare the ranks with `collector request stacks` while the job hangs.";
+    finding.next_step = "Compare the ranks with `hangscope request stacks` while the job hangs.";
   } else if (const RankSet behind = NotBegunOnDevice(scene, wait); !behind.empty()) {
     // Not culprits: the kernel in the way could be one that waits for another rank, unrecorded.
     finding.suspects = behind;
@@ -138,7 +138,7 @@ Finding JudgeStalls(const Scene& scene, const std::vector<size_t>& stalled) {
                     scene.evidence.Name(behind), Verb(behind, "has", "have"), wait.name,
                     Verb(behind, "its", "their")));
     finding.next_step = fmt::format(
-        "Find the kernel launched before it: `collector request stacks --ranks {}`, or cuda-gdb.",
+        "Find the kernel launched before it: `hangscope request stacks --ranks {}`, or cuda-gdb.",
         behind.First());
   } else {
     finding.summary =

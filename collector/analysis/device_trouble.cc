@@ -105,7 +105,7 @@ void AddDeviceTrouble(const std::vector<HostDevices>& hosts, Finding& finding) {
     }
   }
   if (count > kMostLines) {
-    finding.evidence.push_back(fmt::format("`collector status` shows {}",
+    finding.evidence.push_back(fmt::format("`hangscope status` shows {}",
                                            Count(count - kMostLines, "more device problem")));
   }
 }

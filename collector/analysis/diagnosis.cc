@@ -85,7 +85,7 @@ void JudgeQuietJob(const Evidence& evidence, Diagnosis& diagnosis) {
   if (!evidence.Source().live) {
     diagnosis.summary =
         "No rank waits for another in these dumps. If the job was hung, the cause lies outside the "
-        "recorded collectives: `collector diagnose` on the live job sees the stacks.";
+        "recorded collectives: `hangscope diagnose` on the live job sees the stacks.";
   } else if (evidence.StacksOnly() && moving.empty()) {
     const RankSet restless = look.sampled - look.parked;
     diagnosis.summary = fmt::format(
@@ -114,7 +114,7 @@ void JudgeQuietJob(const Evidence& evidence, Diagnosis& diagnosis) {
         evidence.Where([](const RankEvidence& its) { return !its.work.empty(); });
     diagnosis.summary = fmt::format(
         "No collective began or ended in {}, and no rank is seen waiting for another. {} "
-        "`collector request stacks` shows where they are.",
+        "`hangscope request stacks` shows where they are.",
         DescribeSeconds(look.seconds),
         working.empty()
             ? "No rank is visibly working."

@@ -145,13 +145,16 @@ Evidence::Evidence(const Snapshot& snapshot)
   for (const auto& [rank, placed] : LastLook().directory) {
     if (!world_.Contains(rank)) continue;
     ranks_[rank].placed = &placed;
-    ranks_[rank].exited = placed.info.state == RankState::kExited;
+    ranks_[rank].exited = placed.info.state == ProcessState::kExited;
     ranks_[rank].stopped =
-        placed.info.state == RankState::kStopped && !LastLook().unheard.Contains(rank);
+        placed.info.state == ProcessState::kStopped && !LastLook().unheard.Contains(rank);
   }
   for (const Rank rank : (LastLook().unheard & world_).ToVector())
     ranks_[rank].unheard = !ranks_[rank].exited;
   CompareLooks();
+  for (const StackGroup& group : LastLook().tracebacks) {
+    for (const Rank rank : (group.ranks & world_).ToVector()) ranks_[rank].stack = &group.frames;
+  }
   for (const StackGroup& group : LastLook().stacks) {
     for (const Rank rank : (group.waiting_for_gpu & world_).ToVector())
       ranks_[rank].waits_for_gpu = true;
@@ -178,9 +181,6 @@ void Evidence::CompareLooks() {
     for (size_t look = 0; look <= last; ++look) {
       if (at(look).stack != nullptr) evidence.stack = at(look).stack;
     }
-    if (evidence.placed != nullptr && evidence.placed->info.ending &&
-        !evidence.placed->info.ending->traceback.empty())
-      evidence.stack = &evidence.placed->info.ending->traceback;
     if (last == 0) continue;
 
     const auto earlier = snapshot_.looks[last - 1].directory.find(rank);

@@ -30,7 +30,7 @@ const Ending& EndingOf(const RankEvidence& its) {
 
 // Nothing but a code tells its own fault from one that it caught and passed on.
 bool OnlyACode(const RankEvidence& its) {
-  return EndingOf(its).signal == 0 && EndingOf(its).exception.empty();
+  return EndingOf(its).signal == 0 && EndingOf(its).exceptions.empty();
 }
 
 // The seconds from when it began to leave until its end.
@@ -189,7 +189,14 @@ class FailureJudge {
 }  // namespace
 
 std::string Describe(const Ending& ending) {
-  if (!ending.exception.empty()) return "raised " + Printable(ending.exception);
+  std::vector<std::string> raised;
+  raised.reserve(ending.exceptions.size());
+  for (const auto& [type, message, hidden] : ending.exceptions) {
+    raised.push_back(hidden            ? fmt::format("a hidden {} ({})", type, message)
+                     : message.empty() ? type
+                                       : fmt::format("{}: {}", type, message));
+  }
+  if (!raised.empty()) return "raised " + Printable(Join(raised, ", after "));
   if (ending.out_of_memory) return "was killed as its host or container ran out of memory";
   if (ending.signal == 0)
     return ending.exit_code < 0 ? "left" : fmt::format("exited with status {}", ending.exit_code);
@@ -209,9 +216,15 @@ bool FailedInCommunication(const RankEvidence& its) {
   if (ending.signal == SIGABRT)
     return has(ending.thread, {"gloo", "nccl"}) ||
            (ending.thread.empty() && its.stack != nullptr && InCommunication(*its.stack));
-  return has(ending.exception, {"DistBackendError", "DistNetworkError", "DistStoreError"}) ||
-         (has(ending.exception, {"RuntimeError"}) &&
-          has(ending.exception, {"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"}));
+  // A job may pass an error on inside the message of its own.
+  const auto mention = [&](std::initializer_list<std::string_view> marks) {
+    return std::ranges::any_of(ending.exceptions, [&](const Exception& one) {
+      return has(one.type, marks) || has(one.message, marks);
+    });
+  };
+  return mention({"DistBackendError", "DistNetworkError", "DistStoreError"}) ||
+         (mention({"RuntimeError"}) &&
+          mention({"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"}));
 }
 
 std::vector<Finding> JudgeFailure(const Evidence& evidence) {

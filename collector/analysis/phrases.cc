@@ -52,6 +52,23 @@ std::string ShortSymbol(std::string_view symbol) {
 
 }  // namespace
 
+std::string NameOf(const Resource& resource) {
+  switch (resource.kind) {
+    case Resource::kPipe:
+      return "a pipe";
+    case Resource::kSocket:
+      return resource.name.empty() ? "a socket" : resource.name;
+    case Resource::kChild:
+      return resource.pid == 0 ? "a child" : fmt::format("pid {}", resource.pid);
+    case Resource::kMutex:
+      return fmt::format("a mutex that thread {} holds", resource.name);
+    case Resource::kOwnMutex:
+      return "a mutex that it holds itself";
+    default:
+      return resource.name;
+  }
+}
+
 std::string Describe(const ThreadState& state) {
   static const std::map<std::string, std::string> kVerbs = {{"read", "reading"},
                                                             {"pread64", "reading"},
@@ -75,12 +92,12 @@ std::string Describe(const ThreadState& state) {
                                                             {"wait4", "waiting for"},
                                                             {"futex", "waiting for"}};
   const std::string text = (state.state == kDiskWait ? "in " : "") + state.state;
-  if (state.target.empty())
+  if (state.target.kind == Resource::kNone)
     return Printable(state.call.empty() ? text : text + " in " + state.call);
   const auto verb = kVerbs.find(state.call);
   return Printable(fmt::format("{}, {} {}", text,
                                verb == kVerbs.end() ? "in " + state.call + " on" : verb->second,
-                               state.target));
+                               NameOf(state.target)));
 }
 
 std::string DescribeThread(const StackGroup& group) {
@@ -143,7 +160,7 @@ std::string Describe(const RankSet& ranks, const RankDirectory& directory) {
     const auto found = directory.find(rank);
     if (found == directory.end()) return ranks.Label();
     hosts.insert(Printable(found->second.host));
-    if (found->second.info.state == RankState::kStopped) stopped.Add(rank);
+    if (found->second.info.state == ProcessState::kStopped) stopped.Add(rank);
   }
   if (hosts.empty()) return ranks.Label();
   std::string details = hosts.size() > kMostHosts ? Count(hosts.size(), "host")
@@ -156,13 +173,13 @@ std::string Describe(const RankSet& ranks, const RankDirectory& directory) {
   return fmt::format("{} ({})", ranks.Label(), details);
 }
 
-std::string_view StateName(RankState state) {
+std::string_view StateName(ProcessState state) {
   switch (state) {
-    case RankState::kAlive:
+    case ProcessState::kAlive:
       return "alive";
-    case RankState::kStopped:
+    case ProcessState::kStopped:
       return "stopped";
-    case RankState::kExited:
+    case ProcessState::kExited:
       return "exited";
   }
   return "unknown";

@@ -12,6 +12,8 @@ namespace hangscope {
 // "next_batch (train.py:34)", with libraries' files named from their package, or for native code
 // "c10d::Work::wait [libtorch_cpu.so]".
 std::string Describe(const Frame& frame);
+// "/data/shard-0042.tar" or "a pipe". Unlike the rest, it is not made printable.
+std::string NameOf(const Resource& resource);
 // "in disk wait, reading /data/shard-0042.tar"
 std::string Describe(const ThreadState& state);
 // "thread loader", "helper pt_data_worker" or both; empty for a rank's own main thread.
@@ -27,7 +29,7 @@ std::string Describe(const Setup& setup);
 // "rank 2 (node-a, pid 4121, stopped)" or "ranks 0,3 (node-a)", as far as `directory` tells.
 std::string Describe(const RankSet& ranks, const RankDirectory& directory);
 
-std::string_view StateName(RankState state);
+std::string_view StateName(ProcessState state);
 
 // "40 ms", "31 s" or "12 min".
 std::string DescribeSeconds(double seconds);

@@ -30,7 +30,7 @@ void ProfileAnalysis::Meet(const RankProfile& profile) {
   RankCollectives& records = look.collectives.emplace_back(*profile.collectives);
   KeepRecentRecords(records, records_kept_);
   look.directory[profile.rank] = {
-      {.rank = profile.rank, .pid = profile.pid}, profile.host, 0, {0, profile.clock.error_ns}};
+      {.pid = profile.pid}, profile.host, 0, {0, profile.clock.error_ns}};
   history_->world_size = std::max(history_->world_size, profile.rank + 1);
 }
 

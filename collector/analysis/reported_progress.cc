@@ -169,7 +169,7 @@ class Reports {
                              Steps(halted_), evidence_.Name(working), Verb(working, "is", "are")));
     PointAt(working, finding);
     finding.doing = "working: " + evidence_[working.First()].work;
-    finding.next_step = "Wait if this is expected; `collector request profile` shows the work.";
+    finding.next_step = "Wait if this is expected; `hangscope request profile` shows the work.";
     return finding;
   }
 
@@ -207,7 +207,7 @@ class Reports {
     // One that has no agent may be working.
     if (!evidence_.Where([](const RankEvidence& its) { return its.placed == nullptr; }).empty())
       finding.state = JobState::kUnknown;
-    finding.next_step = "Compare the ranks with `collector request stacks --native`.";
+    finding.next_step = "Compare the ranks with `hangscope request stacks --native`.";
     return finding;
   }
 

@@ -95,7 +95,7 @@ void Explain(const Scene& scene, const RankSet& ranks, Finding& finding) {
       held_up.empty() ? "" : fmt::format(", and {} up {}", Verb(ranks, "holds", "hold"), held_up);
   const std::string call = its.stack == nullptr ? "" : Printable(LibraryCall(*its.stack));
   const std::string pid = its.placed == nullptr ? "PID" : std::to_string(its.placed->info.pid);
-  const std::string stacks = fmt::format("`collector request stacks --ranks {}`", ranks.First());
+  const std::string stacks = fmt::format("`hangscope request stacks --ranks {}`", ranks.First());
   const bool live = scene.evidence.Source().live;
   switch (finding.kind) {
     case Kind::kExited:
@@ -132,7 +132,7 @@ void Explain(const Scene& scene, const RankSet& ranks, Finding& finding) {
           fmt::format("{} {} still working{}", name, Verb(ranks, "is", "are"), holds_up);
       finding.doing = (call.empty() ? "working: " : "working in " + call + ": ") + its.work;
       finding.next_step = fmt::format(
-          "Wait if this is expected; `collector request profile --ranks {}` shows the work.",
+          "Wait if this is expected; `hangscope request profile --ranks {}` shows the work.",
           ranks.First());
       return;
     default:
@@ -293,17 +293,17 @@ std::vector<Finding> JudgeUnseen(const Scene& scene, const RankSet& unseen, bool
         : its.spinning || InDeviceWait(*its.stack)
             ? "it seems to wait for its GPU, in a kernel of its own or one that leaves no record"
             : "that call leaves no record, so we cannot see whom it waits for");
-    finding.next_step = "Compare the ranks with `collector request stacks`.";
+    finding.next_step = "Compare the ranks with `hangscope request stacks`.";
   } else if (evidence.Source().live && its.records != nullptr) {
     finding.evidence.emplace_back("its stack was not read, and it may be in a wait with no record");
-    finding.next_step = "`collector diagnose --native` pauses it for a moment to read its stack.";
+    finding.next_step = "`hangscope diagnose --native` pauses it for a moment to read its stack.";
   } else {
     finding.evidence.emplace_back(
         its.records == nullptr
             ? "it gave no records"
             : "the job sends and receives over gloo, which PyTorch's dumps leave out");
     finding.next_step =
-        "Rerun under `hangscope`, and use `collector diagnose` while the job hangs.";
+        "Rerun under `hangscope`, and use `hangscope diagnose` while the job hangs.";
   }
   findings.push_back(std::move(finding));
   return findings;

@@ -164,7 +164,7 @@ std::vector<Finding> FindStragglers(const Evidence& evidence) {
                   lateness.count, DescribeSeconds(lateness.span_seconds)));
   if (const auto lost = FindLostTime(evidence.Source().profiles, worst, finding.waiting))
     PointAt(*lost, finding);
-  finding.next_step = "`collector request profile` shows the ranks side by side.";
+  finding.next_step = "`hangscope request profile` shows the ranks side by side.";
   return {finding};
 }
 

@@ -28,7 +28,7 @@ int Deliver(Output& output, const std::string& report, const std::vector<Unanswe
   return unanswered.empty() ? kExitNothingWrong : kExitSomeUnanswered;
 }
 
-// Hosts and pids are shown only for small groups, so a large job's roster is not fetched whole.
+// Hosts and pids are shown only for small groups.
 RankDirectory DirectoryOfSmallGroups(LiveJob& job, const std::vector<StackGroup>& groups) {
   constexpr size_t kSmallGroup = 64;
   RankSet ranks;
@@ -36,7 +36,7 @@ RankDirectory DirectoryOfSmallGroups(LiveJob& job, const std::vector<StackGroup>
     if (group.ranks.size() <= kSmallGroup) ranks |= group.ranks;
   }
   try {
-    return DirectoryOf(job.RosterOf(ranks));
+    return job.Directory(ranks);
   } catch (const Error&) {
     return {};  // The job has just ended, which makes its last stacks the more precious.
   }
@@ -63,15 +63,16 @@ void SaveDumps(const std::string& folder, const std::vector<RankCollectives>& ra
     file.Write(WriteRecorderPickle(rank));
     file.Commit();
   }
-  fmt::print(stderr, "collector: saved {} in {}\n", Count(ranks.size(), "dump"), Printable(folder));
+  fmt::print(stderr, "{}: saved {} in {}\n", ProgramName(), Count(ranks.size(), "dump"),
+             Printable(folder));
 }
 
 void PrintNotes(const std::vector<std::string>& notes) {
   constexpr size_t kMostNotes = 8;
   for (size_t i = 0; i < notes.size() && i < kMostNotes; ++i)
-    fmt::print(stderr, "collector: {}\n", Printable(notes[i]));
+    fmt::print(stderr, "{}: {}\n", ProgramName(), Printable(notes[i]));
   if (notes.size() > kMostNotes)
-    fmt::print(stderr, "collector: and {} like these\n",
+    fmt::print(stderr, "{}: and {} like these\n", ProgramName(),
                Count(notes.size() - kMostNotes, "more note"));
 }
 
@@ -89,12 +90,8 @@ LiveJob Connect(const Options& options) {
 int ShowStatus(const Options& options) {
   Output output(options.output);
   LiveJob job = Connect(options);
-  const RosterPage roster = job.Roster();
-  const auto handlers = roster.world_size > 0 ? job.Handlers() : std::vector<ListedHandler>();
-  const auto devices = roster.world_size > 0 ? job.Devices() : std::vector<HostDevices>();
-  const auto render = options.json ? StatusJson : StatusText;
-  return Deliver(output, render(roster, job.Broker().ToString(), handlers, devices),
-                 roster.unreachable);
+  const JobStatus status = GatherStatus(job);
+  return Deliver(output, (options.json ? StatusJson : StatusText)(status), status.unreachable);
 }
 
 int DiagnoseJob(const Options& options) {
@@ -118,8 +115,8 @@ int DiagnoseJob(const Options& options) {
 }
 
 int WatchJob(const Options& options) {
-  const bool incident =
-      Watch({FindBroker(options.broker), options.watch, options.json, options.launchers_job});
+  const bool incident = Watch({FindBroker(options.broker), options.watch, options.json,
+                               options.launchers_job, options.took_over_ns});
   return incident ? kExitProblemFound : kExitNothingWrong;
 }
 

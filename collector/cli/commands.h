@@ -1,6 +1,7 @@
 // The collector's commands. Each returns the exit status, and throws Error if it cannot be done.
 #pragma once
 
+#include <cerrno>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,11 @@
 #include "schemas/payloads/profile.h"
 
 namespace hangscope {
+
+// `hangscope` runs this program under its own name.
+inline std::string ProgramName() {
+  return program_invocation_short_name == std::string_view("hangscope") ? "hangscope" : "collector";
+}
 
 struct Options {
   std::string broker;
@@ -38,6 +44,7 @@ struct Options {
   WatchSettings watch;
   PageSettings page;
   std::optional<std::string> launchers_job;
+  std::optional<int64_t> took_over_ns;
 };
 
 class LiveJob;

@@ -43,7 +43,8 @@ int RequestHandler(const Options& options) {
   LiveJob job = Connect(options);
   const auto gathered = job.CallHandler(query);
   const std::vector<Unanswered>& unanswered = gathered.unanswered;
-  if (gathered.answers.empty() && unanswered.size() == 1 && unanswered[0].reason == kNoSuchHandler)
+  if (gathered.answers.empty() && unanswered.size() == 1 &&
+      unanswered[0].reason.code == Reason::kNoSuchHandler)
     ThrowUnknown(job, query.name);
   output.Write(options.json ? HandlerJson(query.name, gathered)
                             : HandlerText(query.name, gathered, options.full));

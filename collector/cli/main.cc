@@ -24,8 +24,8 @@ class CommandLine {
         .add_option(
             "--hang-after", options_.hang_after_seconds,
             "How long a wait must last to be a hang (default: 3, or twice the job's usual pause)")
-        ->type_name("SECONDS")
-        ->check(Between(0, kMaxTimeoutSeconds));
+        ->type_name("TIME")
+        ->transform(SecondsBetween(0, kMaxTimeoutSeconds));
     CLI::Option* with_stacks =
         diagnose.add_flag("--stacks", options_.with_stacks, "Show the stacks too");
     for (CLI::Option* flag : AddStackFlags(diagnose)) {
@@ -41,6 +41,7 @@ class CommandLine {
       watch.remove_option(watch.get_option(name));
     AddWatchFlags(watch, options_.watch);
     watch.add_option("--under-launcher-of", options_.launchers_job)->group("");
+    watch.add_option("--took-over-at", options_.took_over_ns)->group("");
     AddServe();
     Add(app_, "analyze", "A verdict from an incident, or from PyTorch's flight recorder dumps",
         AnalyzeDumps)
@@ -87,8 +88,8 @@ class CommandLine {
     if (const auto status = ParseCommandLine(app_, argc, argv)) return *status;
     if (command_ == nullptr)
       return Fail(
-          "say what to do, such as `collector diagnose` or `collector request stacks`; see "
-          "`collector --help`");
+          "say what to do, such as `hangscope diagnose` or `hangscope request stacks`; see "
+          "`hangscope --help`");
     try {
       return command_(options_);
     } catch (const std::bad_alloc&) {
@@ -100,7 +101,7 @@ class CommandLine {
 
  private:
   static int Fail(std::string_view problem) {
-    fmt::print(stderr, "collector: {}\n", Printable(problem));
+    fmt::print(stderr, "{}: {}\n", ProgramName(), Printable(problem));
     return kExitCannotRun;
   }
 
@@ -111,7 +112,7 @@ class CommandLine {
                 RequestHandler);
     const CLI::Option* words =
         app.add_option("HANDLER", options_.handler_words,
-                       "tcpstore, or a handler that `collector status` lists, and its KEY=VALUE...")
+                       "tcpstore, or a handler that `hangscope status` lists, and its KEY=VALUE...")
             ->type_name("");
     app.add_flag("--full", options_.full, "Leave out no handler's answer");
     // This runs after the callback of a command under it.
@@ -132,10 +133,11 @@ class CommandLine {
                    "Where the watchdog saves incidents (default: hangscope-out)")
         ->type_name("DIR");
     app.add_option("--hang-after", options_.hang_after_seconds, "As for diagnose")
-        ->type_name("SECONDS")
-        ->check(Between(0, 1e7));
+        ->type_name("TIME")
+        ->transform(SecondsBetween(0, 1e7));
     app.add_option("--under-launcher-of", options_.launchers_job)->group("");
     app.add_option("--since", options_.page.since)->group("");
+    app.add_flag("--announced", options_.page.announced)->group("");
   }
 
   void AddProfile(CLI::App& request) {
@@ -143,8 +145,8 @@ class CommandLine {
     CLI::App& app = AddLive(request, "profile",
                             "One timeline of all ranks, and who waited for whom", RequestProfile);
     app.add_option("--duration", options_.duration_seconds, "How long to record")
-        ->type_name("SECONDS")
-        ->check(Between(0.01, kMaxProfileSeconds))
+        ->type_name("TIME")
+        ->transform(SecondsBetween(0.01, kMaxProfileSeconds))
         ->capture_default_str();
     app.add_option("--rate", query.rate_hz, "Samples a second")
         ->type_name("HZ")
@@ -207,13 +209,13 @@ class CommandLine {
     AddRanks(app);
     app.add_option("--timeout", options_.timeout_seconds, "How long to wait for answers")
         ->each([this](const std::string&) { options_.timeout_given = true; })
-        ->type_name("SECONDS")
-        ->check(Between(0.01, kMaxTimeoutSeconds))
+        ->type_name("TIME")
+        ->transform(SecondsBetween(0.01, kMaxTimeoutSeconds))
         ->capture_default_str();
     return app;
   }
 
-  CLI::App app_{"Asks a job that runs under `hangscope` what its ranks are doing.", "collector"};
+  CLI::App app_{"Asks a job that runs under `hangscope` what its ranks are doing.", ProgramName()};
   Options options_;
   Command command_ = nullptr;
 };

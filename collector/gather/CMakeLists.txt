@@ -10,8 +10,12 @@ add_library(gather STATIC
   files/saved_snapshot.cc
   files/spool.cc
   files/unpack.cc
+  live/job_roster.cc
+  live/job_status.cc
   live/live_handlers.cc
   live/live_job.cc
-  live/observer.cc)
+  live/observer.cc
+  live/placement.cc
+  live/pulse.cc)
 target_link_libraries(gather PUBLIC analysis bus_client dumps
   PRIVATE ${ARCHIVE_LIBRARY} BZip2::BZip2 PkgConfig::lzma PkgConfig::nettle PkgConfig::zstd ZLIB::ZLIB)

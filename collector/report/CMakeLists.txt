@@ -24,5 +24,6 @@ add_library(report STATIC
   views/rank_states.cc
   views/stacks_view.cc
   views/views.cc
-  views/wait_graph_view.cc)
+  views/wait_graph_view.cc
+  words/reasons.cc)
 target_link_libraries(report PUBLIC analysis gather trace PRIVATE nlohmann_json::nlohmann_json)

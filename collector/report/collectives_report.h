@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "collector/analysis/collective_table.h"
-#include "schemas/bus/messages.h"
+#include "schemas/payloads/unanswered.h"
 
 namespace hangscope {
 

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "schemas/bus/messages.h"
+#include "collector/report/words/reasons.h"
 #include "schemas/payloads/stacks.h"
 
 namespace hangscope {
@@ -21,7 +21,9 @@ inline Json ToJson(const Frame& frame) {
 }
 
 inline Json ToJson(const Unanswered& unanswered) {
-  return {{"ranks", ToJson(unanswered.ranks)}, {"reason", unanswered.reason}};
+  return {{"ranks", ToJson(unanswered.ranks)},
+          {"reason", Describe(unanswered.reason)},
+          {"code", NameOf(unanswered.reason.code)}};
 }
 
 template <typename Items, typename Convert>

@@ -145,10 +145,12 @@ std::string ProfileText(const ProfileReport& report) {
   std::string text = fmt::format("{}\n{}\n{}", Conclusion(report),
                                  ClassesText(summary.conclusion.classes), WhatWasWritten(report));
   for (const auto& [ranks, reason] : summary.cut_short)
-    text += fmt::format("Sampling of {} ended early: {}\n", ranks.Label(), Printable(reason));
-  for (size_t i = 0; i < summary.notes.size() && i < kMostNotes; ++i)
     text +=
-        Sentence(summary.notes[i].ranks.Label() + ": " + Printable(summary.notes[i].reason)) + "\n";
+        fmt::format("Sampling of {} ended early: {}\n", ranks.Label(), Printable(reason.detail));
+  for (size_t i = 0; i < summary.notes.size() && i < kMostNotes; ++i)
+    text += Sentence(summary.notes[i].ranks.Label() + ": " +
+                     Printable(summary.notes[i].reason.detail)) +
+            "\n";
   if (summary.notes.size() > kMostNotes)
     text += fmt::format("--json has {}.\n", Count(summary.notes.size() - kMostNotes, "more note"));
   for (const auto& [path, reason] : report.files.skipped)

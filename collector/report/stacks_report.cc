@@ -9,10 +9,13 @@ namespace hangscope {
 namespace {
 
 Json StateJson(const ThreadState& state) {
-  return {{"ranks", ToJson(state.ranks)},
-          {"state", state.state},
-          {"call", state.call},
-          {"target", state.target}};
+  Json json = {{"ranks", ToJson(state.ranks)},
+               {"state", state.state},
+               {"call", state.call},
+               {"target", NameOf(state.target)}};
+  if (state.target.inode != 0) json["target_inode"] = state.target.inode;
+  if (state.target.pid != 0) json["target_pid"] = state.target.pid;
+  return json;
 }
 
 Json UsageJson(const Usage& usage) {

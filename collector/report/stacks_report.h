@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "schemas/bus/messages.h"
 #include "schemas/payloads/stacks.h"
+#include "schemas/payloads/unanswered.h"
 
 namespace hangscope {
 

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <set>
-
 #include "collector/analysis/phrases.h"
 #include "collector/report/devices_report.h"
 #include "collector/report/json.h"
@@ -14,6 +12,7 @@ namespace hangscope {
 namespace {
 
 constexpr size_t kMostRanksListed = 64;
+constexpr size_t kMostWorldsListed = 8;
 
 std::string Age(int64_t milliseconds) {
   return fmt::format("{:.1f} s ago", milliseconds / 1e3);
@@ -37,7 +36,7 @@ std::string EachKindOfRank(const RankDirectory& directory) {
     RankSet ranks;
     int64_t heard_ms_ago = 0;
   };
-  std::map<std::tuple<RankState, bool, int32_t>, Kind> kinds;
+  std::map<std::tuple<ProcessState, bool, int32_t>, Kind> kinds;
   for (const auto& [rank, placed] : directory) {
     Kind& kind = kinds[{placed.info.state, placed.info.joined, placed.info.incarnation}];
     kind.ranks.Add(rank);
@@ -54,71 +53,142 @@ std::string EachKindOfRank(const RankDirectory& directory) {
          fmt::format("Choose up to {} with --ranks to list each.\n", kMostRanksListed);
 }
 
+std::string WorldName(size_t index) {
+  return index == 0 ? "main" : std::to_string(index + 1);
+}
+
+std::string Attendance(const JobStatus::ListedWorld& listed) {
+  return fmt::format("{} of {}", listed.directory.size(), Count(listed.world.size, "rank"));
+}
+
+std::string MeetingPlace(const World& world) {
+  if (world.store.empty()) return "";
+  return fmt::format(", meeting at {}{}", ParseInteger(world.store) ? "port " : "",
+                     Printable(world.store));
+}
+
+std::string HelpersText(const std::map<Rank, std::vector<ProcessInfo>>& helpers) {
+  constexpr size_t kMostPids = 16;
+  if (helpers.empty()) return "";
+  TextTable table;
+  table.Add({"RANK", "CHILD PROCESSES", "PIDS"});
+  for (const auto& [rank, processes] : helpers) {
+    std::map<std::string, std::vector<std::string>> pids_by_name;
+    for (const ProcessInfo& one : processes)
+      pids_by_name[one.name].push_back(std::to_string(one.pid));
+    for (auto& [name, pids] : pids_by_name) {
+      const std::string rest =
+          pids.size() > kMostPids ? fmt::format(",... ({} in all)", pids.size()) : "";
+      pids.resize(std::min(pids.size(), kMostPids));
+      table.Add({std::to_string(rank), name, Join(pids, ",") + rest});
+    }
+  }
+  return "\n" + table.Render();
+}
+
+Json ProcessJson(const ProcessInfo& info) {
+  return {{"pid", info.pid},
+          {"parent", info.parent},
+          {"name", info.name},
+          {"state", StateName(info.state)}};
+}
+
+Json RanksJson(const JobStatus::ListedWorld& listed) {
+  return JsonArray(listed.directory, [&](const RankDirectory::value_type& entry) {
+    const auto& [info, host, heard_ms_ago, clock] = entry.second;
+    const auto helpers = listed.helpers.find(entry.first);
+    return Json{
+        {"rank", entry.first},
+        {"host", host},
+        {"pid", info.pid},
+        {"state", StateName(info.state)},
+        {"joined", info.joined},
+        {"pausing", info.pausing},
+        {"incarnation", info.incarnation},
+        {"last_heard_seconds", heard_ms_ago / 1e3},
+        {"clock_offset_seconds", clock.offset_ns / 1e9},
+        {"clock_error_seconds", clock.error_ns / 1e9},
+        {"helpers", helpers == listed.helpers.end() ? Json::array()
+                                                    : JsonArray(helpers->second, ProcessJson)}};
+  });
+}
+
 std::string HandlersText(const std::vector<ListedHandler>& handlers) {
   if (handlers.empty()) return "";
   TextTable table;
   table.Add({"HANDLER", "FROM", "RANKS"});
   for (const auto& [name, source, ranks] : handlers) table.Add({name, source, ranks.Brief()});
-  return "\n" + table.Render() + "Call one with `collector request HANDLER [KEY=VALUE...]`.\n";
+  return "\n" + table.Render() + "Call one with `hangscope request HANDLER [KEY=VALUE...]`.\n";
 }
 
 }  // namespace
 
-std::string StatusText(const RosterPage& roster, const std::string& broker,
-                       const std::vector<ListedHandler>& handlers,
-                       const std::vector<HostDevices>& devices) {
-  if (roster.job.empty())
-    return fmt::format("The broker at {} has heard from no agent yet.\n", broker);
-  const RankDirectory directory = DirectoryOf(roster);
-  std::set<std::string_view> hosts;
-  for (const AgentStatus& agent : roster.agents) hosts.insert(agent.host);
-  std::string text =
-      fmt::format("Job {}, broker {}: {} of {} on {}\n", Printable(roster.job), broker,
-                  directory.size(), Count(roster.world_size, "rank"), Count(hosts.size(), "host"));
-  if (!directory.empty()) {
-    text += "\n" + (directory.size() > kMostRanksListed ? EachKindOfRank : EachRank)(directory);
+std::string StatusText(const JobStatus& status) {
+  if (status.job.empty())
+    return fmt::format("The broker at {} has heard from no agent yet.\n", status.broker);
+  const JobStatus::ListedWorld& main = status.worlds.front();
+  std::string text = fmt::format(
+      "Job {}, broker {}: {} on {}\n", Printable(status.job), status.broker,
+      status.worlds.size() == 1 ? Attendance(main) : Count(status.worlds.size(), "world"),
+      Count(status.hosts, "host"));
+  for (size_t i = 0; i < status.worlds.size() && i < kMostWorldsListed; ++i) {
+    const JobStatus::ListedWorld& listed = status.worlds[i];
+    if (status.worlds.size() > 1) {
+      text += fmt::format("\nWorld {}: {}{}\n", WorldName(i), Attendance(listed),
+                          MeetingPlace(listed.world));
+    }
+    if (listed.directory.size() > kMostRanksListed) {
+      text += "\n" + EachKindOfRank(listed.directory);
+    } else if (!listed.directory.empty()) {
+      text += "\n" + EachRank(listed.directory) + HelpersText(listed.helpers);
+    }
   }
+  if (status.worlds.size() > kMostWorldsListed)
+    text += fmt::format("\n--json has {}.\n",
+                        Count(status.worlds.size() - kMostWorldsListed, "more world"));
+  if (status.worlds.size() > 1)
+    text += "\nOther commands, and the watchdog, ask only world main.\n";
   RankSet pausing;
-  for (const auto& [rank, placed] : directory) {
-    if (placed.info.pausing && placed.info.state == RankState::kAlive) pausing.Add(rank);
+  for (const auto& [rank, placed] : main.directory) {
+    if (placed.info.pausing && placed.info.state == ProcessState::kAlive) pausing.Add(rank);
   }
   if (!pausing.empty()) text += fmt::format("\nWithin an announced pause: {}\n", pausing.Label());
-  text += DevicesText(devices) + HandlersText(handlers);
-  if (roster.malformed_messages > 0) {
+  text += DevicesText(status.devices) + HandlersText(status.handlers);
+  if (status.malformed_messages > 0) {
     text += fmt::format("\nThe broker has dropped {}.\n",
-                        Count(roster.malformed_messages, "malformed message"));
+                        Count(status.malformed_messages, "malformed message"));
   }
-  return text + UnansweredText(roster.unreachable);
+  return text + UnansweredText(status.unreachable);
 }
 
-std::string StatusJson(const RosterPage& roster, const std::string& broker,
-                       const std::vector<ListedHandler>& handlers,
-                       const std::vector<HostDevices>& devices) {
-  const auto rank_json = [](const RankDirectory::value_type& entry) {
-    const auto& [info, host, heard_ms_ago, clock] = entry.second;
-    return Json{{"rank", info.rank},
-                {"host", host},
-                {"pid", info.pid},
-                {"state", StateName(info.state)},
-                {"joined", info.joined},
-                {"pausing", info.pausing},
-                {"incarnation", info.incarnation},
-                {"last_heard_seconds", heard_ms_ago / 1e3},
-                {"clock_offset_seconds", clock.offset_ns / 1e9},
-                {"clock_error_seconds", clock.error_ns / 1e9}};
-  };
+std::string StatusJson(const JobStatus& status) {
   const auto handler_json = [](const ListedHandler& handler) {
     return Json{
         {"name", handler.name}, {"source", handler.source}, {"ranks", ToJson(handler.ranks)}};
   };
-  return Serialise({{"job", roster.job},
-                    {"broker", broker},
-                    {"world_size", roster.world_size},
-                    {"ranks", JsonArray(DirectoryOf(roster), rank_json)},
-                    {"handlers", JsonArray(handlers, handler_json)},
-                    {"devices", DevicesJson(devices)},
-                    {"malformed_messages", roster.malformed_messages},
-                    {"unanswered", ToJson(roster.unreachable)}});
+  const auto other_json = [](const PlacedRank& other) {
+    Json json = ProcessJson(other.info);
+    json["host"] = other.host;
+    return json;
+  };
+  Json other_worlds = Json::array();
+  for (size_t i = 1; i < status.worlds.size(); ++i) {
+    other_worlds.push_back({{"world", WorldName(i)},
+                            {"world_size", status.worlds[i].world.size},
+                            {"store", status.worlds[i].world.store},
+                            {"ranks", RanksJson(status.worlds[i])}});
+  }
+  return Serialise({{"job", status.job},
+                    {"broker", status.broker},
+                    {"world_size", status.worlds.front().world.size},
+                    {"store", status.worlds.front().world.store},
+                    {"ranks", RanksJson(status.worlds.front())},
+                    {"other_worlds", std::move(other_worlds)},
+                    {"other_processes", JsonArray(status.others, other_json)},
+                    {"handlers", JsonArray(status.handlers, handler_json)},
+                    {"devices", DevicesJson(status.devices)},
+                    {"malformed_messages", status.malformed_messages},
+                    {"unanswered", ToJson(status.unreachable)}});
 }
 
 }  // namespace hangscope

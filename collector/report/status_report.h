@@ -3,17 +3,11 @@
 
 #include <string>
 
-#include "schemas/bus/messages.h"
-#include "schemas/payloads/devices.h"
-#include "schemas/payloads/handlers.h"
+#include "collector/gather/live/job_status.h"
 
 namespace hangscope {
 
-std::string StatusText(const RosterPage& roster, const std::string& broker,
-                       const std::vector<ListedHandler>& handlers,
-                       const std::vector<HostDevices>& devices);
-std::string StatusJson(const RosterPage& roster, const std::string& broker,
-                       const std::vector<ListedHandler>& handlers,
-                       const std::vector<HostDevices>& devices);
+std::string StatusText(const JobStatus& status);
+std::string StatusJson(const JobStatus& status);
 
 }  // namespace hangscope

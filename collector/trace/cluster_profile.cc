@@ -41,7 +41,7 @@ void ClusterProfile::Add(const RankProfile& profile, const ProfileQuery& query) 
   summary_.samples += profile.samples;
   summary_.missed_samples += profile.missed_samples;
   if (!profile.cut_short.empty())
-    AddUnanswered(summary_.cut_short, {profile.rank}, profile.cut_short);
+    AddUnanswered(summary_.cut_short, {profile.rank}, Reason::Other(profile.cut_short));
   for (const std::string& note : profile.notes) Note(profile.rank, note);
   if (HasOnlyHostTimes(profile)) {
     Note(profile.rank,
@@ -119,8 +119,8 @@ const ProfileSummary& ClusterProfile::Analyse() {
   summary_.conclusion = analysis_->Conclude();
   if (analysis_->Overflowed()) {
     AddUnanswered(summary_.notes, summary_.ranks,
-                  fmt::format("only {} collectives were paired; choose fewer --ranks",
-                              Meetings::kMostMeetings));
+                  Reason::Other(fmt::format("only {} collectives were paired; choose fewer --ranks",
+                                            Meetings::kMostMeetings)));
   }
   return summary_;
 }

@@ -13,6 +13,7 @@
 #include "collector/gather/files/saved_files.h"
 #include "collector/trace/read/torch_trace.h"
 #include "collector/trace/write/arrows.h"
+#include "schemas/payloads/unanswered.h"
 
 namespace hangscope {
 
@@ -62,7 +63,9 @@ class ClusterProfile {
   void Measure(Rank rank, Entry& entry);
   void WriteLive(const Entry& entry, Arrows& arrows, TraceWriter& writer) const;
   void WriteFiles(std::span<const Rank> ranks, Arrows& arrows, TraceWriter& writer) const;
-  void Note(Rank rank, const std::string& note) { AddUnanswered(summary_.notes, {rank}, note); }
+  void Note(Rank rank, const std::string& note) {
+    AddUnanswered(summary_.notes, {rank}, Reason::Other(note));
+  }
 
   Spool spool_;
   Communicators communicators_;

@@ -16,7 +16,7 @@ constexpr auto kTimeToConnect = 15s;
 }  // namespace
 
 std::optional<std::string> BlindSpots::OnPulse(const Pulse& pulse, Instant now) {
-  seen_ |= pulse.moving | pulse.idle | pulse.unheard;
+  seen_ |= pulse.Known();
   if (seen_.empty()) {
     if (!empty_since_) empty_since_ = now;
     if (now - *empty_since_ < kTimeToStartRanks || std::exchange(told_of_none_, true))

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "collector/gather/live/pulse.h"
 #include "schemas/base/clock.h"
-#include "schemas/bus/messages.h"
 
 namespace hangscope {
 

@@ -19,9 +19,16 @@
 namespace hangscope {
 namespace {
 
+// The kernel limits a variable to 128 KiB, and half a number would name another rank.
+std::string AsManyAsFit(const RankSet& ranks) {
+  constexpr size_t kMostBytes = 100'000;
+  const std::string text = ranks.ToString();
+  return text.size() <= kMostBytes ? text : text.substr(0, text.rfind(',', kMostBytes));
+}
+
 std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosis& diagnosis,
                                        const RankDirectory& directory) {
-  constexpr size_t kMostHosts = 1024;  // The kernel limits a variable to 128 KiB.
+  constexpr size_t kMostHosts = 1024;
   RankSet culprits;
   for (const Finding& finding : diagnosis.findings) culprits |= finding.culprits;
   std::set<std::string> hosts;
@@ -33,7 +40,7 @@ std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosi
       {"HANGSCOPE_VERDICT", DiagnosisLine(diagnosis)},
       {"HANGSCOPE_STATE", std::string(NameOf(diagnosis.state))},
       {"HANGSCOPE_KIND", std::string(NameOf(diagnosis.findings.front().kind))},
-      {"HANGSCOPE_CULPRITS", culprits.ToString().substr(0, 100'000)},
+      {"HANGSCOPE_CULPRITS", AsManyAsFit(culprits)},
       {"HANGSCOPE_CULPRIT_HOSTS", Join({hosts.begin(), hosts.end()}, ",")}};
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {

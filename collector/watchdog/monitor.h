@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collector/analysis/diagnosis.h"
+#include "collector/gather/live/pulse.h"
 #include "schemas/base/clock.h"
 #include "schemas/flags/watch_settings.h"
 
@@ -67,6 +68,7 @@ class Monitor {
   std::optional<Pulse> pulse_;
   std::vector<Cohort> cohorts_;
   bool has_moved_ = false;
+  RankSet ever_known_;
 
   double last_look_ = -1;
   std::optional<double> next_look_;

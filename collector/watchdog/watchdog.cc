@@ -10,6 +10,7 @@
 
 #include "collector/gather/live/observer.h"
 #include "collector/report/diagnosis_report.h"
+#include "collector/report/words/reasons.h"
 #include "collector/watchdog/archive.h"
 #include "collector/watchdog/blind_spots.h"
 #include "collector/watchdog/incident_hook.h"
@@ -42,11 +43,13 @@ class Watchdog {
     std::optional<Instant> last_contact;
     for (Duration pause = 50ms; !Dismissed(); pause = std::min<Duration>(2 * pause, 1s)) {
       try {
-        CollectorSession pulses(options_.broker, 2s);
+        PulseFeed pulses(options_.broker, 2s);
         LiveJob job(options_.broker, {}, 2s);
         connected_ = true;
         Follow(pulses, job);
-      } catch (const Error&) {
+      } catch (const std::exception& error) {
+        if (dynamic_cast<const Error*>(&error) == nullptr && !std::exchange(warned_, true))
+          Remark(fmt::format("the watchdog failed ({}), and starts afresh", error.what()));
         observer_.reset();
         stack_watch_.reset();
         if (connected_.exchange(false)) last_contact = Clock::now();
@@ -68,37 +71,45 @@ class Watchdog {
   void LeaveIfIdle() const {
     while (!InputHasEnded(1h)) {
     }
-    while (connected_ || hook_running_) std::this_thread::sleep_for(10ms);
+    while (connected_ || hooks_running_ > 0) std::this_thread::sleep_for(10ms);
     _exit(0);
   }
 
   // Returns when dismissed.
-  void Follow(CollectorSession& pulses, LiveJob& job) {
+  void Follow(PulseFeed& pulses, LiveJob& job) {
     const std::vector<int> wake_on(options_.launchers_job ? 1 : 0, STDIN_FILENO);
     Afresh(job, false);
     bool ours = false;
     while (!Dismissed()) {
-      if (const auto pulse = pulses.NextPulse(Clock::now() + 100ms, wake_on)) {
-        ours = pulse->job == options_.launchers_job.value_or(pulse->job);
+      if (const auto pulse = pulses.Next(Clock::now() + 100ms, wake_on)) {
+        ours = IsOursToWatch(*pulse);
         if (ours) OnPulse(job, *pulse);
       }
       if (ours && monitor_->WantsLook(Clock::now())) Look(job);
       if (ours && stack_watch_->WantsLook()) LookAtStacks(job);
       if (ours && settings_.every && Clock::now() >= next_snapshot_) SaveSnapshot(job);
+      if (to_terminate_ && hooks_running_ == 0) Terminate(job);
       for (const std::string& remark : monitor_->TakeRemarks()) Remark(remark);
     }
     // A request makes each agent look at its processes afresh. Our own has just been told the
     // status.
-    if (ours && job.Roster().world_size > 0) {
-      job.SetTimeout(300ms);
-      job.Ping();
-      OnPulse(
-          job,
-          CollectorSession(options_.broker, 1s).NextPulse(Clock::now() + 1s, {}).value_or(Pulse{}));
-    }
+    if (job.Roster().WorldSize() == 0 || !IsOursToWatch(job.Roster().TakePulse())) return;
+    job.SetTimeout(300ms);
+    job.Ping();
+    OnPulse(job, job.Roster().TakePulse());
+  }
+
+  bool IsOursToWatch(const Pulse& pulse) const {
+    if (!pulse.IsOf(options_.launchers_job)) return false;
+    if (!options_.took_over_ns) return true;
+    // A standby that most of the others have not found may itself be what was cut off.
+    const size_t missing = pulse.world_size - pulse.Known().size();
+    return missing < (pulse.moving | pulse.idle).size() &&
+           pulse.first_failure_ns > *options_.took_over_ns;
   }
 
   void Afresh(LiveJob& job, bool another_attempt) {
+    if (another_attempt) to_terminate_ = false;
     if (another_attempt || !monitor_) monitor_.emplace(settings_);
     if (another_attempt || !stack_watch_) stack_watch_.emplace(job, settings_);
     observer_.emplace(job, true);
@@ -170,7 +181,7 @@ class Watchdog {
       observer.Rejudge();
       if (Report(job, observer) && settings_.on_hang == "terminate" &&
           observer.Verdict().state == JobState::kHung)
-        Terminate(job);
+        to_terminate_ = true;
     }
   }
 
@@ -183,7 +194,7 @@ class Watchdog {
       if (Report(job, stack_watch_->Evidence()) && terminates)
         Remark("with no record of its collectives, the job is ended only after --slow-limit");
     } else if (ruling == StackWatch::Ruling::kPastSlowLimit && terminates) {
-      Terminate(job);
+      to_terminate_ = true;
     } else if (ruling == StackWatch::Ruling::kRecovered) {
       Remark("the job has recovered");
     }
@@ -201,12 +212,13 @@ class Watchdog {
     return true;
   }
 
+  // Only once the hook is over, which may want to look at the job.
   void Terminate(LiveJob& job) {
-    if (hook_.valid()) hook_.wait();
+    to_terminate_ = false;
     Remark("ending the job, as --on-hang terminate asks");
     job.SetTimeout(timeout_);
     for (const auto& [ranks, reason] : job.Command(kTerminateCommand))
-      Remark(fmt::format("cannot end {}: {}", ranks.Label(), reason));
+      Remark(fmt::format("cannot end {}: {}", ranks.Label(), Describe(reason)));
   }
 
   // Returns false if a watchdog before us has reported it.
@@ -227,19 +239,21 @@ class Watchdog {
       Remark(fmt::format("removed {}, and kept this run's first and latest", removed.string()));
     if (!folder.empty()) Remark("the evidence is in " + folder);
     if (settings_.on_incident.empty()) return;
-    if (hook_.valid()) hook_.wait();
-    hook_running_ = true;
-    hook_ = std::async(std::launch::async, [this, folder, verdict = observer.Verdict(),
-                                            directory = observer.Seen().looks.back().directory] {
-      RunIncidentHook(settings_, folder, verdict, directory);
-      hook_running_ = false;
-    });
+    ++hooks_running_;
+    // Each waits for the one before it, and the watch goes on meanwhile.
+    hook_ = std::async(std::launch::async,
+                       [this, folder, earlier = std::move(hook_), verdict = observer.Verdict(),
+                        directory = observer.Seen().looks.back().directory]() mutable {
+                         if (earlier.valid()) earlier.get();
+                         RunIncidentHook(settings_, folder, verdict, directory);
+                         --hooks_running_;
+                       });
   }
 
   // Two quick looks, since a full diagnosis would keep us from our watch.
   void SaveSnapshot(LiveJob& job) {
     next_snapshot_ = Clock::now() + FromSeconds(*settings_.every);
-    if (job.Roster().world_size == 0) return;
+    if (job.Roster().WorldSize() == 0) return;
     job.SetTimeout(timeout_);
     Observer observer(job, true);
     observer.Seen().hang_after_seconds = settings_.hang_after.value_or(kDefaultHangSeconds);
@@ -273,9 +287,11 @@ class Watchdog {
   Instant next_snapshot_ = Clock::now() + FromSeconds(settings_.every.value_or(0));
   bool had_incident_ = false;
   bool cannot_save_ = false;
+  bool to_terminate_ = false;
+  bool warned_ = false;
   std::future<void> hook_;
   std::atomic<bool> connected_ = false;
-  std::atomic<bool> hook_running_ = false;
+  std::atomic<int> hooks_running_ = 0;
 };
 
 }  // namespace

@@ -42,9 +42,8 @@ HttpResponse Verdict(Site& site, const HttpRequest& request) {
 }
 
 HttpResponse Status(Site& site, const HttpRequest& request) {
-  return {kJsonType, site.Ask(request, {}, [](LiveJob& job) {
-            return StatusJson(job.Roster(), job.Broker().ToString(), job.Handlers(), job.Devices());
-          })};
+  return {kJsonType,
+          site.Ask(request, {}, [](LiveJob& job) { return StatusJson(GatherStatus(job)); })};
 }
 
 HttpResponse Stacks(Site& site, const HttpRequest& request) {

@@ -48,7 +48,7 @@ std::string OneRank(LiveJob& job, bool native) {
   const auto [stacks, unanswered] =
       job.Stacks({.native = native, .all_threads = true, .helpers = true});
   auto [records, without_records] = job.Collectives({.recent = 16});
-  const RankDirectory directory = DirectoryOf(job.Roster());
+  const RankDirectory directory = job.Directory();
   Json view = RankView(directory.empty() ? nullptr : &directory.begin()->second, stacks,
                        records.empty() ? nullptr : records.data(), unanswered);
   view["without_records"] = UnansweredView(without_records);
@@ -67,7 +67,7 @@ HttpResponse Incident(Site& site, const HttpRequest& request) {
   throw HttpError(kNotFound, "there is no such incident");
 }
 
-HttpResponse Report(Site& site, const HttpRequest& request) {
+HttpResponse ReportPage(Site& site, const HttpRequest& request) {
   if (request.Ranks())
     throw HttpError(kBadRequest, "a report takes no ranks: any could be the cause");
   const auto diagnose = [&](LiveJob& job) {
@@ -88,7 +88,7 @@ Routes PageRoutes(Site& site) {
   };
   const auto hosts = [&](const HttpRequest& request) -> HttpResponse {
     return {kJsonType, site.Ask(request, {"roster_id"}, [](LiveJob& job) {
-              return Serialise(HostsView(DirectoryOf(job.Roster())));
+              return Serialise(HostsView(job.Directory()));
             })};
   };
   const auto stacks = [&](const HttpRequest& request) -> HttpResponse {
@@ -114,7 +114,7 @@ Routes PageRoutes(Site& site) {
           {"GET /view/stacks", stacks},
           {"GET /view/rank", rank},
           {"GET /incident", std::bind_front(Incident, std::ref(site))},
-          {"GET /report.html", std::bind_front(Report, std::ref(site))}};
+          {"GET /report.html", std::bind_front(ReportPage, std::ref(site))}};
 }
 
 }  // namespace hangscope

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "broker/client/collector_session.h"
+#include "collector/gather/live/job_roster.h"
 #include "schemas/base/error.h"
 
 namespace hangscope {
@@ -11,10 +11,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kMostSamples = 7200;
-
-RankSet Known(const Pulse& pulse) {
-  return pulse.moving | pulse.idle | pulse.unheard;
-}
 
 }  // namespace
 
@@ -49,9 +45,9 @@ void PulseLog::SetPicture(std::shared_ptr<const Picture> picture) {
 void PulseLog::Follow() {
   for (Duration pause = 50ms;; pause = std::min<Duration>(2 * pause, 1s)) {
     try {
-      CollectorSession session(options_.broker, 2s);
-      while (const auto pulse = session.NextPulse(Clock::now() + 10 * kHeartbeatInterval, {})) {
-        if (!pulse->job.empty() && pulse->job != options_.launchers_job.value_or(pulse->job))
+      PulseFeed feed(options_.broker, 2s);
+      while (const auto pulse = feed.Next(Clock::now() + 10 * kHeartbeatInterval, {})) {
+        if (!pulse->job.empty() && !pulse->IsOf(options_.launchers_job))
           throw Error("the broker at {} serves another job", options_.broker.ToString());
         OnPulse(*pulse);
       }
@@ -70,10 +66,10 @@ void PulseLog::OnPulse(const Pulse& pulse) {
   const std::lock_guard lock(mutex_);
   const Pulse before = std::exchange(situation_.pulse, pulse);
   // A verdict is about processes, and must not pass to those that take their numbers.
-  const bool afresh =
-      !situation_.connected || pulse.job != before.job || pulse.attempt != before.attempt;
+  const bool afresh = !situation_.connected || pulse.job != before.job ||
+                      pulse.attempt != before.attempt || pulse.world != before.world;
   if (afresh) situation_.picture.reset();
-  if (afresh || Known(pulse) != Known(before)) situation_.roster_id = WallNs() / 1'000'000;
+  if (afresh || pulse.Known() != before.Known()) situation_.roster_id = WallNs() / 1'000'000;
   situation_.connected = true;
   situation_.problem.clear();
   ++situation_.pulse_count;

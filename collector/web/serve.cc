@@ -60,7 +60,7 @@ std::string KeepToken(const std::string& token, uint16_t port, std::optional<Run
                                                std::optional<RuntimeFile>& token_file) {
   send(STDIN_FILENO, "+", 1, MSG_DONTWAIT);  // hangscope_start() waits until we listen.
   pollfd input{STDIN_FILENO, POLLIN, 0};
-  if (poll(&input, 1, 1000) <= 0) Warn(line);
+  if (!line.empty() && poll(&input, 1, 1000) <= 0) Warn(line);
   while (poll(&input, 1, -1) <= 0) {
   }
   token_file.reset();
@@ -121,7 +121,9 @@ void Serve(const ServeOptions& options) {
              Serialise({{"url", url + "?token=" + PercentEncode(token)}, {"port", place.port}}));
   }
   if (options.launchers_job) {
-    std::thread(AnnounceAndLeaveWithLauncher, line, std::ref(token_file)).detach();
+    std::thread(AnnounceAndLeaveWithLauncher, options.page.announced ? "" : line,
+                std::ref(token_file))
+        .detach();
   } else {
     Warn(line);
   }

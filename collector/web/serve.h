@@ -1,4 +1,4 @@
-// `collector serve`: the web page, the JSON API and the metrics of one job.
+// `hangscope serve`: the web page, the JSON API and the metrics of one job.
 #pragma once
 
 #include <optional>

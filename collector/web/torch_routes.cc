@@ -57,7 +57,7 @@ HttpResponse Stacks(Site& site, const std::string& title, const HttpRequest& req
   const StacksQuery query{.native = request.Flag("native"), .all_threads = true, .helpers = true};
   return Plain(request, title, site.Ask(request, {"native"}, [&](LiveJob& job) {
     const auto [stacks, unanswered] = job.Stacks(query);
-    return Pre(StackTree(stacks, DirectoryOf(job.Roster()), true) + UnansweredText(unanswered));
+    return Pre(StackTree(stacks, job.Directory(), true) + UnansweredText(unanswered));
   }));
 }
 
@@ -73,7 +73,7 @@ Gathered<std::vector<RankCollectives>> Records(LiveJob& job, bool nccl, uint32_t
 std::string DumpsOf(LiveJob& job, const RankSet& listed,
                     const std::vector<RankCollectives>& records,
                     std::string (*render)(const RankCollectives&)) {
-  const RankDirectory directory = DirectoryOf(job.RosterOf(listed));
+  const RankDirectory directory = job.Directory(listed);
   std::string html = listed.empty() ? Pre(render({})) : "";
   for (const Rank rank : listed.ToVector()) {
     const auto own = std::ranges::find(records, rank, &RankCollectives::rank);
@@ -132,7 +132,7 @@ HttpResponse WaitCounters(Site& site, const HttpRequest& request) {
   narrowed.parameters["ranks"] = listed.first.ToString();
   const auto render = [&](LiveJob& job) {
     const auto [answers, unanswered] = job.CallHandler({"wait_counter_values"});
-    const RankDirectory directory = DirectoryOf(job.Roster());
+    const RankDirectory directory = job.Directory();
     std::string html;
     for (const Rank rank : listed.first.ToVector()) {
       html += Section(RankHeading(rank, directory), "");
@@ -140,7 +140,7 @@ HttpResponse WaitCounters(Site& site, const HttpRequest& request) {
         if (answer.ranks.Contains(rank)) html += Pre(AnswerAlone(answer));
       }
       for (const auto& [ranks, reason] : unanswered) {
-        if (ranks.Contains(rank)) html += Pre("No answer: " + Printable(reason));
+        if (ranks.Contains(rank)) html += Pre("No answer: " + Printable(Describe(reason)));
       }
     }
     return html;

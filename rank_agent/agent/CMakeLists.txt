@@ -1,6 +1,6 @@
 add_library(agent STATIC
+  broker_search.cc
   collectives/collective_history.cc
-  collectives/collectives_handler.cc
   collectives/live_dump.cc
   collectives/nccl_records.cc
   collectives/nccl_twins.cc
@@ -12,12 +12,14 @@ add_library(agent STATIC
   devices/gpu_monitor.cc
   devices/infiniband.cc
   handlers.cc
+  look_handlers.cc
   processes/lost_hooks.cc
   processes/pace.cc
   processes/probe_call.cc
   processes/probe_link.cc
   processes/probe_notes.cc
-  processes/rank_tracker.cc
+  processes/process_table.cc
+  processes/process_tracker.cc
   processes/vital_signs.cc
   processes/work_done.cc
   profile/profile_builder.cc
@@ -27,8 +29,7 @@ add_library(agent STATIC
   profile/record_gpu.cc
   profile/record_ranges.cc
   profile/record_torch.cc
-  rank_handlers.cc
-  stacks_handler.cc)
+  rank_handlers.cc)
 target_link_libraries(agent PUBLIC bus_client dumps inspect PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 add_executable(hangscope-agent main.cc)

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "rank_agent/agent/launcher_link.h"
 #include "rank_agent/agent/rank_handlers.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
@@ -14,12 +15,30 @@ namespace {
 using namespace std::chrono_literals;
 
 // Bounds the threads that a process blocking all reads can collect.
-constexpr int kMaxReadersOfARank = 32;
+constexpr int kMaxReadersOfARank = 64;
 
 void HandlePing(const Work& work) {
-  RankSet ranks;
-  for (const LocalRank& rank : work.ranks) ranks.Add(rank.info.rank);
-  work.answer->Send(ranks, Encode(PingAnswer{HostName()}));
+  RankSet living;
+  for (const LocalRank& rank : work.ranks) {
+    if (!rank.info.Exited()) living.Add(rank.number);
+  }
+  work.answer->Decline(work.answer->Ranks() - living, {Reason::kExited});
+  if (!living.empty()) work.answer->Send(living, Encode(PingAnswer{HostName()}));
+}
+
+void HandleProcesses(const Work& work) {
+  std::map<pid_t, Rank> owners;
+  std::set<Slot> asked;
+  for (const LocalRank& rank : work.ranks) {
+    asked.insert(rank.info.slot);
+    for (const pid_t helper : rank.helpers) owners[helper] = rank.number;
+  }
+  OtherProcesses others{HostName()};
+  for (const ProcessInfo& info : work.view->all) {
+    if (!asked.contains(info.slot))
+      others.processes.push_back({info, owners.contains(info.pid) ? owners.at(info.pid) : -1});
+  }
+  work.answer->Send(work.answer->Ranks(), Encode(others));
 }
 
 void HandleRelease(const Work& work) {
@@ -30,11 +49,13 @@ void HandleRelease(const Work& work) {
 void HandleTerminate(const Work& work) {
   if (work.tracker.Attached())
     throw Error("it was attached to, and has no launcher of ours to end it");
-  send(STDIN_FILENO, &kEndTheJob, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+  TellLauncher({AgentNews::kEndTheJob});
   HandlePing(work);
 }
 
 auto* HandlerFor(std::string_view command) {
+  if (command == kLookCommand) return &HandleLook;
+  if (command == kProcessesCommand) return &HandleProcesses;
   if (command == kStacksCommand) return &HandleStacks;
   if (command == kCollectivesCommand) return &HandleCollectives;
   if (command == kProfileCommand) return &HandleProfile;
@@ -47,67 +68,79 @@ auto* HandlerFor(std::string_view command) {
   throw Error("its agent (hangscope {}) has no command '{}'", Version(), command);
 }
 
-bool OutlivesRank(std::string_view command, const LocalRank& rank) {
-  return command == kDevicesCommand ||
-         (command == kCollectivesCommand && rank.probe && rank.probe->RecordsNccl());
-}
-
 struct Outstanding {
   std::mutex mutex;
   std::condition_variable on_done;
   RankSet ranks;
+  std::vector<Unanswered> failed;
 };
 
 }  // namespace
 
-void Dispatch(const std::shared_ptr<Answer>& answer, RankTracker& tracker) {
+void Dispatch(const std::shared_ptr<Answer>& answer, ProcessTracker& tracker) {
   try {
     const auto handler = HandlerFor(answer->Command());
-    Work work{answer, tracker};
-    for (LocalRank& rank : tracker.Current()) {
-      if (!answer->Ranks().Contains(rank.info.rank)) continue;
-      if (rank.info.state == RankState::kExited && !OutlivesRank(answer->Command(), rank)) {
-        answer->Decline({rank.info.rank}, "the process has exited");
+    Work work{answer, tracker, tracker.Current()};
+    for (const auto& [slot, number] : answer->Targets()) {
+      if (const auto found = work.view->ranks.find(slot); found != work.view->ranks.end()) {
+        work.ranks.emplace_back(found->second).number = number;
       } else {
-        work.ranks.push_back(std::move(rank));
+        answer->Decline({number}, {Reason::kExited});
       }
     }
     handler(work);
   } catch (const std::exception& error) {
-    answer->Decline(answer->Ranks(), error.what());
+    answer->Decline(answer->Ranks(), Reason::Of(error));
   }
   answer->Finish();
 }
 
-void ForEachRank(const Work& work, const std::function<void(const LocalRank&)>& task,
-                 const std::function<void()>& on_slow) {
+std::vector<Unanswered> ForEachRank(const Work& work,
+                                    const std::function<void(const LocalRank&)>& task) {
   const auto outstanding = std::make_shared<Outstanding>();
   std::unique_lock lock(outstanding->mutex);
   for (const LocalRank& rank : work.ranks) {
     if (*rank.readers >= kMaxReadersOfARank) {
-      work.answer->Decline({rank.info.rank}, "earlier reads of the process are still blocked");
+      AddUnanswered(outstanding->failed, {rank.number},
+                    Reason::Other("earlier reads of the process are still blocked"));
       continue;
     }
-    std::thread([rank, task, outstanding, answer = work.answer] {
+    std::thread([rank, task, outstanding] {
+      std::optional<Reason> failure;
       ++*rank.readers;
       try {
         task(rank);
       } catch (const std::exception& error) {
-        answer->Decline({rank.info.rank}, error.what());
+        failure = Reason::Of(error);
       }
       --*rank.readers;
       const std::lock_guard done(outstanding->mutex);
-      outstanding->ranks = outstanding->ranks - RankSet{rank.info.rank};
+      if (failure) AddUnanswered(outstanding->failed, {rank.number}, *failure);
+      outstanding->ranks = outstanding->ranks - RankSet{rank.number};
       outstanding->on_done.notify_one();
     }).detach();
-    outstanding->ranks.Add(rank.info.rank);
+    outstanding->ranks.Add(rank.number);
   }
-  const auto all_done = [&] { return outstanding->ranks.empty(); };
-  const Duration moment = std::min<Duration>(250ms, (work.answer->Deadline() - Clock::now()) / 2);
-  if (on_slow && !outstanding->on_done.wait_for(lock, moment, all_done)) on_slow();
   // A task that keeps the deadline itself has the better reason, so it gets a moment to give it.
-  outstanding->on_done.wait_until(lock, work.answer->Deadline() + 20ms, all_done);
-  work.answer->Decline(outstanding->ranks, "reading the process did not finish in time");
+  outstanding->on_done.wait_until(lock, work.answer->Deadline() + 20ms,
+                                  [&] { return outstanding->ranks.empty(); });
+  AddUnanswered(outstanding->failed, outstanding->ranks, {Reason::kReadTimedOut});
+  return outstanding->failed;
+}
+
+void AnswerForEachRank(const Work& work, const std::function<void(const LocalRank&)>& task) {
+  Decline(work, ForEachRank(work, [task](const LocalRank& rank) {
+            RequireLiving(rank);
+            task(rank);
+          }));
+}
+
+void Decline(const Work& work, const std::vector<Unanswered>& unanswered) {
+  for (const auto& [ranks, reason] : unanswered) work.answer->Decline(ranks, reason);
+}
+
+void RequireLiving(const LocalRank& rank) {
+  if (rank.info.Exited()) throw Declined(Reason::kExited, "the process has exited");
 }
 
 }  // namespace hangscope

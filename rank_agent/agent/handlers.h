@@ -7,16 +7,18 @@
 #include <vector>
 
 #include "broker/client/answer.h"
-#include "rank_agent/agent/processes/rank_tracker.h"
+#include "rank_agent/agent/processes/process_tracker.h"
 
 namespace hangscope {
 
 struct Work {
   std::shared_ptr<Answer> answer;
-  RankTracker& tracker;
+  ProcessTracker& tracker;
+  std::shared_ptr<const ProcessTracker::View> view;
   std::vector<LocalRank> ranks;
 };
 
+void HandleLook(const Work& work);
 void HandleStacks(const Work& work);
 void HandleCollectives(const Work& work);
 void HandleProfile(const Work& work);
@@ -25,13 +27,17 @@ void HandleDevices(const Work& work);
 void WatchDevices();
 
 // Finds the handler, runs it and finishes the answer. Never throws.
-void Dispatch(const std::shared_ptr<Answer>& answer, RankTracker& tracker);
+void Dispatch(const std::shared_ptr<Answer>& answer, ProcessTracker& tracker);
 
-// Runs `task` for all ranks at once, so that one that blocks costs only its own answer. A rank
-// whose task throws or misses the deadline is declined. A late task is left running, so it must own
-// what it uses.
-// `on_slow` is called if some are not done within a moment.
-void ForEachRank(const Work& work, const std::function<void(const LocalRank&)>& task,
-                 const std::function<void()>& on_slow = {});
+// Runs `task` for all ranks at once, so that one that blocks costs only its own answer. Returns the
+// ranks whose task threw or missed the deadline. A late task is left running, so it must own what
+// it uses.
+std::vector<Unanswered> ForEachRank(const Work& work,
+                                    const std::function<void(const LocalRank&)>& task);
+// The same, for tasks that send their own parts.
+void AnswerForEachRank(const Work& work, const std::function<void(const LocalRank&)>& task);
+void Decline(const Work& work, const std::vector<Unanswered>& unanswered);
+// For ForEachRank's tasks.
+void RequireLiving(const LocalRank& rank);
 
 }  // namespace hangscope

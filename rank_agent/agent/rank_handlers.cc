@@ -19,8 +19,9 @@ ListedHandler Describe(std::string_view entry, Rank rank) {
 // ProcessGroupNCCL's queries the CUDA events of all entries that were never retired.
 void RequireSafeDump(const LocalRank& rank, std::string_view handler) {
   // The first look at the recorder fixes its size, which the job may yet mean to set.
-  if (!rank.info.joined) throw Error("it has not joined a PyTorch process group");
-  const ProbeNotes notes = rank.probe->Notes();
+  if (!rank.info.joined)
+    throw Declined(Reason::kNotJoined, "it has not joined a PyTorch process group");
+  const ProbeNotes notes = rank.Probe().Notes();
   if (SetupOf(rank, notes).call != Setup::kNone)
     throw Error("PyTorch's own dump could crash it while it sets up a group");
   if (notes.loose_events && handler.starts_with("dump_nccl_trace")) {
@@ -33,7 +34,7 @@ void RequireSafeDump(const LocalRank& rank, std::string_view handler) {
 std::string AnswerOf(const LocalRank& rank, const HandlerQuery& query, Instant deadline) {
   const std::string name = query.name == kStoreHandler ? probe::kStoreHandler : query.name;
   auto text = CallHandler(rank, name, query.arguments, deadline, kMaxHandlerAnswerBytes);
-  if (!text) throw Error("{}", kNoSuchHandler);
+  if (!text) throw Declined(Reason::kNoSuchHandler, "it has no such handler");
   return std::move(*text);
 }
 
@@ -42,7 +43,7 @@ std::string AnswerOf(const LocalRank& rank, const HandlerQuery& query, Instant d
 std::optional<std::string> CallHandler(const LocalRank& rank, const std::string& name,
                                        const ProbeLink::Arguments& arguments, Instant deadline,
                                        size_t most_bytes) {
-  if (rank.info.state == RankState::kStopped) throw Error("the process is stopped");
+  if (rank.info.state == ProcessState::kStopped) throw Error("the process is stopped");
   if (probe::ReadsRecorder(name)) RequireSafeDump(rank, name);
   if (!rank.probe) return std::nullopt;
   return rank.probe->Call(name, arguments, "its handler").Rest(deadline, most_bytes);
@@ -50,26 +51,27 @@ std::optional<std::string> CallHandler(const LocalRank& rank, const std::string&
 
 void CallRankHandler(const Work& work) {
   const auto query = Decode<HandlerQuery>(work.answer->Arguments());
-  if (!probe::IsHandlerName(query.name)) throw Error("{}", kNoSuchHandler);
+  if (!probe::IsHandlerName(query.name))
+    throw Declined(Reason::kNoSuchHandler, "it has no such handler");
   if (const char* refusal = probe::WhyRefused(query.name)) throw Error("{}", refusal);
   // Each answer leaves at once, so that it never waits for another rank's handler.
-  ForEachRank(work, [query, answer = work.answer](const LocalRank& rank) {
-    const RankSet ranks{rank.info.rank};
+  AnswerForEachRank(work, [query, answer = work.answer](const LocalRank& rank) {
+    const RankSet ranks{rank.number};
     answer->Send(ranks, Encode(HandlerAnswer{ranks, {AnswerOf(rank, query, answer->Deadline())}}));
   });
 }
 
 void ListRankHandlers(const Work& work) {
   constexpr size_t kMostBytes = 1 << 20;
-  ForEachRank(work, [answer = work.answer](const LocalRank& rank) {
+  AnswerForEachRank(work, [answer = work.answer](const LocalRank& rank) {
     HandlerList list;
     const std::string entries =
         rank.probe ? rank.probe->HandlerNames().Rest(answer->Deadline(), kMostBytes).value_or("")
                    : "";
     for (const std::string_view entry : Split(entries, '\0')) {
-      if (!entry.empty()) list.handlers.push_back(Describe(entry, rank.info.rank));
+      if (!entry.empty()) list.handlers.push_back(Describe(entry, rank.number));
     }
-    answer->Send({rank.info.rank}, Encode(list));
+    answer->Send({rank.number}, Encode(list));
   });
 }
 

@@ -176,10 +176,10 @@ std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank,
   const auto call = SystemCall::Of(process_->pid, main.id);
   const pid_t claimed_owner = call ? call->MutexOwner(*process_) : 0;
   const pid_t owner = claimed_owner == 0 ? 0 : OurIdFor(claimed_owner);
-  const auto name_the_lock = [&](const std::string& lock) {
+  const auto name_the_lock = [&](const Resource& lock) {
     for (ThreadState& state : groups[0].states) state.target = lock;
   };
-  if (owner == main.id) name_the_lock("a mutex that it holds itself");
+  if (owner == main.id) name_the_lock({Resource::kOwnMutex});
   if (!query.all_threads && (owner == 0 || owner == main.id)) return groups;
 
   for (const Thread& thread : OtherThreads(main)) {
@@ -189,7 +189,7 @@ std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank,
       StackGroup group = ReadThread(thread, native || !thread.python, may_pause, rank);
       if (owns) {
         group.holding_lock = {rank};
-        name_the_lock("a mutex that thread " + thread.name + " holds");
+        name_the_lock({.kind = Resource::kMutex, .name = thread.name, .pid = owner});
       }
       const bool waits = may_wait_for_gpu && WaitsForGpu(thread);
       if (waits) group.waiting_for_gpu = {rank};

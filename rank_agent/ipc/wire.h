@@ -25,7 +25,7 @@
 namespace hangscope::probe {
 
 inline constexpr char kSocketVariable[] = "HANGSCOPE_AGENT_SOCKET";
-inline constexpr char kGreeting = 3;
+inline constexpr char kGreeting = 4;
 inline constexpr size_t kMaxNotesBytes = 16 << 20;
 inline constexpr size_t kMaxHandlerArgumentBytes = 64 << 10;
 inline constexpr size_t kMaxNameBytes = 256;
@@ -70,7 +70,7 @@ inline bool IsHandlerName(std::string_view name) {
          });
 }
 
-// `collector request` has commands of these names.
+// `hangscope request` has commands of these names.
 inline bool IsReservedName(std::string_view name) {
   constexpr std::string_view kNames[] = {"stacks", "nccl-trace", "profile", "ping", "tcpstore"};
   return std::ranges::count(kNames, name) > 0;
@@ -79,9 +79,9 @@ inline bool IsReservedName(std::string_view name) {
 // Why we never call this handler of PyTorch's, or null.
 inline const char* WhyRefused(std::string_view name) {
   if (name == "torch_profile")
-    return "that handler can crash a rank: use `collector request profile --torch`";
+    return "that handler can crash a rank: use `hangscope request profile --torch`";
   if (name == "pyspy_dump")
-    return "that handler runs a program and pauses the rank: use `collector request stacks`";
+    return "that handler runs a program and pauses the rank: use `hangscope request stacks`";
   return nullptr;
 }
 

@@ -7,7 +7,6 @@ add_library(launcher STATIC
   doctor/host_checks.cc
   doctor/trial.cc
   helper.cc
-  helper_programs.cc
   job.cc
   launcher.cc
   nccl_plugin.cc

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "rank_agent/inspect/proc/rank_claim.h"
+#include "rank_agent/ipc/launcher_line.h"
 #include "schemas/base/system.h"
 #include "schemas/flags/command_line.h"
 
@@ -16,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void BecomeHelper(int lifeline, const UniqueFd& socket) {
+void BecomeHelper(int lifeline, int socket, int memory) {
   setpgid(0, 0);
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
                            SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU}) {
@@ -28,19 +29,26 @@ void BecomeHelper(int lifeline, const UniqueFd& socket) {
   sigprocmask(SIG_SETMASK, &none, nullptr);
 
   WriteAll(UniqueFd(open("/proc/self/oom_score_adj", O_WRONLY)).Get(), "1000");
-  dup2(lifeline, STDIN_FILENO);
-  dup2(UniqueFd(open("/dev/null", O_WRONLY)).Get(), STDOUT_FILENO);
-  if (socket) dup2(socket.Get(), kHelperSocketFd);
-  for (int fd = 0; fd <= kHelperSocketFd; ++fd) fcntl(fd, F_SETFD, 0);
-  closefrom(socket ? kHelperSocketFd + 1 : kHelperSocketFd);
+  // By way of higher numbers, since any of these may be where another is to go.
+  const int null = open("/dev/null", O_WRONLY);
+  int wanted[] = {lifeline, null, STDERR_FILENO, socket < 0 ? null : socket, memory};
+  static_assert(kHelperSocketFd == 3 && kMemoryFd == 4);
+  for (int& fd : wanted) fd = fcntl(fd, F_DUPFD, kMemoryFd + 1);
+  for (int fd = 0; fd <= kMemoryFd; ++fd) dup2(wanted[fd], fd);
+  closefrom(kMemoryFd + 1);
   // Or the agent would take itself for a rank.
   for (const RankVariables& names : kRankVariables) unsetenv(names.rank.data());
 }
 
 }  // namespace
 
-Helper::Helper(std::string name, UniqueFd socket, std::function<void()> run)
-    : name_(std::move(name)), socket_(std::move(socket)), run_(std::move(run)) {}
+void Helper::Begin(Program program) {
+  program_ = std::move(program);
+  lifeline_ = {};
+  dismissed_ = false;
+  replaced_ = Running();
+  start_at_ = Running() ? Instant::max() : Instant();
+}
 
 Instant Helper::OnTime(Instant now) {
   if (now >= start_at_) Start(now);
@@ -55,9 +63,9 @@ void Helper::Start(Instant now) {
   lifeline_ = UniqueFd(ends[1]);
   pid_ = fork();
   if (pid_ == 0) {
-    BecomeHelper(childs_end.Get(), socket_);
+    BecomeHelper(childs_end.Get(), program_.socket, memory_);
     try {
-      run_();
+      program_.run();
     } catch (const std::exception& error) {
       Warn(error.what());
     }
@@ -67,17 +75,21 @@ void Helper::Start(Instant now) {
   if (Running()) start_at_ = Instant::max();
 }
 
-void Helper::OnChildEnded(pid_t pid, int wait_status, Instant now) {
-  if (pid != pid_) return;
+void Helper::OnChildEnded(int wait_status, Instant now) {
   pid_ = 0;
-  // One that exits was not needed or has said why it cannot run, and would only say it again.
-  if (dismissed_ || !WIFSIGNALED(wait_status)) return Dismiss();
+  if (dismissed_) return;
+  start_at_ = now;
+  if (std::exchange(replaced_, false)) return;
+  // It was not needed, or has said why it cannot run and would only say it again.
+  if (WIFEXITED(wait_status) &&
+      (WEXITSTATUS(wait_status) == kExitNothingWrong || WEXITSTATUS(wait_status) == kExitCannotRun))
+    return Dismiss();
   pause_ = now - started_ > 10s ? 50ms : std::clamp<Duration>(2 * pause_, 50ms, 2s);
   start_at_ = now + pause_;
-  if (!std::exchange(warned_, true)) {
-    Warn(fmt::format("the {} ended ({}) and is being restarted; the job is not affected", name_,
-                     strsignal(WTERMSIG(wait_status))));
-  }
+  if (std::exchange(killed_, true)) return;
+  Warn(fmt::format("the {} ended ({}) and is being restarted; the job is not affected", name_,
+                   WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status))
+                                            : fmt::format("status {}", WEXITSTATUS(wait_status))));
 }
 
 bool Helper::AtWork() const {
@@ -88,7 +100,6 @@ void Helper::Dismiss() {
   dismissed_ = true;
   start_at_ = Instant::max();
   lifeline_ = {};
-  socket_ = {};
 }
 
 }  // namespace hangscope

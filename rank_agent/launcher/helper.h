@@ -15,21 +15,33 @@
 
 namespace hangscope {
 
-inline constexpr int kHelperSocketFd = 3;
-
 class Helper {
  public:
-  // `run` is called in the child, and execs or exits. `socket`, if any, becomes its descriptor 3.
-  Helper(std::string name, UniqueFd socket, std::function<void()> run);
+  struct Program {
+    std::function<void()> run;  // in the child, and it execs or exits
+    int socket = -1;            // becomes its kHelperSocketFd
+  };
 
+  // `memory` becomes its kMemoryFd.
+  Helper(std::string name, int memory) : name_(std::move(name)), memory_(memory) {}
+
+  // Asks what runs now to leave, and then starts this.
+  void Begin(Program program);
+  // For its next start.
+  void Update(Program program) { program_ = std::move(program); }
+  void Hurry() { start_at_ = start_at_ == Instant::max() ? start_at_ : Instant(); }
   // Starts it if that is due, and returns when to call again.
   Instant OnTime(Instant now);
-  void OnChildEnded(pid_t pid, int wait_status, Instant now);
+  void OnChildEnded(int wait_status, Instant now);
   void OnLineClosed() { lifeline_ = {}; }
   void Dismiss();
+  bool Dismissed() const { return dismissed_; }
   bool Running() const { return pid_ > 0; }
   // One that has exited cannot be reaped while a thread of it is stuck in a hung file system.
   bool AtWork() const;
+  // When it was last started because it had been killed.
+  Instant Revived() const { return killed_ && !dismissed_ ? started_ : Instant(); }
+  Instant Started() const { return started_; }
   pid_t Pid() const { return pid_; }
   // Our end of its standard input, a SOCK_SEQPACKET pair, or -1.
   int Line() const { return lifeline_.Get(); }
@@ -38,15 +50,16 @@ class Helper {
   void Start(Instant now);
 
   std::string name_;
-  UniqueFd socket_;
-  std::function<void()> run_;
+  int memory_;
+  Program program_;
   UniqueFd lifeline_;
   pid_t pid_ = 0;
   Instant started_;
-  Instant start_at_;
+  Instant start_at_ = Instant::max();
   Duration pause_{};
   bool dismissed_ = false;
-  bool warned_ = false;
+  bool replaced_ = false;
+  bool killed_ = false;
 };
 
 }  // namespace hangscope

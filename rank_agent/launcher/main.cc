@@ -5,6 +5,7 @@
 #include "broker/client/key.h"
 #include "rank_agent/launcher/attach.h"
 #include "rank_agent/launcher/doctor/doctor.h"
+#include "rank_agent/launcher/installation.h"
 #include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/launcher.h"
 #include "rank_agent/launcher/sidecar.h"
@@ -76,7 +77,31 @@ void AddBeside(CLI::App& app, BesideOptions& options) {
       ->group("");
 }
 
+// These are `collector`'s. It is the larger program, and a job's launcher should stay small.
+constexpr std::pair<std::string_view, std::string_view> kCollectorCommands[] = {
+    {"diagnose", "Say which rank of a running job is at fault, and why"},
+    {"status", "List a running job's ranks and other processes"},
+    {"request", "Ask the ranks for stacks, nccl-trace, profile, ping, tcpstore or a handler"},
+    {"analyze", "A verdict from an incident, or from PyTorch's flight recorder dumps"},
+    {"merge", "Join ranks' torch.profiler traces into one"},
+    {"watch", "Stay, and record an incident when the job hangs or fails"},
+    {"serve", "Serve the web page, a JSON API and metrics"}};
+
+int RunCollector(std::span<char*> words) try {
+  const std::string program = InstalledFile("collector");
+  std::string name = "hangscope";
+  words[0] = name.data();
+  execv(program.c_str(), words.data());
+  throw Error("cannot run {} ({})", program, ErrnoText());
+} catch (const Error& error) {
+  Warn(error.what());
+  return kExitCannotRun;
+}
+
 int Main(std::span<char*> words) {
+  for (const auto& [name, help] : kCollectorCommands) {
+    if (words.size() > 1 && words[1] == name) return RunCollector(words);
+  }
   const auto separator = std::ranges::find(words, std::string_view("--"));
   const std::span own_words(words.begin(), separator);
   const std::vector<std::string> command(std::min(separator + 1, words.end()), words.end());
@@ -112,8 +137,10 @@ int Main(std::span<char*> words) {
   }
   std::optional<double> page_timeout;
   app.add_option("--http-timeout", page_timeout, "How long the page waits for ranks to answer")
-      ->type_name("SECONDS")
-      ->check(Between(0.01, kMaxTimeoutSeconds));
+      ->type_name("TIME")
+      ->transform(SecondsBetween(0.01, kMaxTimeoutSeconds));
+  for (const auto& [name, help] : kCollectorCommands)
+    app.add_subcommand(std::string(name), std::string(help))->prefix_command();
   const CLI::App* keygen =
       app.add_subcommand("keygen", "Create the key that admits programs to the bus");
   AttachOptions attach_options;
@@ -128,6 +155,11 @@ int Main(std::span<char*> words) {
   if (const auto status =
           ParseCommandLine(app, static_cast<int>(own_words.size()), words.data(), kBuild)) {
     return *status;
+  }
+  for (const auto& [name, help] : kCollectorCommands) {
+    if (!app.got_subcommand(std::string(name))) continue;
+    Warn(fmt::format("put the options after the command, as in `hangscope {} --help`", name));
+    return kExitCannotRun;
   }
   if (const auto rest = app.remaining(); !rest.empty()) {
     Warn(fmt::format("'{}' is not ours: put the job after --, as in `hangscope -- torchrun ...`",

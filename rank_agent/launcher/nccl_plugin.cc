@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "rank_agent/launcher/helper_programs.h"
+#include "rank_agent/launcher/installation.h"
 #include "rank_agent/probe/gpu/nccl_abi.h"
 #include "schemas/base/system.h"
 #include "schemas/base/text.h"

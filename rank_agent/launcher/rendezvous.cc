@@ -169,6 +169,8 @@ Rendezvous Derive(const std::vector<std::string>& command, const Environment& en
   if (const auto address = JobAddress(torchrun, environment)) {
     if (address->port == 0) return {std::nullopt, fmt::format("{}-{}", HostName(), getpid())};
     Rendezvous meeting = MeetingAt(*address, torchrun.SeveralNodes(), chosen);
+    // With etcd, say, no launcher runs on that host.
+    meeting.learning = Learning::kIfAlone;
     if (!torchrun.Get("rdzvid").empty()) meeting.job += "/" + torchrun.Get("rdzvid");
     if (!slurm_job.empty()) meeting.job += "/slurm-" + slurm_job;
     return meeting;
@@ -176,20 +178,33 @@ Rendezvous Derive(const std::vector<std::string>& command, const Environment& en
   const std::string nodes = FirstSet(environment, {"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST"});
   const std::string mpi_job =
       FirstSet(environment, {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_JOBID"});
-  if (!slurm_job.empty() && !nodes.empty()) {
-    // Under mpirun, the first node's ranks are outside the step that holds the others.
-    const bool own_step = !environment.contains("OMPI_COMM_WORLD_RANK");
-    const std::string step = own_step ? FirstSet(environment, {"SLURM_STEP_ID"}) : "";
-    const std::string job = "slurm-" + slurm_job + (step.empty() ? "" : "." + step);
+  // Under mpirun, the first node's ranks are outside the step that holds the others.
+  const bool under_mpirun = environment.contains("OMPI_COMM_WORLD_RANK");
+  // The commands of a batch script or a shell share all its ids, and are no one job for that.
+  if (!slurm_job.empty() && !nodes.empty() &&
+      (under_mpirun || environment.contains("SLURM_STEP_NUM_TASKS"))) {
+    const std::string part = under_mpirun ? mpi_job : FirstSet(environment, {"SLURM_STEP_ID"});
+    const std::string job = "slurm-" + slurm_job + (part.empty() ? "" : "." + part);
     const std::string all_nodes = FirstSet(environment, {"SLURM_JOB_NODELIST"});
-    return {BrokerFor(FirstSlurmNode(own_step || all_nodes.empty() ? nodes : all_nodes), Hash(job)),
-            job};
+    const std::string first =
+        FirstSlurmNode(under_mpirun && !all_nodes.empty() ? all_nodes : nodes);
+    // Slurm's names for its nodes need not resolve.
+    return {.broker = BrokerFor(first, Hash(job)), .job = job, .learning = Learning::kIfAlone};
   }
-  if (!mpi_job.empty()) return {BrokerFor(kLoopback, Hash(mpi_job)), "mpi-" + mpi_job};
+  if (!mpi_job.empty()) {
+    return {.broker = BrokerFor(kLoopback, Hash(mpi_job)),
+            .job = "mpi-" + mpi_job,
+            .learning = Learning::kOnceJoined};
+  }
   if (const auto address = AccelerateAddress(command)) return MeetingAt(*address, true, chosen);
-  // One launcher a rank, and all they share is the process that started them.
-  if (ClaimOf(environment)) return {BrokerFor(kLoopback, parent), ""};
-  return {};
+  // One launcher a rank, and all they share is a name or the process that started them.
+  const std::string name = FirstSet(environment, {"HANGSCOPE_JOB"});
+  if (ClaimOf(environment)) {
+    return {.broker = BrokerFor(kLoopback, name.empty() ? parent : Hash(name)),
+            .learning = Learning::kOnceJoined};
+  }
+  return {.broker = name.empty() ? std::nullopt : std::optional(BrokerFor(kLoopback, Hash(name))),
+          .learning = Learning::kAtOnce};
 }
 
 std::string Caveat(const Rendezvous& rendezvous, const std::vector<std::string>& command,
@@ -208,11 +223,10 @@ std::string Caveat(const Rendezvous& rendezvous, const std::vector<std::string>&
   const bool first_of_a_part = FirstSet(environment, {"OMPI_COMM_WORLD_LOCAL_RANK"}) == "0" &&
                                FirstSet(environment, {"OMPI_COMM_WORLD_LOCAL_SIZE"}) !=
                                    FirstSet(environment, {"OMPI_COMM_WORLD_SIZE"});
-  if (first_of_a_part && rendezvous.job.starts_with("mpi-") && rendezvous.broker &&
-      rendezvous.broker->host == kLoopback) {
+  if (first_of_a_part && rendezvous.learning == Learning::kOnceJoined && !IsPython(program)) {
     return fmt::format(
-        "this MPI job has ranks on other hosts than {}, which cannot reach a broker on loopback: "
-        "add --broker HOST:26500, naming one of its hosts",
+        "this MPI job has ranks on other hosts than {}: unless they use torch.distributed, add "
+        "--broker HOST:26500, naming one of its hosts",
         HostName());
   }
   return "";
@@ -224,8 +238,7 @@ bool HasOneHost(const Rendezvous& rendezvous, const std::vector<std::string>& co
     return !torchrun.SeveralNodes();
   const std::string nodes = FirstSet(environment, {"SLURM_STEP_NUM_NODES", "SLURM_JOB_NUM_NODES"});
   if (!nodes.empty()) return nodes == "1";
-  const std::string host = rendezvous.broker ? rendezvous.broker->host : kLoopback;
-  return (host.starts_with("127.") || host == "::1") && !rendezvous.on_every_interface;
+  return (!rendezvous.broker || rendezvous.broker->IsLoopback()) && !rendezvous.on_every_interface;
 }
 
 }  // namespace
@@ -236,13 +249,26 @@ Rendezvous FindRendezvous(const std::string& chosen_broker, const std::vector<st
       chosen_broker.empty() ? FirstSet(environment, {"HANGSCOPE_BROKER"}) : chosen_broker;
   const auto chosen = broker.empty() ? std::nullopt : std::optional(Address::Parse(broker));
   Rendezvous rendezvous = Derive(command, environment, chosen, parent);
-  if (chosen) rendezvous.broker = chosen;
+  if (chosen) {
+    rendezvous.broker = chosen;
+    rendezvous.learning = Learning::kNever;
+  }
   rendezvous.caveat = Caveat(rendezvous, command, environment);
   rendezvous.one_host = HasOneHost(rendezvous, command, environment);
   const std::string job = FirstSet(environment, {"HANGSCOPE_JOB"});
-  if (!job.empty()) rendezvous.job = job;
+  rendezvous.named = !job.empty();
+  rendezvous.any_job = chosen && !rendezvous.named;
+  if (rendezvous.named) rendezvous.job = job;
   if (rendezvous.job.empty()) rendezvous.job = "unnamed";
   return rendezvous;
+}
+
+Rendezvous LearntRendezvous(const Rendezvous& guess, const Address& store) {
+  Rendezvous learnt = MeetingAt(store, true, std::nullopt);
+  learnt.learning = Learning::kAtOnce;  // An elastic job moves its store when it restarts.
+  learnt.named = guess.named;
+  if (guess.named) learnt.job = guess.job;
+  return learnt;
 }
 
 std::string FirstSlurmNode(std::string_view node_list) {

@@ -25,20 +25,18 @@ bool IsUnder(pid_t pid, const std::set<pid_t>& tops, const Descendants& processe
 }
 
 // What an earlier run has left behind has the same variables, and must not be mixed in.
-void RefuseRivals(const FoundJob& job, const std::set<pid_t>& members,
-                  const Descendants& processes) {
-  for (const pid_t pid : members) {
-    const Descendant& process = processes.at(pid);
-    const auto holder = job.ranks.find(process.inherited->rank);
-    if (!process.python || process.wrapper || process.bystander || process.helper_of != 0 ||
-        holder == job.ranks.end() || holder->second == pid ||
-        IsUnder(holder->second, {pid}, processes))
-      continue;
+void AddRank(FoundJob& job, pid_t pid, const Descendants& processes) {
+  const Membership claim = MembershipOf(processes.at(pid));
+  job.world_size = std::max({job.world_size, claim.rank + 1, claim.size});
+  pid_t& holder = job.ranks.emplace(claim.rank, pid).first->second;
+  if (holder == pid) return;
+  if (processes.at(pid).python) {
     throw Error(
         "pids {} and {} both claim rank {}: name the ranks, or their launcher, as in `hangscope "
         "attach PID...`",
-        holder->second, pid, holder->first);
+        holder, pid, claim.rank);
   }
+  if (processes.at(pid).stat.start_ticks < processes.at(holder).stat.start_ticks) holder = pid;
 }
 
 std::vector<FoundJob> JobsByVariables(const Descendants& processes) {
@@ -54,12 +52,9 @@ std::vector<FoundJob> JobsByVariables(const Descendants& processes) {
       if (members.contains(pid) || IsUnder(pid, members, processes)) family[pid] = process;
     }
     FoundJob job{key.second};
-    for (const auto& [rank, pid] : FindRanks(family)) {
-      if (!members.contains(pid)) continue;
-      job.ranks[rank] = pid;
-      job.world_size = std::max({job.world_size, rank + 1, family[pid].inherited->world_size});
+    for (const pid_t pid : FindRanks(family)) {
+      if (members.contains(pid)) AddRank(job, pid, family);
     }
-    RefuseRivals(job, members, family);
     if (!job.ranks.empty()) jobs.push_back(std::move(job));
   }
   return jobs;
@@ -96,8 +91,8 @@ void AddSpawnedJobs(const Descendants& processes, std::vector<FoundJob>& jobs) {
     });
     for (const auto& [pid, process] : processes) {
       // One that is stuck before init_process_group has no such threads.
-      if (process.stat.parent == starter && !joined.contains(pid) &&
-          std::ranges::count(ReadCommandLine(pid), "--multiprocessing-fork") > 0)
+      if (process.stat.parent == starter && !joined.contains(pid) && process.spawned &&
+          !process.stat.forked_without_exec)
         pids.push_back(pid);
     }
     std::ranges::stable_sort(

@@ -1,11 +1,19 @@
 #include "rank_agent/launcher/services.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <random>
+
+#include "broker/client/key.h"
 #include "rank_agent/ipc/wire.h"
-#include "rank_agent/launcher/helper_programs.h"
+#include "rank_agent/launcher/broker_standby.h"
+#include "rank_agent/launcher/installation.h"
+#include "rank_agent/launcher/job.h"
 #include "rank_agent/launcher/nccl_plugin.h"
-#include "rank_agent/launcher/rendezvous.h"
 #include "schemas/base/system.h"
 #include "schemas/base/text.h"
+#include "schemas/flags/page_settings.h"
 
 namespace hangscope {
 namespace {
@@ -25,31 +33,137 @@ Environment EnvironmentFor(const std::string& probe_socket) {
   return additions;
 }
 
+std::string RandomId() {
+  std::random_device random;
+  return fmt::format("hangscope-{:08x}{:08x}", random(), random());
+}
+
+UniqueFd ListenForProbes(const std::string& name) {
+  UniqueFd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const probe::SocketName address(name);
+  if (bind(listener.Get(), address.Raw(), address.size) == 0 &&
+      listen(listener.Get(), SOMAXCONN) == 0)
+    return listener;
+  if (errno == EADDRINUSE) throw AlreadyServed();
+  throw Error("cannot open a socket for the ranks ({})", ErrnoText());
+}
+
 }  // namespace
 
-Services::Services(const LaunchOptions& options, const std::vector<std::string>& command)
-    : grace_(FromSeconds(8 + options.hook_seconds)),
-      has_watchdog_(!options.no_watchdog),
-      has_page_(!options.page_flags.empty()) {
-  const Rendezvous rendezvous =
-      options.rendezvous
-          ? *options.rendezvous
-          : FindRendezvous(options.broker, command, ReadEnvironment(getpid()), getppid());
-  if (!rendezvous.caveat.empty()) Warn(rendezvous.caveat);
-  Address broker = rendezvous.broker.value_or(Address{"127.0.0.1", 0});
-  const std::string id = RandomId();
-  job_environment_ = EnvironmentFor(id);
-  job_environment_["HANGSCOPE_LAUNCHER_HTTP"] = options.http;
-  if (options.nccl) AddNcclPlugin(job_environment_);
-  helpers_.push_back(
-      BrokerHelper(broker, rendezvous.job, rendezvous.on_every_interface, rendezvous.one_host));
-  helpers_.push_back(AgentHelper(broker, rendezvous.job, id, options.attached).value());
-  if (has_watchdog_)
-    helpers_.push_back(WatchdogHelper(broker, rendezvous.job, options.watch_flags));
-  if (has_page_)
-    helpers_.push_back(
-        PageHelper(broker, rendezvous.job, options.page_flags, !options.attached.empty()));
-  ListJob({broker, rendezvous.job, Join(command, " ")}, listing_);
+Services::Services(LaunchOptions options, const std::vector<std::string>& command,
+                   const std::optional<Adoption>& adoption)
+    : options_(std::move(options)),
+      command_(Join(command, " ")),
+      programs_(InstalledFile(".")),
+      adoption_(adoption
+                    ? *adoption
+                    : Adoption{.rendezvous = FindRendezvous(options_.broker, command,
+                                                            ReadEnvironment(getpid()), getppid()),
+                               .run = RandomId()}),
+      broker_(rendezvous_.broker.value_or(Address{"127.0.0.1", 0})),
+      token_(Setting(kTokenVariable).value_or(NewKeyText().substr(0, 32))),
+      memory_(memfd_create("hangscope-memory", MFD_CLOEXEC)) {
+  if (!rendezvous_.caveat.empty()) Warn(rendezvous_.caveat);
+  for (const char* program : {"broker", "collector", "hangscope-agent"}) InstalledFile(program);
+  if (!memory_) throw Error("cannot make a file in memory ({})", ErrnoText());
+  if (adoption_.agent.empty()) adoption_.agent = RandomId();
+  probe_socket_ = ListenForProbes(adoption_.agent);
+  job_environment_ = EnvironmentFor(adoption_.agent);
+  job_environment_["HANGSCOPE_LAUNCHER_HTTP"] = options_.http;
+  if (options_.nccl) AddNcclPlugin(job_environment_);
+  if (broker_.port == 0) {
+    broker_socket_ = Listen(broker_);
+    broker_.port = BoundPort(broker_socket_);
+  }
+  rendezvous_.broker = broker_;
+  if (!options_.page_flags.empty())
+    options_.page_flags.push_back(fmt::format("--since={}", time(nullptr)));
+  Agent().Begin(AgentProgram());
+  BeginBrokersHelpers(std::nullopt);
+}
+
+void Services::LearnStore(const Address& store) {
+  const Rendezvous learnt = LearntRendezvous(rendezvous_, store);
+  if (learnt.broker == rendezvous_.broker) return;
+  rendezvous_ = learnt;
+  broker_ = *learnt.broker;
+  broker_socket_ = {};
+  WriteRun(memory_.Get(), "");
+  Agent().Begin(AgentProgram());
+  BeginBrokersHelpers(std::nullopt);
+}
+
+void Services::FollowBroker(const Address& broker, int64_t last_heard_ns) {
+  broker_ = broker;
+  Agent().Update(AgentProgram());
+  BeginBrokersHelpers(broker == rendezvous_.broker ? std::nullopt : std::optional(last_heard_ns));
+}
+
+void Services::BeginBrokersHelpers(std::optional<int64_t> took_over_ns) {
+  helpers_[0].Begin(BrokerProgram());
+  if (std::vector<std::string> flags = options_.watch_flags; !options_.no_watchdog) {
+    if (took_over_ns) flags.push_back(fmt::format("--took-over-at={}", *took_over_ns));
+    Watchdog().Begin({CollectorOnBrokersHost("watch", flags, false)});
+  }
+  if (std::vector<std::string> flags = options_.page_flags; !flags.empty()) {
+    if (Page().Running()) flags.emplace_back("--announced");
+    Page().Begin(
+        {[token = token_, run = CollectorOnBrokersHost("serve", flags, adoption_.invited)] {
+          setenv(kTokenVariable, token.c_str(), 1);
+          run();
+        }});
+  }
+  try {
+    listing_.reset();
+    if (adoption_.listed) listing_.emplace(ListedJob{broker_, rendezvous_.job, command_});
+  } catch (const Error& error) {
+    Warn(fmt::format("{}; until then, ask with --broker {}", error.what(), broker_.ToString()));
+  }
+}
+
+Helper::Program Services::BrokerProgram() const {
+  const auto run = [this] {
+    const int fd = broker_socket_
+                       ? kHelperSocketFd
+                       : WaitForBrokerPort(broker_, rendezvous_.on_every_interface).Release();
+    if (fd < 0) _exit(0);
+    fcntl(fd, F_SETFD, 0);
+    std::vector<std::string> command = {
+        programs_ + "broker", "--bind=" + broker_.ToString(), "--job=" + rendezvous_.job,
+        fmt::format("--listener-fd={}", fd), fmt::format("--one-host={}", rendezvous_.one_host)};
+    // One that takes over goes on with the run that our agent was in.
+    if (const std::string known = ReadRun(kMemoryFd); !adoption_.run.empty())
+      command.push_back("--run=" + (known.empty() ? adoption_.run : known));
+    Exec(command);
+  };
+  return {run, broker_socket_.Get()};
+}
+
+Helper::Program Services::AgentProgram() const {
+  std::vector<std::string> command = {programs_ + "hangscope-agent",
+                                      broker_.ToString(),
+                                      rendezvous_.broker->ToString(),
+                                      rendezvous_.job,
+                                      rendezvous_.any_job ? "1" : "0",
+                                      adoption_.agent,
+                                      std::to_string(static_cast<int>(rendezvous_.learning)),
+                                      adoption_.invited ? "1" : "0"};
+  command.insert(command.end(), adoption_.ranks.begin(), adoption_.ranks.end());
+  return {[command] { Exec(command); }, probe_socket_.Get()};
+}
+
+std::function<void()> Services::CollectorOnBrokersHost(const std::string& subcommand,
+                                                       std::vector<std::string> flags,
+                                                       bool on_any_host) const {
+  const std::string job = rendezvous_.any_job ? std::string(kAnyJob) : rendezvous_.job;
+  flags.insert(flags.begin(), {programs_ + "collector", subcommand, "--broker", broker_.ToString(),
+                               "--under-launcher-of=" + job});
+  const std::string post = fmt::format("hangscope-{}-{}-{}-{:x}", subcommand, geteuid(),
+                                       broker_.port, std::hash<std::string>()(job));
+  return [=, host = on_any_host ? Address{"127.0.0.1", 0} : broker_] {
+    if (const UniqueFd held = WaitForPost(host, post)) Exec(flags);
+    _exit(0);
+  };
 }
 
 }  // namespace hangscope

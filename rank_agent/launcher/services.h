@@ -1,50 +1,92 @@
 // Everything that hangscope adds to a job: its environment, our helpers, and the job's listing.
+// Every launcher has all four helpers. Those that belong on the broker's host leave at once on any
+// other, and stand by where another launcher's run already.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "broker/client/job_directory.h"
-#include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/launcher/helper.h"
 #include "rank_agent/launcher/rendezvous.h"
+#include "schemas/base/error.h"
 
 namespace hangscope {
 
 struct LaunchOptions {
   std::string broker;
-  // For a process that is running already, in place of what the command would tell.
-  std::optional<Rendezvous> rendezvous;
-  std::vector<std::string> attached;  // the agent's further arguments
-
   bool no_watchdog = false;
   bool nccl = false;
-  std::vector<std::string> watch_flags;  // for `collector watch`
+  std::vector<std::string> watch_flags;  // for `hangscope watch`
   double hook_seconds = 0;               // how long its --on-incident command may run
   std::string http;                      // the value of --http
-  std::vector<std::string> page_flags;   // for `collector serve`; none for no page
+  std::vector<std::string> page_flags;   // for `hangscope serve`; none for no page
+};
+
+// What is known of ranks that are running already.
+struct Adoption {
+  Rendezvous rendezvous;
+  std::vector<std::string> ranks;  // as PID:RANK:WORLD_SIZE
+  bool invited = false;            // by hangscope_start
+  std::string run;                 // empty for a broker that is to serve any
+  std::string agent;               // empty for a new one
+  bool listed = true;
+};
+
+struct AlreadyServed : Error {
+  AlreadyServed() : Error("these ranks have an agent already") {}
 };
 
 class Services {
  public:
   // Opens sockets but starts no process. Throws Error, and the job then runs without us.
-  Services(const LaunchOptions& options, const std::vector<std::string>& command);
+  Services(LaunchOptions options, const std::vector<std::string>& command,
+           const std::optional<Adoption>& adoption = {});
+
+  // The job meets there, so all start again with the broker that goes with it.
+  void LearnStore(const Address& store);
+  // The agent has gone to a standby, or come home.
+  void FollowBroker(const Address& broker, int64_t last_heard_ns);
+  // So that nobody connects in vain.
+  void CloseSockets() {
+    probe_socket_ = {};
+    broker_socket_ = {};
+  }
 
   const Environment& JobEnvironment() const { return job_environment_; }
-  std::vector<Helper>& Helpers() { return helpers_; }
+  const Address& Broker() const { return broker_; }
+  std::array<Helper, 4>& Helpers() { return helpers_; }
   Helper& Agent() { return helpers_[1]; }
-  Helper* Watchdog() { return has_watchdog_ ? &helpers_[2] : nullptr; }
-  Helper* Page() { return has_page_ ? &helpers_.back() : nullptr; }
+  Helper& Watchdog() { return helpers_[2]; }
+  Helper& Page() { return helpers_[3]; }
   // How long the watchdog may take over its last incident.
-  Duration WatchdogsGrace() const { return grace_; }
+  Duration WatchdogsGrace() const { return FromSeconds(8 + options_.hook_seconds); }
 
  private:
+  void BeginBrokersHelpers(std::optional<int64_t> took_over_ns);
+  Helper::Program BrokerProgram() const;
+  Helper::Program AgentProgram() const;
+  std::function<void()> CollectorOnBrokersHost(const std::string& subcommand,
+                                               std::vector<std::string> flags,
+                                               bool on_any_host) const;
+
+  LaunchOptions options_;
+  const std::string command_;
+  const std::string programs_;  // their folder
+  Adoption adoption_;
+  Rendezvous& rendezvous_ = adoption_.rendezvous;
+  Address broker_;
+  std::string token_;
   Environment job_environment_;
-  Duration grace_;
-  bool has_watchdog_;
-  bool has_page_;
-  std::vector<Helper> helpers_;
+  UniqueFd memory_;
+  UniqueFd probe_socket_;
+  UniqueFd broker_socket_;  // for a port that the kernel chose, so that it stays ours
+  std::array<Helper, 4> helpers_{{{"broker", memory_.Get()},
+                                  {"agent", memory_.Get()},
+                                  {"watchdog", memory_.Get()},
+                                  {"page", memory_.Get()}}};
   std::optional<JobListing> listing_;
 };
 

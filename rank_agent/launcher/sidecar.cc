@@ -1,22 +1,17 @@
 #include "rank_agent/launcher/sidecar.h"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "rank_agent/inspect/proc/rank_claim.h"
-#include "rank_agent/ipc/launcher_line.h"
 #include "rank_agent/ipc/sidecar_line.h"
 #include "rank_agent/ipc/wire.h"
 #include "rank_agent/launcher/job.h"
+#include "rank_agent/launcher/supervisor.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
 #include "schemas/flags/command_line.h"
-#include "schemas/payloads/ending.h"
 
 namespace hangscope {
 namespace {
@@ -33,7 +28,7 @@ RankClaim ClaimFor(const BesideOptions& process, const Environment& environment)
   return claim;
 }
 
-LaunchOptions OptionsFor(pid_t pid, const RankClaim& claim, LaunchOptions options) {
+Adoption AdoptionOf(pid_t pid, const RankClaim& claim, const std::string& broker) {
   Environment environment = ReadEnvironment(getpid());
   // Ranks that have no address in common meet by their parent, but a lone one meets nobody.
   if (claim.world_size == 1) {
@@ -41,11 +36,12 @@ LaunchOptions OptionsFor(pid_t pid, const RankClaim& claim, LaunchOptions option
   } else {
     environment["RANK"] = std::to_string(claim.rank);
   }
-  options.rendezvous =
-      FindRendezvous(options.broker, {}, environment, ReadStat(pid).value_or(ProcessStat{}).parent);
-  if (claim.rank != 0) options.page_flags.clear();
-  options.attached = {kInvitedWord, fmt::format("{}:{}:{}", pid, claim.rank, claim.world_size)};
-  return options;
+  const ProcessStat stat = ReadStat(pid).value_or(ProcessStat{});
+  return {.rendezvous = FindRendezvous(broker, {}, environment, stat.parent),
+          .ranks = {fmt::format("{}:{}:{}", pid, claim.rank, claim.world_size)},
+          .invited = true,
+          // The same if it stops us and starts us again.
+          .run = fmt::format("{}-{}", pid, stat.start_ticks)};
 }
 
 class Sidecar {
@@ -54,25 +50,22 @@ class Sidecar {
       : pid_(pid),
         claim_(claim),
         start_ticks_(ReadStat(pid).value_or(ProcessStat{}).start_ticks),
-        services_(OptionsFor(pid, claim, options), ReadCommandLine(pid)) {
-    sigset_t all;
-    sigfillset(&all);
-    signals_ = UniqueFd(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
-    if (!signals_) throw Error("cannot watch signals ({})", ErrnoText());
-  }
+        services_(options, ReadCommandLine(pid), AdoptionOf(pid, claim, options.broker)) {}
 
   void Run() {
     // The broker is on rank 0's host as a rule. Elsewhere it may be minutes away.
     const Instant ready_by = Clock::now() + (claim_.rank == 0 ? 10s : 1s);
-    while (!welcomed_ && !over_ && Clock::now() < ready_by) Tend(ready_by);
+    while (!supervisor_.Reported() && !over_ && Clock::now() < ready_by) Tend(ready_by);
     while (PageIsComing() && !over_ && Clock::now() < ready_by) Tend(Clock::now() + 10ms);
     SayReady();
     while (!over_) Tend(Clock::now() + 1s);
     // The line closes a moment before the process shows as gone, and at an exec.
     for (const Instant end = Clock::now() + 500ms; !let_go_ && Alive() && Clock::now() < end;)
-      HandleEvents(Clock::now() + 10ms);
-    if (let_go_) TellAgent({LauncherNews::kLetGo});
-    DismissHelpers();
+      supervisor_.Tend(Clock::now() + 10ms);
+    if (let_go_) supervisor_.TellAgent({LauncherNews::kLetGo});
+    // A broker lingers while other ranks are connected, and a process that goes on must not wait.
+    supervisor_.DismissHelpers(let_go_ ? 8s : services_.WatchdogsGrace(),
+                               claim_.world_size == 1 ? 8s : 1s);
   }
 
  private:
@@ -83,9 +76,8 @@ class Sidecar {
 
   // The page sends a byte once it listens.
   bool PageIsComing() {
-    const Helper* page = services_.Page();
     char byte = 0;
-    return page != nullptr && page->Running() && recv(page->Line(), &byte, 1, MSG_DONTWAIT) != 1;
+    return services_.Page().Running() && recv(services_.Page().Line(), &byte, 1, MSG_DONTWAIT) != 1;
   }
 
   void SayReady() const {
@@ -100,73 +92,26 @@ class Sidecar {
   }
 
   void Tend(Instant wake) {
-    for (Helper& helper : services_.Helpers()) wake = std::min(wake, helper.OnTime(Clock::now()));
-    HandleEvents(std::min(wake, kill_at_));
-    over_ = over_ || !Alive();
-    if (Clock::now() < kill_at_ || over_) return;
-    kill(pid_, SIGKILL);
-    kill_at_ = Instant::max();
-  }
-
-  void HandleEvents(Instant deadline) {
-    pollfd readable[] = {{signals_.Get(), POLLIN, 0},
-                         {services_.Agent().Line(), POLLIN, 0},
-                         {over_ ? -1 : STDIN_FILENO, POLLIN, 0}};
-    poll(readable, std::size(readable), MillisecondsUntil(deadline));
-    if (readable[1].revents == POLLIN) HearAgent();
-    if (readable[1].revents > POLLIN) services_.Agent().OnLineClosed();
-    if (char byte = 0; readable[2].revents != 0) {
+    if (char byte = 0; supervisor_.Tend(std::min(wake, kill_at_), STDIN_FILENO)) {
       over_ = true;
       let_go_ = read(STDIN_FILENO, &byte, 1) == 1;
     }
-    signalfd_siginfo received{};
-    while (read(signals_.Get(), &received, sizeof(received)) > 0) {
-      if (Ending{.signal = static_cast<int>(received.ssi_signo)}.Requested())
-        TellAgent({LauncherNews::kAskedToEnd});
+    over_ = over_ || !Alive();
+    if (!over_ && supervisor_.TakeOrderToEnd()) {
+      kill(pid_, SIGTERM);
+      kill(pid_, SIGCONT);
+      kill_at_ = Clock::now() + kTimeToTerminate;
     }
-    int status = 0;
-    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-      for (Helper& helper : services_.Helpers()) helper.OnChildEnded(pid, status, Clock::now());
-    }
-  }
-
-  void HearAgent() {
-    char message = 0;
-    recv(services_.Agent().Line(), &message, 1, MSG_DONTWAIT);
-    welcomed_ = welcomed_ || message == kAgentWelcomed;
-    if (message != kEndTheJob || over_ || kill_at_ != Instant::max() || !Alive()) return;
-    TellAgent({LauncherNews::kAskedToEnd});
-    kill(pid_, SIGTERM);
-    kill(pid_, SIGCONT);
-    kill_at_ = Clock::now() + 10s;
-  }
-
-  void TellAgent(const LauncherNews& news) {
-    send(services_.Agent().Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
-  }
-
-  void DismissHelpers() {
-    const auto wait_while = [&](Duration patience, const auto& running) {
-      for (const Instant end = Clock::now() + patience; running() && Clock::now() < end;)
-        HandleEvents(Clock::now() + 100ms);
-    };
-    // The watchdog goes first, since it needs the others for its last look.
-    if (Helper* watchdog = services_.Watchdog()) {
-      watchdog->Dismiss();
-      wait_while(let_go_ ? 8s : services_.WatchdogsGrace(), [&] { return watchdog->AtWork(); });
-    }
-    for (Helper& helper : services_.Helpers()) helper.Dismiss();
-    // A broker lingers while other ranks are connected, and a process that goes on must not wait.
-    wait_while(claim_.world_size == 1 ? 8s : 1s,
-               [&] { return std::ranges::any_of(services_.Helpers(), &Helper::Running); });
+    if (Clock::now() < kill_at_ || over_) return;
+    kill(pid_, SIGKILL);
+    kill_at_ = Instant::max();
   }
 
   const pid_t pid_;
   const RankClaim claim_;
   const uint64_t start_ticks_;
   Services services_;
-  UniqueFd signals_;
-  bool welcomed_ = false;
+  Supervisor supervisor_{services_, WatchSignals()};
   bool over_ = false;
   bool let_go_ = false;
   Instant kill_at_ = Instant::max();
@@ -174,7 +119,7 @@ class Sidecar {
 
 }  // namespace
 
-int StayBeside(const BesideOptions& process, const LaunchOptions& options) try {
+int StayBeside(const BesideOptions& process, LaunchOptions options) try {
   if (process.pid != getppid())
     throw Error("--beside is for hangscope_start(), not for use by hand");
   if (!options.broker.empty()) Address::Parse(options.broker);
@@ -182,12 +127,12 @@ int StayBeside(const BesideOptions& process, const LaunchOptions& options) try {
   if (const pid_t child = fork(); child != 0)
     return child > 0 ? kExitNothingWrong : kExitProblemFound;
 
+  if (claim.rank != 0) options.page_flags.clear();
   TakeOverSignals();
   closefrom(probe::kSidecarStderrFd + 1);
   Sidecar sidecar(process.pid, claim, options);
   dup2(probe::kSidecarStderrFd, STDERR_FILENO);
-  // Not closed, since a helper's socket must not come to have this number.
-  dup2(STDOUT_FILENO, probe::kSidecarStderrFd);
+  close(probe::kSidecarStderrFd);
   sidecar.Run();
   return kExitNothingWrong;
 } catch (const std::exception& error) {

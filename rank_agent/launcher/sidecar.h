@@ -1,5 +1,5 @@
 // `hangscope --beside PID`, which hangscope_start runs: the launcher's helpers, for one process
-// that is running already. rank_agent/probe/sidecar_line.h says how the two talk.
+// that is running already. rank_agent/ipc/sidecar_line.h says how the two talk.
 #pragma once
 
 #include <sys/types.h>
@@ -18,6 +18,6 @@ struct BesideOptions {
 };
 
 // Leaves a child to do the work, and returns the exit status: kExitCannotRun for bad options.
-int StayBeside(const BesideOptions& process, const LaunchOptions& options);
+int StayBeside(const BesideOptions& process, LaunchOptions options);
 
 }  // namespace hangscope

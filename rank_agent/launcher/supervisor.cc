@@ -2,105 +2,96 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "rank_agent/inspect/proc/access.h"
-#include "rank_agent/inspect/proc/process_tree.h"
 #include "schemas/base/system.h"
-#include "schemas/flags/command_line.h"
 #include "schemas/payloads/ending.h"
 
 namespace hangscope {
-namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kTimeToTerminate = 10s;
-// A second apart. A large process can take that long to free its memory.
-constexpr int kMostKills = 15;
+UniqueFd WatchSignals() {
+  sigset_t all;
+  sigfillset(&all);
+  UniqueFd signals(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!signals) throw Error("cannot watch signals ({})", ErrnoText());
+  return signals;
+}
 
-}  // namespace
-
-int Supervisor::Run() {
-  while (!job_status_) {
-    if (Clock::now() >= kill_at_) {
-      if (kills_++ == kMostKills) {
-        Warn("the job outlives SIGKILL, as in a hung file system or driver; leaving without it");
-        job_status_ = SIGKILL;
-        break;
-      }
-      SignalWholeJob(SIGKILL);
-      kill_at_ = Clock::now() + 1s;
-    }
-    Instant wake = std::min(relay_.OnTime(Clock::now()), kill_at_);
-    for (Helper& helper : services_.Helpers()) wake = std::min(wake, helper.OnTime(Clock::now()));
-    HandleEvents(wake);
+bool Supervisor::Tend(Instant wake, int other) {
+  Helper& agent = services_.Agent();
+  for (Helper& helper : services_.Helpers()) {
+    const Instant started = helper.Started();
+    wake = std::min(wake, helper.OnTime(Clock::now()));
+    if (&helper != &agent || helper.Started() == started) continue;
+    for (const LauncherNews& news : told_)
+      send(agent.Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
   }
-  if (terminated_) EndWhatIsLeft();
-  WaitForHelpers();
-  return terminated_ ? W_EXITCODE(kExitTerminated, 0) : *job_status_;
+  std::vector<pollfd> events = {
+      {other, POLLIN, 0}, {agent.Line(), POLLIN, 0}, {signals_.Get(), POLLIN, 0}};
+  for (const auto& [pid, pidfd] : ranks_) events.push_back({pidfd.Get(), POLLIN, 0});
+  poll(events.data(), events.size(), MillisecondsUntil(wake));
+  auto event = events.begin() + 3;
+  std::erase_if(ranks_, [&](const auto& rank) {
+    if ((event++)->revents == 0) return false;
+    if (const auto status = ReadStat(rank.first).value_or(ProcessStat{}).wait_status)
+      TellAgent({LauncherNews::kRankEnded, rank.first, *status});
+    return true;
+  });
+  if (events[1].revents == POLLIN) HearAgent();
+  if (events[1].revents > POLLIN) agent.OnLineClosed();
+  HearSignals();
+  Reap();
+  return events[0].revents != 0;
 }
 
-// A shell dies of SIGTERM without passing it on.
-void Supervisor::EndWhatIsLeft() {
-  for (int signal = SIGTERM; SignalWholeJob(signal) && Clock::now() < kill_at_; signal = 0)
-    HandleEvents(Clock::now() + 50ms);
-  SignalWholeJob(SIGKILL);
-}
-
-void Supervisor::WaitForHelpers() {
-  TellAgent({LauncherNews::kJobEnded, job_, *job_status_});
-  // The watchdog goes first, since it needs the others for its last look.
-  if (Helper* watchdog = services_.Watchdog()) {
-    watchdog->Dismiss();
-    const Instant deadline = Clock::now() + services_.WatchdogsGrace();
-    while (watchdog->AtWork() && !asked_to_end_ && Clock::now() < deadline)
-      HandleEvents(Clock::now() + 100ms);
-  }
-  // Long enough to leave nothing behind as a rule. A broker that lingers for other nodes stays.
-  const Instant deadline = Clock::now() + 300ms;
-  for (Helper& helper : services_.Helpers()) helper.Dismiss();
-  while (std::ranges::any_of(services_.Helpers(), &Helper::Running) && Clock::now() < deadline)
-    HandleEvents(deadline);
-}
-
-void Supervisor::HandleEvents(Instant deadline) {
-  pollfd readable[] = {{signals_.Get(), POLLIN, 0}, {services_.Agent().Line(), POLLIN, 0}};
-  poll(readable, std::size(readable), MillisecondsUntil(deadline));
-  if (readable[1].revents == POLLIN) HearAgent();
-  if (readable[1].revents > POLLIN) services_.Agent().OnLineClosed();
+void Supervisor::HearSignals() {
   signalfd_siginfo received{};
-  while (read(signals_.Get(), &received, sizeof(received)) > 0) {
-    const auto signal = static_cast<int>(received.ssi_signo);
-    if (Ending{.signal = signal}.Requested()) {
+  while (signals_ && read(signals_.Get(), &received, sizeof(received)) > 0) {
+    if (Ending{.signal = static_cast<int>(received.ssi_signo)}.Requested()) {
       asked_to_end_ = true;
       TellAgent({LauncherNews::kAskedToEnd});
     }
-    if (signal == SIGCHLD) {
-      Reap();
-    } else if (!job_status_) {
-      relay_.OnSignal(received);
-    }
+    if (received.ssi_signo != SIGCHLD && on_signal) on_signal(received);
   }
 }
 
-void Supervisor::HearAgent() {
+void Supervisor::HearAgent() try {
   const int line = services_.Agent().Line();
-  char message[2];
-  if (recv(line, message, sizeof(message), MSG_PEEK | MSG_DONTWAIT) != 1)
+  AgentNews news;
+  if (recv(line, &news, sizeof(news), MSG_PEEK | MSG_DONTWAIT) != sizeof(news))
     return ServeAsAncestor(line);
-  recv(line, message, sizeof(message), MSG_DONTWAIT);
-  if (message[0] != kEndTheJob || job_status_ || std::exchange(terminated_, true)) return;
-  TellAgent({LauncherNews::kAskedToEnd});
-  kill(job_, SIGTERM);
-  SignalWholeJob(SIGCONT);  // A stopped rank could not act on its launcher's SIGTERM.
-  kill_at_ = Clock::now() + kTimeToTerminate;
+  recv(line, &news, sizeof(news), MSG_DONTWAIT);
+  reported_ |= news.kind == AgentNews::kReported;
+  if (leaving_) return;
+  ordered_to_end_ |= news.kind == AgentNews::kEndTheJob;
+  if (news.kind == AgentNews::kStoreIsAt) services_.LearnStore(Address::Parse(news.address));
+  if (news.kind == AgentNews::kBrokerIsAt)
+    services_.FollowBroker(Address::Parse(news.address), news.number);
+  if (news.kind != AgentNews::kRankJoined) return;
+  if (UniqueFd pidfd{static_cast<int>(syscall(SYS_pidfd_open, news.number, 0))})
+    ranks_[static_cast<pid_t>(news.number)] = std::move(pidfd);
+} catch (const Error&) {
+  // A rank has named a store that is no address, so the helpers stay where they are.
 }
 
-void Supervisor::TellAgent(const LauncherNews& news) {
+bool Supervisor::TakeOrderToEnd() {
+  if (!ordered_to_end_ || std::exchange(order_taken_, true)) return false;
+  TellAgent({LauncherNews::kAskedToEnd});
+  return true;
+}
+
+void Supervisor::TellAgent(LauncherNews news) {
+  constexpr size_t kMostKept = 128;  // The line holds about twice as many.
+  news.time_ns = WallNs();
+  told_.push_back(news);
+  if (told_.size() > kMostKept) told_.pop_front();
   send(services_.Agent().Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
@@ -109,28 +100,35 @@ void Supervisor::Reap() {
   // Other threads of ours pause ranks' threads for the agent, and handle those stops themselves.
   constexpr int kOptions = WNOHANG | WUNTRACED | WCONTINUED | __WNOTHREAD;
   for (pid_t pid = 0; (pid = waitpid(-1, &status, kOptions)) > 0;) {
-    if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
-      if (pid == job_ && status >> 16 == 0)
-        relay_.OnJobStopped(WIFSTOPPED(status) ? WSTOPSIG(status) : 0);
-    } else if (pid == job_) {
-      job_status_ = status;
-    } else {
-      for (Helper& helper : services_.Helpers()) helper.OnChildEnded(pid, status, Clock::now());
+    auto* const helper = std::ranges::find(services_.Helpers(), pid, &Helper::Pid);
+    if (helper == services_.Helpers().end()) {
+      if (on_child) on_child(pid, status);
+    } else if (WIFEXITED(status) || WIFSIGNALED(status)) {
+      helper->OnChildEnded(status, Clock::now());
     }
   }
 }
 
-// torchrun gives each rank a session of its own, so no process group holds them all.
-bool Supervisor::SignalWholeJob(int signal) {
-  ProcessTree tree([&](pid_t pid, const ProcessStat& stat) {
-    return stat.parent == getpid() && stat.name != "decoy" &&
-           std::ranges::count(services_.Helpers(), pid, &Helper::Pid) == 0;
-  });
-  const Descendants& processes = tree.Scan();
-  for (const auto& [pid, process] : processes) {
-    if (signal != SIGCONT || process.stat.Stopped()) kill(pid, signal);
-  }
-  return !processes.empty();
+void Supervisor::DismissHelpers(Duration watchdogs_grace, Duration linger) {
+  constexpr auto kTimeToComeBack = 2s;
+  auto& helpers = services_.Helpers();
+  const auto tend_while = [&](Duration patience, const auto& waiting) {
+    for (const Instant end = Clock::now() + patience; waiting() && Clock::now() < end;)
+      Tend(std::min(end, Clock::now() + 100ms));
+  };
+  const auto patient = [&] { return !(impatient && asked_to_end_); };
+  leaving_ = true;
+  // When memory ran out they were killed before the rank, whose end they are yet to see.
+  for (Helper& helper : helpers) helper.Hurry();
+  Tend(Clock::now());
+  const Instant revived = std::ranges::max_element(helpers, {}, &Helper::Revived)->Revived();
+  tend_while(revived + kTimeToComeBack - Clock::now(), patient);
+
+  services_.Watchdog().Dismiss();
+  tend_while(watchdogs_grace, [&] { return services_.Watchdog().AtWork() && patient(); });
+  for (Helper& helper : helpers) helper.Dismiss();
+  services_.CloseSockets();
+  tend_while(linger, [&] { return std::ranges::any_of(helpers, &Helper::Running); });
 }
 
 }  // namespace hangscope

@@ -1,41 +1,58 @@
-// The launcher's loop: relays signals, keeps the helpers running, and serves the agent.
+// Keeps the helpers running and serves the agent, beside a job that we have started or adopted.
 #pragma once
 
-#include <optional>
+#include <sys/signalfd.h>
 
-#include "rank_agent/ipc/launcher_line.h"
+#include <deque>
+#include <map>
+
 #include "rank_agent/launcher/services.h"
-#include "rank_agent/launcher/signal_relay.h"
 
 namespace hangscope {
 
+inline constexpr std::chrono::seconds kTimeToTerminate{10};
+
 class Supervisor {
  public:
-  Supervisor(pid_t job, UniqueFd signals, Services& services, std::span<char*> own_words)
-      : job_(job), signals_(std::move(signals)), services_(services), relay_(job, own_words) {}
+  // `signals` is a signalfd, or empty to leave signals alone.
+  Supervisor(Services& services, UniqueFd signals)
+      : services_(services), signals_(std::move(signals)) {}
 
-  // Returns the wait status to end with.
-  int Run();
+  // Returns at `wake`, or once something has happened: true if `other` is then readable.
+  bool Tend(Instant wake, int other = -1);
+  void TellAgent(LauncherNews news);
+  // The watchdog goes first, since it needs the others for its last look. Those get `linger`.
+  void DismissHelpers(Duration watchdogs_grace, Duration linger);
+
+  // Whether the broker has heard of our ranks.
+  bool Reported() const { return reported_; }
+  // True once, when --on-hang terminate wants the job ended.
+  bool TakeOrderToEnd();
+
+  std::function<void(const signalfd_siginfo&)> on_signal;
+  // For a child that is not a helper's end.
+  std::function<void(pid_t, int wait_status)> on_child;
+  // Whether a signal to end also cuts short the wait for the watchdog.
+  bool impatient = false;
 
  private:
-  void HandleEvents(Instant deadline);
   void HearAgent();
-  void TellAgent(const LauncherNews& news);
+  void HearSignals();
   void Reap();
-  // Returns whether any process is left.
-  bool SignalWholeJob(int signal);
-  void EndWhatIsLeft();
-  void WaitForHelpers();
 
-  const pid_t job_;
-  const UniqueFd signals_;
   Services& services_;
-  SignalRelay relay_;
-  std::optional<int> job_status_;
+  const UniqueFd signals_;
+  std::deque<LauncherNews> told_;
+  // Joined ranks, whose ends we note since the kernel may have killed the agent first.
+  std::map<pid_t, UniqueFd> ranks_;
+  bool reported_ = false;
   bool asked_to_end_ = false;
-  bool terminated_ = false;
-  Instant kill_at_ = Instant::max();
-  int kills_ = 0;
+  bool leaving_ = false;
+  bool ordered_to_end_ = false;
+  bool order_taken_ = false;
 };
+
+// Reads all signals, which must be blocked. Throws Error.
+UniqueFd WatchSignals();
 
 }  // namespace hangscope

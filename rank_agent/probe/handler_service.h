@@ -34,7 +34,7 @@ class HandlerService {
   void Register(const std::string& name, hangscope_handler function, void* user);
   // Waits a moment, and returns whether no call of it is under way.
   bool AwaitCalls(const std::string& name);
-  // Those that `collector request` can name, as wire.h lists them.
+  // Those that `hangscope request` can name, as wire.h lists them.
   std::string Names(const std::vector<std::string>& torchs);
   // `fallback`, if not null, stands in for a handler that has not been registered.
   void Call(const std::string& name, Reply reply, hangscope_handler fallback);

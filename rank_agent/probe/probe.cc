@@ -90,7 +90,9 @@ void Probe::ForgetInChild() {
 int Probe::Note(const std::string& line) {
   const std::lock_guard lock(notes_mutex_);
   if (notes_ < 0) return ENOTCONN;
-  if (notes_size_ + line.size() > kMaxNotesBytes) return EFBIG;
+  // However many groups it has made, there is room for how it ends.
+  const size_t room = kMaxNotesBytes - (line.starts_with("{\"ending_ns\"") ? 0 : 1 << 20);
+  if (notes_size_ + line.size() > room) return EFBIG;
   const ssize_t written = write(notes_, line.data(), line.size());
   if (written != static_cast<ssize_t>(line.size())) return written < 0 ? errno : ENOSPC;
   notes_size_ += line.size();
@@ -167,7 +169,7 @@ void Probe::Close() {
   if (notes_ < 0) return;
   UnwatchFatalSignals();
   shutdown(socket_, SHUT_RDWR);
-  ThreadHasEnded();
+  if (ThreadHasEnded()) close(socket_.exchange(-1));
   MapVitals(vitals_, -1);
   kept_notes_.resize(notes_size_);
   kept_notes_.resize(
@@ -190,7 +192,12 @@ void* Probe::Run(void* self) {
 }
 
 bool Probe::ServeOneAgent() {
-  socket_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  // The number stays ours between agents, or Wake could write to a file that the job has opened.
+  const int fresh = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (int none = -1; !socket_.compare_exchange_strong(none, fresh)) {
+    dup3(fresh, socket_, O_CLOEXEC);
+    close(fresh);
+  }
   const bool connected = connect(socket_, agent_.Raw(), agent_.size) == 0;
   const uid_t owner = PeerOf(socket_).uid;
   const bool trusted = connected && (owner == geteuid() || owner == 0);
@@ -205,7 +212,7 @@ bool Probe::ServeOneAgent() {
     }
   }
   greeted_ = false;
-  close(socket_.exchange(-1));
+  shutdown(socket_, SHUT_RDWR);
   return trusted;
 }
 

@@ -1,5 +1,5 @@
 // Declares a struct's wire form without including msgpack; codec.cc does the encoding.
-// Member names are the wire's keys, so renaming a listed member changes the protocol.
+// Member names are the keys, so renaming a listed member changes the protocol and the snapshot.
 #pragma once
 
 #include <string>
@@ -25,6 +25,7 @@ namespace hangscope {
 // msgpack's `bin`, where a plain std::string is its `str`.
 struct Bytes {
   std::string value;
+  bool operator==(const Bytes&) const = default;
 };
 
 }  // namespace hangscope

@@ -134,12 +134,28 @@ std::strong_ordering RankSet::operator<=>(const RankSet& other) const {
 
 RankSet RankSet::Shared() const {
   RankSet set;
-  set.shared_ = shared_ ? shared_ : std::make_shared<const std::vector<Range>>(ranges_);
+  set.shared_ = shared_ ? shared_ : std::make_shared<const Frozen>(Frozen{ranges_, Runs()});
   return set;
 }
 
 void RankSet::Unshare() {
-  if (shared_) ranges_ = *std::exchange(shared_, {});
+  if (shared_) ranges_ = std::exchange(shared_, {})->ranges;
+}
+
+std::vector<RankSet::Run> RankSet::Runs() const {
+  if (shared_) return shared_->runs;
+  std::vector<Run> runs;
+  for (const auto& [first, last] : ranges_) {
+    const Rank length = last - first + 1;
+    Run* run = runs.empty() || runs.back().length != length ? nullptr : &runs.back();
+    if (run != nullptr && run->count == 1) run->stride = first - run->first;
+    if (run != nullptr && first == run->first + run->stride * run->count) {
+      ++run->count;
+    } else {
+      runs.push_back({first, length, length, 1});
+    }
+  }
+  return runs;
 }
 
 bool RankSet::Contains(Rank rank) const {

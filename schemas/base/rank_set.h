@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "schemas/base/fields.h"
+
 namespace hangscope {
 
 using Rank = int32_t;
@@ -23,6 +25,16 @@ class RankSet {
     Rank first;
     Rank last;  // inclusive
     auto operator<=>(const Range&) const = default;
+  };
+
+  // `count` ranges of `length` ranks, whose starts lie `stride` apart.
+  struct Run {
+    Rank first = 0;
+    Rank length = 0;
+    Rank stride = 0;
+    Rank count = 0;
+    HANGSCOPE_ROW(first, length, stride, count)
+    auto operator<=>(const Run&) const = default;
   };
 
   RankSet() = default;
@@ -44,17 +56,17 @@ class RankSet {
   std::strong_ordering operator<=>(const RankSet& other) const;
   bool operator==(const RankSet& other) const { return (*this <=> other) == 0; }
 
-  // An equal set whose copies share its ranges until they are changed, and so cost nothing to make
-  // or to compare.
+  // An equal set whose copies share its ranges until they are changed, and so cost nothing to make,
+  // to compare or to encode.
   RankSet Shared() const;
-  bool HasSharers() const { return shared_.use_count() > 1; }
 
   bool Contains(Rank rank) const;
   bool empty() const { return Ranges().empty(); }
   size_t size() const;
   // The set must not be empty.
   Rank First() const { return Ranges().front().first; }
-  const std::vector<Range>& Ranges() const { return shared_ ? *shared_ : ranges_; }
+  const std::vector<Range>& Ranges() const { return shared_ ? shared_->ranges : ranges_; }
+  std::vector<Run> Runs() const;
   std::vector<Rank> ToVector() const;
 
   // "0-3,8", which Parse reads back.
@@ -65,10 +77,15 @@ class RankSet {
   std::string Label() const;
 
  private:
+  struct Frozen {
+    std::vector<Range> ranges;
+    std::vector<Run> runs;
+  };
+
   void Unshare();
 
   std::vector<Range> ranges_;
-  std::shared_ptr<const std::vector<Range>> shared_;  // in their place
+  std::shared_ptr<const Frozen> shared_;  // in their place
 };
 
 }  // namespace hangscope

@@ -1,43 +1,34 @@
 #include "schemas/bus/codec.h"
 
-#include <utility>
-
 #include "schemas/base/error.h"
-#include "schemas/bus/msgpack_adaptors.h"
-#include "schemas/payloads/collectives.h"
+#include "schemas/base/text.h"
+#include "schemas/bus/msgpack_forms.h"
+#include "schemas/payloads/agent_memory.h"
 #include "schemas/payloads/handlers.h"
+#include "schemas/payloads/look.h"
 #include "schemas/snapshot/snapshot.h"
 
 namespace hangscope {
 namespace {
 
-constexpr size_t kMaxDepth = 16;
+using wire::StringStream;
 
-struct StringStream {
-  std::string bytes;
-  // NOLINTNEXTLINE(readability-identifier-naming): msgpack's name
-  void write(const char* data, size_t size) { bytes.append(data, size); }
+struct SetsAsRuns {
+  RankSet ReadSet(const msgpack::object& in) {
+    std::vector<RankSet::Run> runs;
+    wire::Read(in, runs, *this);
+    return runs.empty() ? RankSet() : expander.Expand(runs);
+  }
+
+  RunExpander& expander;
 };
 
-// Parses `bytes` and gives the result to `read`. Strings point into `bytes` until converted.
-template <typename Read>
-auto Unpack(std::string_view bytes, Read read) {
-  // Every item takes at least a byte, so a longer declared length is refused before allocating.
-  const size_t most = bytes.size();
-  const msgpack::unpack_limit limit(most, most / 2, most, most, most, kMaxDepth);
-  const auto by_reference = [](msgpack::type::object_type, size_t, void*) { return true; };
-  try {
-    size_t used = 0;
-    const auto handle = msgpack::unpack(bytes.data(), most, used, by_reference, nullptr, limit);
-    if (used != most) throw Error("malformed message: bytes follow its end");
-    return read(handle.get());
-  } catch (const msgpack::unpack_error& error) {
-    throw Error("malformed message: not msgpack ({})", error.what());
-  } catch (const msgpack::type_error&) {
-    throw Error("malformed message: a value has the wrong type");
-  } catch (const std::bad_alloc&) {
-    throw Error("there is not enough memory to read {} bytes of msgpack", most);
-  }
+template <typename T>
+T As(const msgpack::object& in, RunExpander& expander) {
+  T value;
+  SetsAsRuns sets{expander};
+  wire::Read(in, value, sets);
+  return value;
 }
 
 const msgpack::object& Require(const msgpack::object& map, std::string_view key) {
@@ -49,10 +40,12 @@ const msgpack::object& Require(const msgpack::object& map, std::string_view key)
 template <size_t Index = 1>
 Message ConvertBody(std::string_view type, const msgpack::object& body) {
   if constexpr (Index == std::variant_size_v<Message>) {
-    return {};
+    throw Error("malformed message: it has the unknown type '{}'", Printable(type.substr(0, 64)));
   } else {
     using Body = std::variant_alternative_t<Index, Message>;
-    return type == Body::kType ? Message(body.as<Body>()) : ConvertBody<Index + 1>(type, body);
+    if (type != Body::kType) return ConvertBody<Index + 1>(type, body);
+    RunExpander expander;
+    return As<Body>(body, expander);
   }
 }
 
@@ -76,8 +69,22 @@ void Validate(const RankCollectives& payload) {
     RequireIndex(channel.group, 0, payload.groups.size());
 }
 
-void Validate(const NodeCollectives& payload) {
-  for (const RankCollectives& records : payload.ranks) Validate(records);
+void Validate(const std::vector<RankCollectives>& payload) {
+  for (const RankCollectives& records : payload) Validate(records);
+}
+
+void Validate(const LookAnswer& payload) {
+  Validate(payload.collectives.answers);
+}
+
+void Validate(const AgentStatus& payload) {
+  for (const ProcessInfo& process : payload.processes) {
+    RequireIndex(0, 0, process.memberships.size());
+    for (const Membership& membership : process.memberships) {
+      RequireIndex(membership.rank, 0, kRankLimit);
+      RequireIndex(membership.size, 0, kRankLimit + 1);
+    }
+  }
 }
 
 void Validate(const RankProfile& payload) {
@@ -100,28 +107,15 @@ void Validate(const RankProfile& payload) {
   for (const GpuEvent& event : payload.gpu) RequireIndex(event.name, 0, payload.names.size());
 }
 
+}  // namespace
+
 void Validate(const Snapshot& snapshot) {
   RequireIndex(snapshot.world_size, 0, kRankLimit + 1);
   RequireIndex(0, 0, snapshot.looks.size());
-  for (const Look& look : snapshot.looks) {
-    for (const RankCollectives& records : look.collectives) Validate(records);
-  }
-  for (const RankCollectives& records : snapshot.with_call_sites) Validate(records);
+  for (const Look& look : snapshot.looks) Validate(look.collectives);
+  Validate(snapshot.with_call_sites);
   for (const RankProfile& profile : snapshot.profiles) Validate(profile);
 }
-
-void Migrate(const auto&) {}
-
-void Migrate(Snapshot& snapshot) {
-  for (Look& look : snapshot.looks) {
-    for (RankCollectives& records : look.collectives) {
-      if (!records.making.empty())
-        records.setup = {.call = Setup::kNewGroup, .needs = std::exchange(records.making, {})};
-    }
-  }
-}
-
-}  // namespace
 
 std::string EncodeMessage(const Message& message) {
   StringStream stream;
@@ -130,7 +124,7 @@ std::string EncodeMessage(const Message& message) {
         if constexpr (wire::Struct<Body>) {
           msgpack::packer out(stream);
           out.pack_map(3).pack("v").pack(kProtocolVersion);
-          out.pack("type").pack(Body::kType).pack("body").pack(body);
+          wire::Write(out.pack("type").pack(Body::kType).pack("body"), body);
         }
       },
       message);
@@ -138,7 +132,7 @@ std::string EncodeMessage(const Message& message) {
 }
 
 Message DecodeMessage(std::string_view bytes) {
-  return Unpack(bytes, [](const msgpack::object& map) {
+  return wire::Unpack(bytes, [](const msgpack::object& map) {
     const int version = Require(map, "v").as<int>();
     if (version != kProtocolVersion) {
       throw Error("message in protocol version {}, where this program speaks {}", version,
@@ -151,27 +145,34 @@ Message DecodeMessage(std::string_view bytes) {
 template <typename Payload>
 std::string Encode(const Payload& payload) {
   StringStream stream;
-  msgpack::pack(stream, payload);
+  msgpack::packer out(stream);
+  wire::Write(out, payload);
   return std::move(stream.bytes);
 }
 
 template <typename Payload>
-Payload Decode(std::string_view bytes) {
-  auto payload = Unpack(bytes, [](const msgpack::object& map) { return map.as<Payload>(); });
+Payload Decode(std::string_view bytes, RunExpander& expander) {
+  auto payload =
+      wire::Unpack(bytes, [&](const msgpack::object& in) { return As<Payload>(in, expander); });
   Validate(payload);
-  Migrate(payload);
   return payload;
 }
 
 #define HANGSCOPE_PAYLOAD(Payload)             \
   template std::string Encode(const Payload&); \
-  template Payload Decode(std::string_view)
+  template Payload Decode(std::string_view, RunExpander&)
 
 HANGSCOPE_PAYLOAD(StacksQuery);
 HANGSCOPE_PAYLOAD(StacksAnswer);
 HANGSCOPE_PAYLOAD(CollectivesQuery);
 HANGSCOPE_PAYLOAD(RankCollectives);
-HANGSCOPE_PAYLOAD(NodeCollectives);
+HANGSCOPE_PAYLOAD(std::vector<RankCollectives>);
+HANGSCOPE_PAYLOAD(LookQuery);
+HANGSCOPE_PAYLOAD(LookAnswer);
+HANGSCOPE_PAYLOAD(AgentStatus);
+HANGSCOPE_PAYLOAD(std::vector<Traceback>);
+HANGSCOPE_PAYLOAD(OtherProcesses);
+HANGSCOPE_PAYLOAD(AgentMemory);
 HANGSCOPE_PAYLOAD(ProfileQuery);
 HANGSCOPE_PAYLOAD(RankProfile);
 HANGSCOPE_PAYLOAD(HostDevices);

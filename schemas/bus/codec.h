@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "schemas/base/rank_runs.h"
 #include "schemas/bus/messages.h"
 
 namespace hangscope {
@@ -15,7 +16,17 @@ Message DecodeMessage(std::string_view bytes);
 // within their tables.
 template <typename Payload>
 std::string Encode(const Payload& payload);
+// Payloads that are decoded with one `expander` share their large sets.
 template <typename Payload>
-Payload Decode(std::string_view bytes);
+Payload Decode(std::string_view bytes, RunExpander& expander);
+template <typename Payload>
+Payload Decode(std::string_view bytes) {
+  RunExpander expander;
+  return Decode<Payload>(bytes, expander);
+}
+
+struct Snapshot;
+// Throws Error for an index outside its table.
+void Validate(const Snapshot& snapshot);
 
 }  // namespace hangscope

@@ -1,4 +1,4 @@
-// The messages of the bus. PROTOCOL.md is their contract: change it in the same commit.
+// The messages of the bus. Change PROTOCOL.md in the same commit.
 #pragma once
 
 #include <chrono>
@@ -8,18 +8,18 @@
 #include <variant>
 #include <vector>
 
-#include "schemas/base/fields.h"
-#include "schemas/base/rank_set.h"
-#include "schemas/payloads/ending.h"
+#include "schemas/base/clock_offset.h"
+#include "schemas/payloads/unanswered.h"
 
 namespace hangscope {
 
-inline constexpr int kProtocolVersion = 1;
+inline constexpr int kProtocolVersion = 2;
 
 inline constexpr size_t kMaxMessageBytes = 16 << 20;
 inline constexpr size_t kMaxChunkBytes = 256 << 10;
 inline constexpr size_t kMaxPartBytes = 256 << 20;  // compressed or not
 inline constexpr size_t kMaxArgumentBytes = 64 << 10;
+inline constexpr size_t kMaxReportBytes = 4 << 20;
 inline constexpr std::chrono::seconds kHeartbeatInterval{1};
 // Beyond the interval that an agent was given.
 inline constexpr std::chrono::seconds kSilentAfter{4};
@@ -28,87 +28,83 @@ inline constexpr std::chrono::seconds kMaxRequestTimeout{3600};
 inline constexpr std::string_view kAgentRole = "agent";
 inline constexpr std::string_view kCollectorRole = "collector";
 
+inline constexpr std::string_view kLookCommand = "look";
 inline constexpr std::string_view kStacksCommand = "stacks";
 inline constexpr std::string_view kCollectivesCommand = "nccl-trace";
 inline constexpr std::string_view kProfileCommand = "profile";
 inline constexpr std::string_view kDevicesCommand = "devices";
+inline constexpr std::string_view kProcessesCommand = "processes";
 inline constexpr std::string_view kHandlerCommand = "handler";
 inline constexpr std::string_view kHandlersCommand = "handlers";
 inline constexpr std::string_view kPingCommand = "ping";
 inline constexpr std::string_view kReleaseCommand = "release";
 inline constexpr std::string_view kTerminateCommand = "terminate";
 
-enum class RankState : uint8_t { kAlive = 0, kStopped = 1, kExited = 2 };
+// The broker's number for an agent, which stays the same when that comes back.
+using AgentId = uint32_t;
 
-// A process is named by its agent, `pid` and `start_ticks`; another one is another incarnation.
-struct RankInfo {
-  Rank rank = 0;
-  Rank world_size = 0;  // 0 if unknown
-  int32_t pid = 0;
-  uint64_t start_ticks = 0;
-  int32_t incarnation = 0;
-  RankState state = RankState::kAlive;
-  bool joined = false;        // it has joined a process group, and its probe has said so
-  bool idle = false;          // no group's counters have moved in the last second
-  bool asked_to_end = false;  // its launcher has had SIGTERM, SIGINT or SIGHUP
-  std::optional<Ending> ending;
-  bool pausing = false;  // within the time that it gave to expect_pause
-  HANGSCOPE_MAP(rank, world_size, pid, start_ticks, incarnation, state, joined, idle, asked_to_end,
-                ending, pausing)
-  bool operator==(const RankInfo&) const = default;
-
-  // Commands that a script runs before the trainer pass for ranks, and may fail harmlessly.
-  bool Failed() const { return ending && ending->Failed() && (joined || world_size > 1); }
+// What an agent says of its processes. The broker keeps the latest, and does not open it.
+struct Report {
+  Bytes status;      // an AgentStatus
+  Bytes tracebacks;  // a list of Traceback, compressed; or nothing
+  HANGSCOPE_ROW(status, tracebacks)
+  bool operator==(const Report&) const = default;
 };
 
-// A host's wall clock minus the broker's.
-struct ClockOffset {
-  int64_t offset_ns = 0;
-  int64_t error_ns = 0;
-  HANGSCOPE_MAP(offset_ns, error_ns)
-};
+enum class Hearing : uint8_t { kHeard, kSilent, kDisconnected };
 
-struct Unanswered {
-  RankSet ranks;
-  std::string reason;
-  HANGSCOPE_MAP(ranks, reason)
+// All that the broker knows of an agent.
+struct AgentEntry {
+  AgentId id = 0;
+  std::string name;
+  std::string host;
+  Hearing hearing = Hearing::kHeard;
+  int64_t heard_ns = 0;  // when last, on the broker's wall clock
+  ClockOffset clock;
+  Report report;
+  HANGSCOPE_ROW(id, name, host, hearing, heard_ns, clock, report)
 };
-
-// Adds to the entry with the same reason if there is one.
-void AddUnanswered(std::vector<Unanswered>& list, const RankSet& ranks, const std::string& reason);
 
 struct Hello {
   static constexpr std::string_view kType = "hello";
   std::string role;
+  std::string release;
   int64_t sent_ns = 0;  // on any clock; the broker only echoes it
   std::string job;
   std::string agent;  // the same after the agent restarts
   std::string host;
-  std::vector<RankInfo> ranks;
-  HANGSCOPE_MAP(role, sent_ns, job, agent, host, ranks)
+  bool any_job = false;  // it was given this broker, and no name
+  std::string run;       // the one that its ranks have joined, if any
+  bool on_brokers_host = false;
+  std::string standby;           // where it offers to run a broker if this one is lost
+  std::vector<AgentEntry> lost;  // from a standby that has: the agents of the lost broker's host
+  HANGSCOPE_MAP(role, release, sent_ns, job, agent, host, any_job, run, on_brokers_host, standby,
+                lost)
 };
 
 struct Welcome {
   static constexpr std::string_view kType = "welcome";
   int64_t echo_ns = 0;
   int64_t broker_ns = 0;
-  HANGSCOPE_MAP(echo_ns, broker_ns)
+  std::string run;  // empty if the broker serves any
+  HANGSCOPE_MAP(echo_ns, broker_ns, run)
 };
 
 // The broker could not act on a message.
 struct Refusal {
   static constexpr std::string_view kType = "refusal";
   std::string reason;
-  HANGSCOPE_MAP(reason)
+  bool passing = false;  // another broker is about to take this one's place
+  HANGSCOPE_MAP(reason, passing)
 };
 
 struct Heartbeat {
   static constexpr std::string_view kType = "heartbeat";
   int64_t sent_ns = 0;
   ClockOffset clock;
-  std::vector<RankInfo> changed;
-  RankSet withdrawn;  // taken for ranks by mistake, or now known by another number
-  HANGSCOPE_MAP(sent_ns, clock, changed, withdrawn)
+  std::optional<Report> report;  // if it has changed
+  bool urgent = false;           // a dying process waits for the watchdog
+  HANGSCOPE_MAP(sent_ns, clock, report, urgent)
 };
 
 struct HeartbeatEcho {
@@ -116,79 +112,70 @@ struct HeartbeatEcho {
   int64_t echo_ns = 0;
   int64_t broker_ns = 0;
   int64_t interval_ms = 0;  // until the next heartbeat, if longer than usual
-  HANGSCOPE_MAP(echo_ns, broker_ns, interval_ms)
+  std::string standby;      // where to go if this broker is lost
+  HANGSCOPE_MAP(echo_ns, broker_ns, interval_ms, standby)
 };
 
+// Makes an agent the standby, for as long as echoes name its address. Sent again with each change.
+struct Appointment {
+  static constexpr std::string_view kType = "appointment";
+  std::vector<AgentEntry> agents;  // of the broker's host
+  HANGSCOPE_MAP(agents)
+};
+
+// A subscriber asks again after each answer, so nothing queues for one that has stalled.
 struct RosterQuery {
   static constexpr std::string_view kType = "roster_query";
-  std::optional<RankSet> ranks;
-  HANGSCOPE_MAP(ranks)
-};
-
-struct AgentStatus {
-  std::string host;
-  bool connected = false;
-  int64_t heard_ms_ago = 0;
-  ClockOffset clock;
-  std::vector<RankInfo> ranks;
-  HANGSCOPE_MAP(host, connected, heard_ms_ago, clock, ranks)
+  uint64_t since = 0;  // the `version` that the asker has
+  bool wait = false;   // for a change, or a second
+  bool tracebacks = false;
+  HANGSCOPE_MAP(since, wait, tracebacks)
 };
 
 struct RosterPage {
   static constexpr std::string_view kType = "roster";
   std::string job;
-  Rank world_size = 0;
-  std::vector<AgentStatus> agents;
-  std::vector<Unanswered> unreachable;  // on the last page
+  uint64_t version = 0;
+  bool whole = false;  // agents that are not listed have been forgotten
+  int64_t broker_ns = 0;
   int64_t malformed_messages = 0;
+  std::vector<AgentEntry> agents;
   bool more = false;
-  HANGSCOPE_MAP(job, world_size, agents, unreachable, malformed_messages, more)
+  HANGSCOPE_MAP(job, version, whole, broker_ns, malformed_messages, agents, more)
 };
 
-struct Subscribe {
-  static constexpr std::string_view kType = "subscribe";
-  bool pulses = true;
-  HANGSCOPE_MAP(pulses)
+// A process to ask, and the number by which the answer is to speak of it.
+struct Target {
+  int64_t slot = 0;
+  Rank number = 0;
+  HANGSCOPE_ROW(slot, number)
 };
 
-// All heartbeats in one, for subscribers.
-struct Pulse {
-  static constexpr std::string_view kType = "pulse";
-  std::string job;
-  Rank world_size = 0;
-  int32_t attempt = 0;  // the lowest incarnation
-  RankSet moving;
-  RankSet idle;  // stopped and exited ranks too
-  RankSet stopped;
-  RankSet exited;
-  RankSet failed;
-  RankSet unheard;  // they have been heard before
-  bool asked_to_end = false;
-  RankSet pausing;
-  HANGSCOPE_MAP(job, world_size, attempt, moving, idle, stopped, exited, failed, unheard,
-                asked_to_end, pausing)
+struct Share {
+  AgentId agent = 0;
+  std::vector<Target> targets;
+  HANGSCOPE_ROW(agent, targets)
 };
 
-// From a collector to the broker, and under the broker's own id from there to each agent.
+// From a collector to the broker, and from there to each agent with only its own share.
 struct Request {
   static constexpr std::string_view kType = "request";
   uint64_t id = 0;
   std::string command;
   Bytes arguments;
-  std::optional<RankSet> ranks;  // all, if absent
+  std::vector<Share> shares;
   int64_t timeout_ms = 0;
-  int64_t credit = 0;       // bytes of `data` that the agent may send before it is given more
-  bool exited_too = false;  // the agent may still have an answer for a rank that has exited
-  HANGSCOPE_MAP(id, command, arguments, ranks, timeout_ms, credit, exited_too)
+  int64_t credit = 0;  // bytes of `data` that the agent may send before it is given more
+  HANGSCOPE_MAP(id, command, arguments, shares, timeout_ms, credit)
 };
 
 // An agent's answer is any number of parts, each one zstd frame cut into chunks.
 struct Reply {
   static constexpr std::string_view kType = "reply";
   uint64_t id = 0;
-  uint64_t source = 0;  // set by the broker, to tell agents' chunks apart
+  AgentId source = 0;  // set by the broker
   Bytes data;
-  RankSet answered;  // not empty on a part's last chunk: the ranks that the part speaks for
+  std::optional<RankSet> answered;  // on a part's last chunk: the ranks that it speaks for
   std::vector<Unanswered> unanswered;
   bool starved = false;  // more is ready, and the credit is spent
   bool done = false;
@@ -208,23 +195,23 @@ struct Cancel {
   HANGSCOPE_MAP(id)
 };
 
-// Ends a request, with a reason for every rank that was asked and did not answer.
+struct Unfinished {
+  AgentId agent = 0;
+  Reason reason;
+  HANGSCOPE_ROW(agent, reason)
+};
+
+// Ends a request.
 struct Done {
   static constexpr std::string_view kType = "done";
   uint64_t id = 0;
-  std::vector<Unanswered> unanswered;
-  HANGSCOPE_MAP(id, unanswered)
+  std::vector<Unfinished> unfinished;
+  HANGSCOPE_MAP(id, unfinished)
 };
 
-// std::monostate stands for a type from a later release, which readers skip.
+// std::monostate is no message.
 using Message =
-    std::variant<std::monostate, Hello, Welcome, Refusal, Heartbeat, HeartbeatEcho, RosterQuery,
-                 RosterPage, Subscribe, Pulse, Request, Reply, Credit, Cancel, Done>;
-
-// The answer to `ping`.
-struct PingAnswer {
-  std::string host;
-  HANGSCOPE_MAP(host)
-};
+    std::variant<std::monostate, Hello, Welcome, Refusal, Heartbeat, HeartbeatEcho, Appointment,
+                 RosterQuery, RosterPage, Request, Reply, Credit, Cancel, Done>;
 
 }  // namespace hangscope

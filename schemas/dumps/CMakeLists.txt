@@ -1,6 +1,7 @@
 add_library(dumps STATIC
   dump_writer.cc
   entry_progress.cc
+  group_members.cc
   json_dump.cc
   pickle.cc
   plain_data.cc

@@ -185,9 +185,9 @@ class DumpReader {
     Group& group = GroupOf(entry, name.backend);
     Call& call = into_.calls.emplace_back(entries_.ReadCall(entry));
     if (name.peer && *name.peer >= 0) {
-      const std::vector<Rank>& members = group.facts.members;
-      if (*name.peer < std::ssize(members)) call.peer = members[*name.peer];
-      if (members.empty() && into_.groups[group.index].name == kDefaultGroup &&
+      const GroupMembers& members = group.facts.members;
+      call.peer = members.At(*name.peer).value_or(call.peer);
+      if (members.Count() == 0 && into_.groups[group.index].name == kDefaultGroup &&
           *name.peer < kRankLimit) {
         call.peer = static_cast<Rank>(*name.peer);
       }
@@ -207,18 +207,18 @@ class DumpReader {
     if (named.empty()) {
       NumberedGroup numbered = FindNumberedGroup(data_, dump_, local_id);
       name = std::move(numbered.name);
-      group.facts.members = std::move(numbered.members);
+      group.facts.members = GroupMembers(numbered.members);
     } else if (const auto known = known_.find(name); known != known_.end()) {
       group.facts = known->second;
     } else if (!name.empty()) {
       const Value config = data_.Find(data_.Find(dump_, "pg_config"), name);
-      group.facts.members = ReadRankList(data_, data_.Find(config, "ranks"));
+      group.facts.members = GroupMembers(ReadRankList(data_, data_.Find(config, "ranks")));
     }
     const std::string_view description = named.size() > 1 ? named[1].AsText() : "";
     group.index = into_.groups.size();
     into_.groups.push_back({name, std::string(backend),
                             std::string(description == "undefined" ? "" : description),
-                            RankSet::Of(group.facts.members), static_cast<int32_t>(local_id)});
+                            group.facts.members.Set(), static_cast<int32_t>(local_id)});
     return group;
   }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "schemas/dumps/group_members.h"
 #include "schemas/dumps/plain_data.h"
 #include "schemas/payloads/collectives.h"
 
@@ -13,7 +14,7 @@ namespace hangscope {
 // What is known of a group from outside the dump, whose own list is wrong for gloo up to
 // torch 2.14.
 struct KnownGroup {
-  std::vector<Rank> members;  // global ranks, in the group's order
+  GroupMembers members;
   std::string description;
   // Set when an earlier group had the same name: records from before this time are that one's.
   int64_t remade_ns = 0;

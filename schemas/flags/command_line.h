@@ -11,7 +11,8 @@
 
 namespace CLI {
 class ParseError;
-}
+class ValidationError;
+}  // namespace CLI
 
 namespace hangscope {
 
@@ -32,6 +33,24 @@ inline auto Between(double least, double most) {
     return *end == '\0' && number >= least && number <= most
                ? ""
                : fmt::format("'{}' is not a number from {} to {}", text, least, most);
+  };
+}
+
+// For an option's transform: takes 90, 90s, 1.5m, 2h or 250ms, and gives seconds.
+template <typename Refusal = CLI::ValidationError>
+auto SecondsBetween(double least, double most) {
+  return [=](const std::string& text) {
+    constexpr std::pair<std::string_view, double> kUnits[] = {
+        {"", 1}, {"ms", 0.001}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+    char* end = nullptr;
+    const double number = std::strtod(text.c_str(), &end);
+    for (const auto& [unit, factor] : kUnits) {
+      const double seconds = number * factor;
+      if (end != text.c_str() && end == unit && seconds >= least && seconds <= most)
+        return fmt::format("{}", seconds);
+    }
+    throw Refusal(fmt::format("'{}' is not a time from {} to {} seconds, such as 5s, 10m or 2h",
+                              text, least, most));
   };
 }
 

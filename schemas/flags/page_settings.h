@@ -1,4 +1,4 @@
-// The web page's flags, which the launcher takes and hands on to `collector serve`.
+// The web page's flags, which the launcher takes and hands on to `hangscope serve`.
 // CLI11's App is a template parameter, so that this does not include that heavy header.
 #pragma once
 
@@ -22,7 +22,8 @@ struct PageSettings {
   std::string http = std::to_string(kDefaultPagePort);
   std::string perfetto = "https://ui.perfetto.dev/";
   std::vector<std::string> allowed_hosts;
-  int64_t since = 0;  // when its launcher started, in seconds since the epoch
+  int64_t since = 0;       // when its launcher started, in seconds since the epoch
+  bool announced = false;  // by the page that this one follows
 };
 
 // Returns the option --http.
@@ -54,7 +55,7 @@ auto* AddPageFlags(App& app, PageSettings& settings) {
   return http;
 }
 
-// For `collector serve`; none if there is to be no page.
+// For `hangscope serve`; none if there is to be no page.
 inline std::vector<std::string> ServeFlags(const PageSettings& page, const WatchSettings& watch) {
   if (page.http == kNoPage) return {};
   std::vector<std::string> flags = {"--http=" + page.http, "--perfetto=" + page.perfetto,

@@ -1,4 +1,4 @@
-// The watchdog's flags, which the launcher takes and hands on to `collector watch`.
+// The watchdog's flags, which the launcher takes and hands on to `hangscope watch`.
 // CLI11's App is a template parameter, so that this does not include that heavy header.
 #pragma once
 
@@ -11,6 +11,8 @@
 namespace hangscope {
 
 inline constexpr double kDefaultHangSeconds = 30;
+// For --under-launcher-of, from a launcher that was given its broker and no name.
+inline constexpr std::string_view kAnyJob = "*";
 
 struct WatchSettings {
   std::string output = "hangscope-out";
@@ -22,10 +24,12 @@ struct WatchSettings {
   std::optional<double> every;
 };
 
-template <typename App>
+template <typename App, typename Refusal = CLI::ValidationError>
 auto AddWatchFlags(App& app, WatchSettings& settings) {
   const auto seconds = [&](const char* name, auto& value, const char* help) {
-    return app.add_option(name, value, help)->type_name("SECONDS")->check(Between(1, 1e7));
+    return app.add_option(name, value, help)
+        ->type_name("TIME")
+        ->transform(SecondsBetween<Refusal>(1, 1e7));
   };
   const auto is_action = [](const std::string& text) -> std::string {
     return text == "report" || text == "terminate" ? "" : "choose report or terminate";

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "schemas/base/fields.h"
-#include "schemas/base/rank_runs.h"
 #include "schemas/base/rank_set.h"
 #include "schemas/payloads/stacks.h"
 
@@ -34,10 +33,8 @@ struct ProcessGroup {
   bool duplicate = false;          // PyTorch's recorder has the same calls
   // A finished record may only have been launched, or given up.
   bool unconfirmed = false;
-  // Unless empty, this is encoded in place of `members`.
-  std::vector<RankRun> member_runs;
   HANGSCOPE_MAP(name, backend, description, members, local_id, misnumbered, size, positions,
-                duplicate, unconfirmed, member_runs)
+                duplicate, unconfirmed)
 };
 
 struct TensorShape {
@@ -127,7 +124,7 @@ struct Setup {
   HANGSCOPE_ROW(call, group, needs, begun)
 };
 
-// One rank's answer to `nccl-trace`.
+// A part of the answer to `nccl-trace` is a list of these.
 struct RankCollectives {
   Rank rank = 0;
   std::vector<ProcessGroup> groups;
@@ -142,17 +139,10 @@ struct RankCollectives {
   // The thread that notices ends is stuck in CUDA, so its pending records may be over.
   bool ends_unseen = false;
   Setup setup;
-  RankSet making;              // only in snapshots of 0.1.0, from which it is moved into `setup`
   int64_t taken_ns = 0;        // on the rank's wall clock; 0 for a saved dump
   int64_t usual_pause_ns = 0;  // see UsualPause
   HANGSCOPE_MAP(rank, groups, calls, sites, records, wrapped, counters, channels,
-                unrecorded_transfers, ends_unseen, setup, making, taken_ns, usual_pause_ns)
-};
-
-// The answer of all an agent's ranks to a `compact` query.
-struct NodeCollectives {
-  std::vector<RankCollectives> ranks;
-  HANGSCOPE_MAP(ranks)
+                unrecorded_transfers, ends_unseen, setup, taken_ns, usual_pause_ns)
 };
 
 // Indices into the tables, to which a new group or call is added.
@@ -172,9 +162,8 @@ void KeepOnlyPosition(RankCollectives& collectives);
 struct CollectivesQuery {
   uint32_t recent = 0;  // for KeepRecentRecords; 0 keeps all
   bool call_sites = false;
-  bool compact = false;  // one part an agent, with `member_runs`
-  RankSet in_full;       // `recent` does not hold for these
-  HANGSCOPE_MAP(recent, call_sites, compact, in_full)
+  RankSet in_full;  // `recent` does not hold for these
+  HANGSCOPE_MAP(recent, call_sites, in_full)
 
   uint32_t RecentFor(Rank rank) const { return in_full.Contains(rank) ? 0 : recent; }
 };

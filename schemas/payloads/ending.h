@@ -4,24 +4,32 @@
 #include <csignal>
 #include <cstdint>
 #include <string>
+#include <vector>
 
-#include "schemas/payloads/stacks.h"
+#include "schemas/base/fields.h"
 
 namespace hangscope {
+
+struct Exception {
+  std::string type;
+  std::string message;  // its first line
+  // By `raise ... from None`. Its message is then only the word that shows it was in communication.
+  bool hidden = false;
+  HANGSCOPE_ROW(type, message, hidden)
+  bool operator==(const Exception&) const = default;
+};
 
 struct Ending {
   // When it first showed, on the host's wall clock: destroy_process_group and Python's exit count.
   int64_t time_ns = 0;
   int64_t cause_ns = 0;  // when the signal, exception or code became known
   int32_t signal = 0;
-  int32_t exit_code = -1;  // if known
-  std::string exception;   // uncaught: its type and first line, and those of its root cause
-  Stack traceback;
-  std::string thread;  // that got the signal, unless it was the main one
+  int32_t exit_code = -1;             // if known
+  std::vector<Exception> exceptions;  // the uncaught one, and then its root causes
+  std::string thread;                 // that got the signal, unless it was the main one
   bool out_of_memory = false;
   bool announced = false;  // by its probe, before any other rank could notice
-  HANGSCOPE_MAP(time_ns, cause_ns, signal, exit_code, exception, traceback, thread, out_of_memory,
-                announced)
+  HANGSCOPE_MAP(time_ns, cause_ns, signal, exit_code, exceptions, thread, out_of_memory, announced)
   bool operator==(const Ending&) const = default;
 
   // By Ctrl-C, a scheduler or its launcher. A handler's exit code is 128 more than the signal.
@@ -30,7 +38,7 @@ struct Ending {
     return asked_by == SIGTERM || asked_by == SIGINT || asked_by == SIGHUP;
   }
   bool Failed() const {
-    return !Requested() && (signal != 0 || exit_code > 0 || !exception.empty());
+    return !Requested() && (signal != 0 || exit_code > 0 || !exceptions.empty());
   }
 };
 

@@ -11,7 +11,6 @@
 namespace hangscope {
 
 inline constexpr size_t kMaxHandlerAnswerBytes = 16 << 20;
-inline constexpr std::string_view kNoSuchHandler = "it has no handler of that name";
 // Ours. It answers with JSON: {"store": "HOST:PORT", "keys": [{"key", "size"}], "omitted"}.
 inline constexpr std::string_view kStoreHandler = "tcpstore";
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "schemas/bus/messages.h"
+#include "schemas/base/clock_offset.h"
 #include "schemas/payloads/collectives.h"
 
 namespace hangscope {

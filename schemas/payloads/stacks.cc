@@ -6,6 +6,12 @@
 namespace hangscope {
 namespace {
 
+void KeepCommon(Resource& into, const Resource& other) {
+  if (into.kind != other.kind || into.name != other.name) into = {};
+  if (into.inode != other.inode) into.inode = 0;
+  if (into.pid != other.pid) into.pid = 0;
+}
+
 void Absorb(StackGroup& into, StackGroup&& other) {
   into.ranks |= other.ranks;
   into.count += other.count;
@@ -21,7 +27,7 @@ void Absorb(StackGroup& into, StackGroup&& other) {
       continue;
     }
     like->ranks |= state.ranks;
-    if (like->target != state.target) like->target.clear();
+    KeepCommon(like->target, state.target);
   }
   if (!other.usage) return;
   if (!into.usage) into.usage = other.usage;

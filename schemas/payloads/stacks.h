@@ -37,12 +37,23 @@ inline constexpr std::string_view kSleeping = "sleeping";
 inline constexpr std::string_view kDiskWait = "disk wait";
 inline constexpr std::string_view kStopped = "stopped";
 
+// What a blocked thread waits for. Where ranks are merged, only what they have in common is kept.
+struct Resource {
+  enum Kind : uint8_t { kNone, kFile, kPipe, kSocket, kChild, kMutex, kOwnMutex };
+
+  Kind kind = kNone;
+  std::string name;  // a file's path, a socket's peer, or the thread that holds a mutex
+  uint64_t inode = 0;
+  int32_t pid = 0;  // of a child, or of a mutex's holder
+  HANGSCOPE_ROW(kind, name, inode, pid)
+};
+
 // What the kernel says that some ranks' threads are doing.
 struct ThreadState {
   RankSet ranks;
   std::string state;
-  std::string call;    // the system call, if it is in one
-  std::string target;  // that call's file, peer or lock; empty if none, or if the ranks' differ
+  std::string call;  // the system call, if it is in one
+  Resource target;
   HANGSCOPE_MAP(ranks, state, call, target)
 };
 

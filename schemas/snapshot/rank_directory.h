@@ -1,31 +1,29 @@
-// Where each rank runs, for looking up by rank.
+// Where each rank of one world runs, for looking up by rank.
 #pragma once
 
 #include <map>
 #include <string>
 
-#include "schemas/bus/messages.h"
+#include "schemas/base/clock_offset.h"
+#include "schemas/payloads/processes.h"
 
 namespace hangscope {
 
 struct PlacedRank {
-  RankInfo info;
+  ProcessInfo info;
   std::string host;
   int64_t heard_ms_ago = 0;
   ClockOffset clock;
-  HANGSCOPE_MAP(info, host, heard_ms_ago, clock)
+  HANGSCOPE_ROW(info, host, heard_ms_ago, clock)
 };
 
 using RankDirectory = std::map<Rank, PlacedRank>;
 
-inline RankDirectory DirectoryOf(const RosterPage& roster) {
-  RankDirectory directory;
-  for (const AgentStatus& agent : roster.agents) {
-    for (const RankInfo& info : agent.ranks) {
-      directory[info.rank] = {info, agent.host, agent.heard_ms_ago, agent.clock};
-    }
-  }
-  return directory;
-}
+struct World {
+  Rank size = 0;
+  std::string store;  // as in Membership
+  int32_t attempt = 0;
+  HANGSCOPE_MAP(size, store, attempt)
+};
 
 }  // namespace hangscope

@@ -7,6 +7,7 @@
 #include "schemas/payloads/collectives.h"
 #include "schemas/payloads/devices.h"
 #include "schemas/payloads/profile.h"
+#include "schemas/payloads/unanswered.h"
 #include "schemas/snapshot/rank_directory.h"
 
 namespace hangscope {
@@ -24,8 +25,9 @@ struct Look {
   // For a job without records: ranks sampled since the previous look, and seen to stay on one line.
   RankSet sampled;
   RankSet parked;
+  std::vector<StackGroup> tracebacks;  // of uncaught exceptions
   HANGSCOPE_MAP(seconds, directory, stacks, activity, collectives, unanswered, unheard, sampled,
-                parked)
+                parked, tracebacks)
 };
 
 struct Snapshot {
@@ -45,8 +47,10 @@ struct Snapshot {
   bool overdue = false;
   // Its findings never held from one look to the next.
   bool unsteady = false;
+  // Of a live job, the main one first. All the rest speaks of that one.
+  std::vector<World> worlds;
   HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
-                waited_seconds, overdue, unsteady, devices)
+                waited_seconds, overdue, unsteady, devices, worlds)
 };
 
 }  // namespace hangscope

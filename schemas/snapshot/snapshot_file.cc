@@ -4,12 +4,13 @@
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/codec.h"
+#include "schemas/snapshot/format1.h"
 
 namespace hangscope {
 namespace {
 
 constexpr std::string_view kMagic = "hangscope snapshot ";
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 }  // namespace
 
@@ -27,11 +28,12 @@ Snapshot ReadSnapshotFile(std::string_view bytes) {
                            ? ParseInteger(bytes.substr(kMagic.size(), end - kMagic.size()))
                            : std::nullopt;
   if (!version) throw Error("it is cut off or damaged");
-  if (*version != kFormatVersion)
-    throw Error("it has format {}, and this release reads {}: use a newer hangscope", *version,
-                kFormatVersion);
+  if (*version < 1 || *version > kFormatVersion)
+    throw Error("it has format {}, and this release reads up to {}: use a newer hangscope",
+                *version, kFormatVersion);
   try {
-    return Decode<Snapshot>(Decompress(bytes.substr(end + 1), kMaxSnapshotBytes));
+    const std::string content = Decompress(bytes.substr(end + 1), kMaxSnapshotBytes);
+    return *version == 1 ? ReadFormat1(content) : Decode<Snapshot>(content);
   } catch (const Error& error) {
     throw Error("it is cut off or damaged ({})", error.what());
   }

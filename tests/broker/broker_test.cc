@@ -7,19 +7,20 @@
 
 #include "broker/client/answer.h"
 #include "schemas/base/compression.h"
+#include "schemas/base/text.h"
 #include "schemas/bus/codec.h"
 #include "tests/matchers.h"
 
 namespace hangscope {
 namespace {
 
-constexpr PeerId kCollector = 1000;
+constexpr PeerId kCollector = 100'000;
 
 class BrokerTest : public testing::Test, public Peers {
  protected:
   BrokerTest() {
     spdlog::set_level(spdlog::level::off);
-    Say(kCollector, Hello{"collector"});
+    Say(kCollector, Hello{"collector", std::string(Version())});
     inboxes.clear();
   }
 
@@ -43,108 +44,94 @@ class BrokerTest : public testing::Test, public Peers {
     return message;
   }
 
-  void Join(PeerId peer, const RankSet& ranks, Rank world, const std::string& id = "") {
-    Hello hello{"agent", 0, "job", id.empty() ? std::to_string(peer) : id,
-                fmt::format("host{}", peer)};
-    for (const Rank rank : ranks.ToVector()) hello.ranks.push_back({rank, world, 100 + rank});
-    Say(peer, hello);
+  static Hello HelloOf(PeerId peer) {
+    return {.role = "agent",
+            .release = std::string(Version()),
+            .job = "job",
+            .agent = std::to_string(peer),
+            .host = fmt::format("host{}", peer)};
   }
 
-  void Ask(const std::optional<RankSet>& ranks = {}) {
-    Say(kCollector, Request{5, "stacks", {}, ranks, 10'000});
+  // Agents are numbered from 1 as they join.
+  void Join(PeerId peers) {
+    for (PeerId peer = 1; peer <= peers; ++peer) Say(peer, HelloOf(peer));
   }
 
-  std::map<std::string, std::string> Reasons() {
-    std::map<std::string, std::string> reasons;
-    const Done done = Take<Done>(kCollector).value();
-    for (const auto& [ranks, reason] : done.unanswered) reasons[ranks.ToString()] = reason;
-    return reasons;
+  void Ask(const std::vector<AgentId>& agents) {
+    Request request{.id = 5, .command = "stacks", .timeout_ms = 10'000};
+    for (const AgentId agent : agents)
+      request.shares.push_back({agent, {{7, static_cast<Rank>(agent)}}});
+    Say(kCollector, request);
   }
 
-  RankInfo InfoOf(Rank rank) {
-    Say(kCollector, RosterQuery{RankSet{rank}});
-    return Take<RosterPage>(kCollector).value().agents.at(0).ranks.at(0);
+  std::vector<Unfinished> TakeUnfinished() { return Take<Done>(kCollector).value().unfinished; }
+
+  RosterPage RosterSince(uint64_t version = 0) {
+    Say(kCollector, RosterQuery{version});
+    return Take<RosterPage>(kCollector).value();
   }
 
   std::map<PeerId, std::deque<Message>> inboxes;
   Instant now{1h};
-  Broker broker{*this, ""};
+  Broker broker{*this, {.run = "this run"}};
 };
 
 TEST_F(BrokerTest, ALargeJobBeatsLessOftenAndIsSilentLater) {
-  constexpr Rank kAgents = 3000;
-  for (Rank rank = 0; rank < kAgents; ++rank) Join(2000 + rank, {rank}, kAgents);
-  Say(2000, Heartbeat{});
-  EXPECT_EQ(Take<HeartbeatEcho>(2000).value().interval_ms, 3000);
+  Join(3000);
+  Say(1, Heartbeat{});
+  EXPECT_EQ(Take<HeartbeatEcho>(1).value().interval_ms, 3000);
   now += 6s;
-  Ask(RankSet{0});
-  EXPECT_TRUE(Take<Request>(2000));
+  EXPECT_EQ(RosterSince().agents.at(0).hearing, Hearing::kHeard);
   now += 1s;
-  Ask(RankSet{0});
-  EXPECT_EQ(Reasons().at("0"), "host silent for 7 s");
+  EXPECT_EQ(RosterSince().agents.at(0).hearing, Hearing::kSilent);
 }
 
-TEST_F(BrokerTest, AsksOnlyTheAgentsOfTheRanksWanted) {
-  Join(1, {0, 1}, 4);
-  Join(2, {2, 3}, 4);
-  Ask(RankSet{3});
+TEST_F(BrokerTest, GivesEachAgentOnlyItsOwnShare) {
+  Join(3);
+  Ask({2, 3});
   EXPECT_FALSE(Take<Request>(1));
   const Request request = Take<Request>(2).value();
-  EXPECT_EQ(request.ranks, RankSet{3});
-  Say(2, Reply{.id = request.id, .data = {"x"}, .answered = {3}, .done = true});
+  ASSERT_EQ(request.shares.size(), 1);
+  EXPECT_EQ(request.shares[0].targets.at(0).number, 2);
+  Say(2, Reply{.id = request.id, .data = {"x"}, .answered = RankSet{2}, .done = true});
   EXPECT_EQ(Take<Reply>(kCollector).value().id, 5);
-  EXPECT_THAT(Reasons(), IsEmpty());
+  broker.OnDisconnect(3);
+  EXPECT_EQ(TakeUnfinished().at(0).reason.code, Reason::kLeftWhileAnswering);
 }
 
-TEST_F(BrokerTest, DoesNotWaitForRanksKnownToBeGone) {
-  Join(1, {0}, 4);
-  Join(2, {1}, 4);
-  Join(3, {2}, 4);
-  broker.OnDisconnect(2);
-  now += 12s;
-  Say(3, Heartbeat{.changed = {{2, 4, 102, 0, 0, RankState::kExited}}});
-  Ask();
-  auto reasons = Reasons();
-  EXPECT_EQ(reasons["0"], "host silent for 12 s");
-  EXPECT_THAT(reasons["1"], HasSubstr("disconnected"));
-  EXPECT_EQ(reasons["2"], "the process has exited");
-  EXPECT_THAT(reasons["3"], HasSubstr("no agent reports it"));
-}
-
-TEST_F(BrokerTest, EndsARequestAtItsDeadlineWithWhatArrived) {
-  Join(1, {0, 1}, 2);
-  Ask();
+TEST_F(BrokerTest, EndsARequestAtItsDeadline) {
+  Join(1);
+  Ask({1});
   const uint64_t id = Take<Request>(1).value().id;
-  Say(1, Reply{.id = id, .data = {"x"}, .answered = {0}});
-  EXPECT_EQ(broker.OnTime(now + 9s), now + 10s);
+  broker.OnTime(now + 9s);
   EXPECT_FALSE(Take<Done>(kCollector));
   broker.OnTime(now + 10s);
-  EXPECT_THAT(Reasons(), ElementsAre(testing::Pair("1", "no answer within 10 s")));
+  EXPECT_EQ(TakeUnfinished().at(0).reason, (Reason{Reason::kTimedOut, "", 10}));
   EXPECT_EQ(Take<Cancel>(1).value().id, id);
 }
 
 TEST_F(BrokerTest, CancelsWhenTheCollectorVanishes) {
-  Join(1, {0}, 1);
-  Ask();
+  Join(1);
+  Ask({1});
   broker.OnDisconnect(kCollector);
   EXPECT_TRUE(Take<Cancel>(1));
 }
 
 TEST_F(BrokerTest, CutsOffAnAgentThatOverspends) {
-  Join(1, {0}, 1);
-  Ask();
+  Join(1);
+  Ask({1});
   const Request request = Take<Request>(1).value();
   Say(1, Reply{.id = request.id, .data = {std::string(request.credit + 1, 'x')}});
   EXPECT_FALSE(Take<Reply>(kCollector));
-  EXPECT_THAT(Reasons()["0"], HasSubstr("more than it was asked"));
+  EXPECT_THAT(TakeUnfinished().at(0).reason.detail, HasSubstr("more than it was asked"));
 }
 
 TEST_F(BrokerTest, StreamsLargeAnswersWithinItsWindow) {
   constexpr Rank kAgents = 12;
   std::string payload(3 << 20, 0);
   std::ranges::generate(payload, std::mt19937(4));
-  for (Rank rank = 0; rank < kAgents; ++rank) Join(rank + 1, {rank}, kAgents);
-  Ask();
+  Join(kAgents);
+  Ask({1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12});
   std::map<PeerId, std::unique_ptr<Answer>> answers;
   for (PeerId agent = 1; agent <= kAgents; ++agent) {
     auto& answer = answers[agent];
@@ -175,69 +162,72 @@ TEST_F(BrokerTest, StreamsLargeAnswersWithinItsWindow) {
     Say(kCollector, Credit{5, queued});
   }
   EXPECT_GT(rounds, 2);
-  EXPECT_THAT(Reasons(), IsEmpty());
+  EXPECT_THAT(TakeUnfinished(), IsEmpty());
   ASSERT_EQ(frames.size(), kAgents);
   for (const auto& [source, frame] : frames)
     EXPECT_TRUE(Decompress(frame, kMaxPartBytes) == payload);
 }
 
-TEST_F(BrokerTest, RefusesAnotherJobAnUnknownRankAndAStranger) {
-  Join(1, {0, 1}, 2);
-  Say(2, Hello{"agent", 0, "other", "x"});
-  EXPECT_THAT(Take<Refusal>(2).value().reason, HasSubstr("serves job 'job', not 'other'"));
-  Ask(RankSet{1, 9});
-  EXPECT_THAT(Take<Refusal>(kCollector).value().reason, HasSubstr("no rank 9"));
+TEST_F(BrokerTest, AdmitsOnlyItsOwnJobRunAndRelease) {
+  Join(1);
+  const auto refusal = [&](const std::function<void(Hello&)>& change) {
+    Hello hello = HelloOf(2);
+    change(hello);
+    broker.OnDisconnect(2);
+    Say(2, hello);
+    return Take<Refusal>(2).value_or(Refusal{"none"}).reason;
+  };
+  EXPECT_THAT(refusal([](Hello& hello) { hello.job = "other"; }), HasSubstr("not 'other'"));
+  EXPECT_THAT(refusal([](Hello& hello) { hello.release = "9.9"; }), HasSubstr("one version"));
+  EXPECT_THAT(refusal([](Hello& hello) { hello.run = "before"; }), HasSubstr("started again"));
+  EXPECT_EQ(refusal([](Hello& hello) { hello.run = "this run"; }), "none");
+  EXPECT_EQ(refusal([](Hello& hello) { hello.job = "other", hello.any_job = true; }), "none");
+  broker.CloseRun();
+  EXPECT_THAT(refusal([](Hello&) {}), HasSubstr("has ended"));
   Say(3, RosterQuery{});
   EXPECT_THAT(Take<Refusal>(3).value().reason, HasSubstr("hello"));
 }
 
-TEST_F(BrokerTest, CountsIncarnationsAcrossAgents) {
-  Join(1, {0}, 1, "first");
-  broker.OnDisconnect(1);
-  Join(2, {0}, 1, "first");
-  EXPECT_EQ(InfoOf(0).incarnation, 0) << "only the agent restarted";
-  Say(2, Heartbeat{.changed = {{0, 1, 100, 0, 0, RankState::kExited}}});
-  Join(3, {0}, 1, "second");
-  EXPECT_EQ(InfoOf(0).incarnation, 1);
-  EXPECT_EQ(InfoOf(0).state, RankState::kAlive);
+TEST_F(BrokerTest, ASubscriberThatStallsGetsOnlyTheLatestOfWhatChanged) {
+  Join(2);
+  const uint64_t version = RosterSince().version;
+  for (const char* status : {"first", "second"}) Say(2, Heartbeat{.report = Report{{status}}});
+  broker.OnTime(now + 2s);
+  EXPECT_FALSE(Take<RosterPage>(kCollector));
+  const RosterPage page = RosterSince(version);
+  ASSERT_EQ(page.agents.size(), 1);
+  EXPECT_EQ(page.agents[0].report.status.value, "second");
 }
 
-TEST_F(BrokerTest, NeverPicksBetweenTwoLiveClaims) {
-  Join(1, {0}, 1);
-  Join(2, {0}, 1);
-  Ask();
-  EXPECT_EQ(Reasons()["0"], "processes on host1 and on host2 both claim it");
-  Say(1, Heartbeat{.changed = {{0, 1, 100, 0, 0, RankState::kExited}}});
-  Ask();
-  EXPECT_TRUE(Take<Request>(2));
-}
-
-TEST_F(BrokerTest, AProcessThatHasJoinedBeatsOneThatOnlyHasTheVariable) {
-  Join(1, {0}, 1);
-  Join(2, {0}, 1);
-  Say(1, Heartbeat{.changed = {{.world_size = 1, .pid = 100, .joined = true}}});
-  Ask();
-  EXPECT_TRUE(Take<Request>(1));
-}
-
-TEST_F(BrokerTest, LetsGoOfAClaimWhoseAgentLeftAfterTheRankMoved) {
-  Join(1, {0}, 1);
-  Join(2, {0}, 1);
-  broker.OnDisconnect(1);
-  Ask();
-  EXPECT_TRUE(Take<Request>(2));
-}
-
-TEST_F(BrokerTest, SplitsALargeRosterIntoPages) {
-  for (Rank first = 0; first < 8192; first += 8) {
-    Join(2000 + first, RankSet::FirstN(first + 8) - RankSet::FirstN(first), 8192);
+TEST_F(BrokerTest, NamesOneStandbyAndAnotherWhenThatIsLost) {
+  for (PeerId peer = 1; peer <= 3; ++peer) {
+    Hello hello = HelloOf(peer);
+    hello.on_brokers_host = peer == 1;
+    hello.standby = peer == 1 ? "" : hello.host + ":26500";
+    Say(peer, hello);
   }
-  Say(kCollector, RosterQuery{});
+  broker.OnTime(now);
+  EXPECT_EQ(Take<Appointment>(2).value().agents.at(0).host, "host1");
+  EXPECT_FALSE(Take<Appointment>(3));
+  Say(3, Heartbeat{});
+  EXPECT_EQ(Take<HeartbeatEcho>(3).value().standby, "host2:26500");
+  broker.OnDisconnect(2);
+  broker.OnTime(now);
+  EXPECT_TRUE(Take<Appointment>(3));
+}
+
+TEST_F(BrokerTest, SplitsALargeRosterByItsBytes) {
+  constexpr PeerId kAgents = 20;
+  Join(kAgents);
+  for (PeerId peer = 1; peer <= kAgents; ++peer)
+    Say(peer, Heartbeat{.report = Report{{"status"}, {std::string(1 << 20, 'x')}}});
+  Say(kCollector, RosterQuery{.tracebacks = true});
   size_t agents = 0;
-  size_t pages = 0;
-  for (; const auto page = Take<RosterPage>(kCollector); ++pages) agents += page->agents.size();
-  EXPECT_EQ(agents, 1024);
-  EXPECT_GT(pages, 1);
+  while (const auto page = Take<RosterPage>(kCollector)) {
+    agents += page->agents.size();
+    EXPECT_LT(EncodeMessage(*page).size(), kMaxMessageBytes);
+  }
+  EXPECT_EQ(agents, kAgents);
 }
 
 }  // namespace

@@ -1,10 +1,31 @@
 """A peer written from schemas/PROTOCOL.md alone, sharing no code with the product."""
 
+import functools
 import struct
+import subprocess
 
 import msgpack
 import zmq
+from harness import ROOT
 from zmq.utils import z85
+
+
+@functools.cache
+def release():
+    return subprocess.check_output([ROOT / "build/bin/broker", "--version"], text=True).split()[1]
+
+
+def rank_set(ranks):
+    return [[rank, 1, 1, 1] for rank in ranks]
+
+
+def report(states, world_size):
+    """Each rank's process has the rank as its slot."""
+    rows = [
+        [rank, 7, 1, 1, "python", True, [[rank, world_size]], 0, state]
+        for rank, state in states.items()
+    ]
+    return [msgpack.packb([rows]), b""]
 
 
 def key_pair(key_file):
@@ -43,27 +64,33 @@ class Peer:
         self.socket.close()
 
     def send(self, kind, **body):
-        self.socket.send(msgpack.packb({"v": 1, "type": kind, "body": body}))
+        self.socket.send(msgpack.packb({"v": 2, "type": kind, "body": body}))
 
     def receive(self, kind):
         message = msgpack.unpackb(self.socket.recv())
-        assert (message["v"], message["type"]) == (1, kind), message
+        assert (message["v"], message["type"]) == (2, kind), message
         return message["body"]
 
-    def join(self, ranks, world_size, host="far", job="job"):
-        infos = [{"rank": rank, "world_size": world_size, "pid": 7} for rank in ranks]
-        self.send("hello", role="agent", job=job, agent=host, host=host, ranks=infos)
+    def hello(self, **body):
+        self.send("hello", release=release(), **body)
         self.receive("welcome")
+
+    def join(self, ranks, world_size, host="far", job="job"):
+        self.hello(role="agent", job=job, agent=host, host=host)
+        self.send("heartbeat", report=report(dict.fromkeys(ranks, 0), world_size))
+        self.receive("echo")
 
     def answer(self, request, frame):
         """Returns how often it had to wait for credit."""
         credit, waits = request["credit"], 0
+        ((_, targets),) = request["shares"]
+        ranks = rank_set(number for _, number in targets)
         while frame:
             size = min(credit, 256 << 10)
             chunk, frame = frame[:size], frame[size:]
             credit -= len(chunk)
             starved = bool(frame) and credit == 0
-            end = {} if frame else {"answered": request["ranks"], "done": True}
+            end = {} if frame else {"answered": ranks, "done": True}
             self.send("reply", id=request["id"], data=chunk, starved=starved, **end)
             if starved:
                 credit += self.receive("credit")["bytes"]

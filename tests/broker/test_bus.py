@@ -9,7 +9,7 @@ import time
 import msgpack
 import pytest
 import zmq
-from broker.protocol_peer import Peer, key_pair, zstd_frame
+from broker.protocol_peer import Peer, key_pair, rank_set, report, zstd_frame
 from harness import free_port, one_line, reasons
 from zmq.utils.monitor import recv_monitor_message
 
@@ -27,8 +27,8 @@ def agent(site, broker):
 
 
 def stacks_frame(function):
-    frames = [{"function": function, "file": "t.py", "line": 3, "later_key": 1}]
-    return zstd_frame(msgpack.packb({"groups": [{"ranks": [0, 1], "frames": frames}]}))
+    frames = [{"function": function, "file": "t.py", "line": 3}]
+    return zstd_frame(msgpack.packb({"groups": [{"ranks": rank_set([0, 1]), "frames": frames}]}))
 
 
 def test_an_agent_written_from_the_document_streams_a_large_answer(site, agent):
@@ -96,8 +96,8 @@ def test_a_broker_that_dies_mid_request_gives_one_line(site, broker, agent):
 
 
 def test_heartbeats_carry_changes_and_the_clock(site, agent):
-    changed = [{"rank": 1, "world_size": 2, "pid": 7, "state": 1}]
-    agent.send("heartbeat", sent_ns=42, clock={"offset_ns": 5 * 10**9}, changed=changed)
+    clock = {"offset_ns": 5 * 10**9}
+    agent.send("heartbeat", sent_ns=42, clock=clock, report=report({0: 0, 1: 1}, 2))
     echo = agent.receive("echo")
     assert echo["echo_ns"] == 42
     assert echo["broker_ns"] == pytest.approx(time.time_ns(), abs=60 * 10**9)
@@ -107,15 +107,20 @@ def test_heartbeats_carry_changes_and_the_clock(site, agent):
 
 
 def test_malformed_messages_are_refused_counted_and_logged_once(site, broker, agent):
-    wrong_type = msgpack.packb({"v": 1, "type": "reply", "body": {"id": "x"}})
+    wrong_type = msgpack.packb({"v": 2, "type": "reply", "body": {"id": "x"}})
     for frames in ([b"\xc1"], [b""], [b"\xdd\xff\xff\xff\xff"], [wrong_type], [b"\x80", b"\x80"]):
         agent.socket.send_multipart(frames)
         assert "malformed message" in agent.receive("refusal")["reason"]
-    agent.socket.send(msgpack.packb({"v": 2, "type": "hello", "body": {}}))
-    assert "protocol version 2" in agent.receive("refusal")["reason"]
-    agent.send("from_a_later_release", anything=1)
+    agent.socket.send(msgpack.packb({"v": 1, "type": "hello", "body": {}}))
+    assert "one version of hangscope" in agent.receive("refusal")["reason"]
     assert site.ask("status")["malformed_messages"] == 6
     assert broker.output.count("malformed message") == 1
+
+
+def test_another_release_is_refused_in_one_line(site, broker):
+    with Peer(broker.address, site.key) as peer:
+        peer.send("hello", role="collector", release="9.9.9")
+        assert "not 9.9.9: use one version of hangscope" in peer.receive("refusal")["reason"]
 
 
 def test_an_unreadable_answer_costs_only_its_ranks(site, agent):

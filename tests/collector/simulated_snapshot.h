@@ -19,14 +19,14 @@ inline Look LookAt(const Simulation& simulation, int second, const Gaps& gaps, b
   const int64_t now_ns = kStartNs + second * 1'000'000'000LL;
   Look look{.seconds = static_cast<double>(second), .unheard = gaps.unheard};
   for (Rank rank = 0; rank < simulation.WorldSize(); ++rank) {
-    const RankInfo info = simulation.InfoOf(rank);
+    const ProcessInfo info = simulation.InfoOf(rank);
     if (live) look.directory[rank] = {.info = info, .host = "node" + std::to_string(rank)};
     if (gaps.unheard.Contains(rank)) continue;
-    if (live && info.state != RankState::kExited && !gaps.without_stacks.Contains(rank)) {
+    if (live && info.state != ProcessState::kExited && !gaps.without_stacks.Contains(rank)) {
       look.stacks.push_back({{rank}, simulation.StackOf(rank, now_ns)});
       look.activity.push_back(simulation.ActivityOf(rank, now_ns));
     }
-    if (info.joined && info.state == RankState::kAlive && !gaps.without_records.Contains(rank)) {
+    if (info.joined && info.state == ProcessState::kAlive && !gaps.without_records.Contains(rank)) {
       look.collectives.push_back(simulation.RecordsOf(rank, {}, now_ns));
       if (!live) look.collectives.back().taken_ns = 0;
     } else if (!live) {

@@ -29,13 +29,13 @@ def test_help_version_and_a_wrong_flag(site, program):
         ("request stacks --ranks 0,7", "no rank 7: choose --ranks within 0"),
         ("status --ranks 7", "no rank 7"),
         ("request stacks --ranks x", "like 0-3,8"),
-        ("request stacks --timeout nan", "not a number from"),
-        ("request profile --duration 9999", "not a number from 0.01 to 600"),
+        ("request stacks --timeout nan", "not a time from"),
+        ("request profile --duration 9999", "not a time from 0.01 to 600"),
         ("request stacks --broker nowhere", "HOST:PORT"),
         ("request stacks -o missing/out.txt", "cannot write missing/out.txt"),
         ("request profile --duration 500 -o .", "cannot write ."),
         ("request stacks -o /dev/full", "No space left"),
-        ("request", "collector request stacks"),
+        ("request", "hangscope request stacks"),
     ],
 )
 def test_bad_input_gives_one_line_and_leaves_the_job_alone(site, job, arguments, complaint):

@@ -56,12 +56,12 @@ class FakeProbe {
 
 constexpr char kNotes[] =
     R"({"setup": "new_group", "of": "0", "begun": 1, "needs": [[0, 1]]}
-{"group": "0", "rank": 0, "world_size": 2, "recording": true, "object": 8, "recorders": {"gloo": 0}, "blocking_wait": false, "loose_events": false, "began_ns": 1, "members": [[0, 1]], "description": "d"}
+{"group": "0", "rank": 0, "world_size": 2, "store": "1", "host": "h", "recording": true, "object": 8, "recorders": {"gloo": 0}, "blocking_wait": false, "loose_events": false, "began_ns": 1, "members": [[0, 1]], "description": "d"}
 {"capture_began_ns": 2}
 {"capture_ended_ns": 3, "collectives": {"0": 2}}
 {"raised_ns": 4, "thread": 9}
 {"destroyed": [8]}
-{"ending_ns": 5, "signal": 0, "exception": "E", "traceback": [["f", "a.py", 3]], "thread": 1}
+{"ending_ns": 5, "signal": 0, "exceptions": [["E", "m", false]], "traceback": [["f", "a.py", 3]], "thread": 1}
 )";
 
 // The first byte says what is asked, and the rest is the probe's reply.
@@ -76,7 +76,7 @@ void RunReply(std::string_view input) {
   // A window that is over already, so that nothing sleeps.
   BrokerClock clock;
   clock.AddEcho(BrokerClock::Stamp(), WallNs(), Clock::now());
-  Answer answer({.timeout_ms = 60'000}, clock, std::make_shared<Wakeup>());
+  Answer answer({.shares = {Share{}}, .timeout_ms = 60'000}, clock, std::make_shared<Wakeup>());
   const LocalRank rank{.probe = fake.link};
   const ProfileQuery query{.start_ns = WallNs() - 1'000'000'000, .duration_ns = 900'000'000};
   ProfileWindow window(rank, query, answer);

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "broker/server/broker.h"
+#include "collector/gather/live/job_roster.h"
 #include "collector/report/collectives_report.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/live_profile.h"
@@ -66,17 +67,27 @@ RankCollectives SomeRecords() {
   return Simulated(Fault::kAbsent).RecordsOf(1, {.call_sites = true}, simulator::kStartNs);
 }
 
+Hello HelloOf(const std::string& agent) {
+  return {.role = "agent",
+          .release = std::string(Version()),
+          .job = "job",
+          .agent = agent,
+          .host = "node-" + agent,
+          .on_brokers_host = agent == "a",
+          .standby = agent == "a" ? "" : "node-b:1"};
+}
+
 // Peers 1 and 2 have joined as agents and 3 as a collector. Each message's first byte says who
 // sends it.
 void RunBroker(std::string_view input) {
   struct Sink : Peers {
     bool Send(PeerId, const Message& message) override { return !EncodeMessage(message).empty(); }
   } peers;
-  Broker broker(peers, "job");
+  Broker broker(peers, {.job = "job", .run = "run"});
   Instant now;
-  broker.OnMessage(1, EncodeMessage(Hello{"agent", 0, "job", "a", "node-a", {{0, 2, 10}}}), now);
-  broker.OnMessage(2, EncodeMessage(Hello{"agent", 0, "job", "b", "node-b", {{1, 2, 11}}}), now);
-  broker.OnMessage(3, EncodeMessage(Hello{"collector"}), now);
+  broker.OnMessage(1, EncodeMessage(HelloOf("a")), now);
+  broker.OnMessage(2, EncodeMessage(HelloOf("b")), now);
+  broker.OnMessage(3, EncodeMessage(Hello{"collector", std::string(Version())}), now);
   while (!input.empty()) {
     const std::string_view item = input.substr(0, input.find(kNextMessage));
     input.remove_prefix(std::min(input.size(), item.size() + kNextMessage.size()));
@@ -88,20 +99,36 @@ void RunBroker(std::string_view input) {
 
 std::vector<std::string> BrokerSeeds() {
   const std::pair<char, Message> exchange[] = {
-      {2, Subscribe{}},
-      {2, Request{1, "stacks", {"x"}, RankSet{0, 1}, 5000}},
-      {0, Reply{.id = 1, .data = {"abc"}, .answered = {0}, .done = true}},
-      {1, Reply{.id = 1, .unanswered = {{{1}, "why"}}, .starved = true}},
+      {2, RosterQuery{.wait = true}},
+      {2, Request{1, "stacks", {"x"}, {{1, {{7, 0}}}, {2, {{7, 1}}}}, 5000}},
+      {0, Reply{.id = 1, .data = {"abc"}, .answered = RankSet{0}, .done = true}},
+      {1, Reply{.id = 1, .unanswered = {{{1}, Reason::Other("why")}}, .starved = true}},
       {2, Credit{1, 3}},
-      {1, Heartbeat{.changed = {{.rank = 0, .pid = 12, .joined = true, .ending = Ending{}}},
-                    .withdrawn = {1}}},
-      {3, Hello{"agent", 0, "job", "a", "node-a", {{0, 2, 13}}}},
+      {1, Heartbeat{.report = Report{{"status"}}, .urgent = true}},
+      {3, HelloOf("a")},
       {2, RosterQuery{}},
       {2, Cancel{1}}};
   std::string seed;
   for (const auto& [sender, message] : exchange)
     (seed += sender + EncodeMessage(message)) += kNextMessage;
   return {seed + '\1'};
+}
+
+// Two agents say the same, and one of them has gone.
+void RunStatus(std::string_view input) {
+  const Report report{{std::string(input)}};
+  JobRoster roster;
+  roster.Apply({.version = 1,
+                .agents = {{.id = 1, .report = report},
+                           {.id = 2, .hearing = Hearing::kSilent, .report = report}}});
+  roster.TakePulse();
+  roster.PlanFor({});
+  roster.SharesOfAll();
+}
+
+std::vector<std::string> StatusSeeds() {
+  const Simulation simulation = Simulated(Fault::kFailed);
+  return {Encode(AgentStatus{{simulation.InfoOf(1), simulation.InfoOf(2)}})};
 }
 
 void RenderDump(const PlainData& data, Value dump) {
@@ -135,7 +162,7 @@ std::vector<std::string> SnapshotSeeds() {
                             Fault::kNeverJoined, Fault::kStraggler})
     seeds.push_back(Encode(simulator::LiveSnapshot(Simulated(fault))));
   Snapshot strided = simulator::SavedSnapshot(Simulated(Fault::kStalled));
-  strided.looks[0].collectives[0].groups[0].member_runs = {{0, 1, 2, 2}};
+  strided.looks[0].collectives[0].groups[0].members = {0, 2};
   seeds.push_back(Encode(strided));
   return seeds;
 }
@@ -199,6 +226,7 @@ std::vector<Target> CollectorTargets() {
   using Seeds = std::vector<std::string>;
   return {
       {"bus", RunBroker, BrokerSeeds},
+      {"status", RunStatus, StatusSeeds},
       {"pickle", RunPickle, [] { return Seeds{WriteRecorderPickle(SomeRecords())}; }},
       {"json_dump", RunJsonDump, [] { return Seeds{kJsonDump}; }},
       {"snapshot", [](std::string_view input) { Render(Decode<Snapshot>(input)); }, SnapshotSeeds},

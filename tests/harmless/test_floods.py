@@ -29,7 +29,9 @@ def any_request(chance):
             ("ping", {}),
             ("stacks", {"activity": True, "helpers": True}),
             ("stacks", {"native": True, "all_threads": True}),
-            ("nccl-trace", {"recent": 16, "compact": True}),
+            ("nccl-trace", {"recent": 16}),
+            ("look", [{"recent": 16}, {"activity": True}]),
+            ("processes", {}),
             ("nccl-trace", {}),
             ("profile", window),
             ("handler", {"name": "wait_counter_values"}),
@@ -45,9 +47,20 @@ def any_request(chance):
 def client(site, address):
     with Peer(address, site.key) as peer:
         peer.socket.rcvtimeo = 60_000
-        peer.send("hello", role="collector")
-        peer.receive("welcome")
+        peer.hello(role="collector")
         yield peer
+
+
+def everybody(peer):
+    """The shares of a request for every process that claims a rank."""
+    peer.send("roster_query")
+    while (message := msgpack.unpackb(peer.socket.recv()))["type"] != "roster":
+        pass
+    statuses = {row[0]: row[-1][0] for row in message["body"]["agents"] if row[-1][0]}
+    return [
+        [agent, [[row[0], number] for number, row in enumerate(msgpack.unpackb(status)[0])]]
+        for agent, status in statuses.items()
+    ]
 
 
 def flood(site, address, seed, goes_on):
@@ -55,14 +68,14 @@ def flood(site, address, seed, goes_on):
     chance, answered, number = random.Random(seed), set(), 0
     with client(site, address) as peer:
         while goes_on(number := number + 1):
-            peer.send("request", id=number, **any_request(chance))
+            peer.send("request", id=number, shares=everybody(peer), **any_request(chance))
             if chance.random() < 0.1:
                 peer.send("cancel", id=number)
                 continue
             while (message := msgpack.unpackb(peer.socket.recv()))["type"] != "refusal":
-                if message["type"] == "reply":
+                if message["type"] == "reply" and message["body"]["data"]:
                     answered.add(message["body"]["id"])
-                elif message["body"]["id"] == number:
+                elif message["type"] == "done" and message["body"]["id"] == number:
                     break
     return len(answered)
 
@@ -111,10 +124,9 @@ def test_stalled_readers_and_strangers_disturb_nobody(site):
     (wrong_key := site.folder / "wrong-key").write_text("ab" * 32)
     with contextlib.ExitStack() as stack:
         stalled = stack.enter_context(client(site, address))
+        request = {"command": "nccl-trace", "arguments": b"\x80", "shares": everybody(stalled)}
         for number in range(8):
-            stalled.send(
-                "request", id=number, command="nccl-trace", arguments=b"\x80", timeout_ms=9999
-            )
+            stalled.send("request", id=number, timeout_ms=9999, **request)
         plain = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))
         plain.linger = 0
         plain.connect(f"tcp://{address}")
@@ -129,7 +141,7 @@ def test_stalled_readers_and_strangers_disturb_nobody(site):
                 ("request", {"id": 1, "command": "terminate", "timeout_ms": 9999}),
             ]:
                 with contextlib.suppress(zmq.Again):
-                    stranger.send(msgpack.packb({"v": 1, "type": kind, "body": body}), zmq.DONTWAIT)
+                    stranger.send(msgpack.packb({"v": 2, "type": kind, "body": body}), zmq.DONTWAIT)
         for size in [0, 1, 64, 4096] * 25:
             noise = stack.enter_context(socket.create_connection((host, int(port))))
             noise.sendall(chance.randbytes(size))

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from harness import full_only
-from hosts import two_hosts
+from hosts import several_hosts
 from launching import torchrun
 from training import ROUNDS, expect_answers, expect_no_harm, expect_progress
 
@@ -20,7 +20,7 @@ TROUBLES = [
 
 @full_only
 def test_a_partition_delays_and_losses_blame_nobody_and_heal(tmp_path):
-    with two_hosts(tmp_path) as (a, b):
+    with several_hosts(tmp_path, 2) as (a, b):
         try:
             b.namespaces.shell("; ".join(TROUBLES[1]))
         except subprocess.CalledProcessError:

@@ -57,6 +57,23 @@ def test_each_process_is_killed_and_stopped_during_requests(site):
     expect_no_harm(site, job)
 
 
+def test_a_new_agent_is_asked_about_a_rank_that_cannot_connect_to_it(site):
+    job = train(site, *ON_ANY_PORT)
+    rank, first = site.ask("status")["ranks"][1]["pid"], helper(job, "hangscope-agent")
+    os.kill(rank, signal.SIGSTOP)
+    os.kill(first, signal.SIGKILL)
+    wait_for(lambda: helper(job, "hangscope-agent") != first, "another agent")
+    second = helper(job, "hangscope-agent")
+    site.ask_until(
+        lambda a: [its["ranks"] for its in a["unanswered"]] == [[1]], "request", "nccl-trace"
+    )
+    site.collector("request", "fr_trace_json")
+    assert helper(job, "hangscope-agent") == second
+    os.kill(rank, signal.SIGCONT)
+    expect_answers(site)
+    expect_no_harm(site, job)
+
+
 @full_only
 def test_our_processes_run_out_of_descriptors(site):
     job = train(site, *ON_ANY_PORT)

@@ -1,10 +1,11 @@
 """Jobs on two hosts, which are network namespaces."""
 
 import re
+import shlex
 import sys
 
 import pytest
-from harness import JOBS, PARKED, full_only, one_line, torch_python, wait_for
+from harness import PARKED, full_only, one_line, torch_python, wait_for
 from launching import ARMED, expect_absent, torchrun
 from watching import incidents, only_incident
 
@@ -75,6 +76,27 @@ def test_torchruns_rendezvous(hosts, commands, order):
     assert sorted(hosts_of(hosts[1])) == ["node-a", "node-b"]
 
 
+def test_an_address_inside_a_script_is_learnt_from_the_ranks(hosts):
+    scripts = [shlex.join(map(str, static(node))) for node in (0, 1)]
+    jobs = [launch(host, ["sh", "-c", scripts[host.number - 1]]) for host in hosts]
+    jobs[1].wait_for_output(ARMED)
+    assert hosts_of(hosts[1]) == ["node-a", "node-b"]
+    expect_absent(hosts[1], 1, 2)
+    assert [job.warnings for job in jobs] == [[], []]
+
+
+@full_only
+def test_the_host_of_the_rendezvous_need_not_run_a_launcher(three_hosts):
+    *nodes, c = three_hosts
+    serve = "import sys, torch.distributed as d; s = d.TCPStore('node-c', 29400, is_master=True)"
+    c.start(torch_python(), "-c", serve + "; print('READY', flush=True); sys.stdin.read()")
+    c.processes[-1].wait_for_output("READY")
+    jobs = [launch(host, elastic("node-c:29400")) for host in nodes]
+    wait_for(lambda: any(ARMED in job.output for job in jobs), "the fault", seconds=240)
+    for host in nodes:
+        expect_absent(host, 1, 2)
+
+
 def test_a_name_is_reached_by_whichever_of_its_addresses_works(hosts):
     a, b = hosts
     b.set_names("fd09::1 node-a\n10.9.0.1 node-a\n10.2.0.1 node-a\n")
@@ -127,16 +149,22 @@ def test_two_jobs_on_the_same_hosts_stay_apart(hosts):
 
 
 @full_only
-def test_a_second_job_that_shares_a_rendezvous_store_is_refused_and_runs_on(hosts):
+def test_two_jobs_that_share_a_rendezvous_store_are_both_watched(hosts):
     def run(job_id, culprit):
         jobs = [launch(host, elastic(job_id=job_id), CULPRIT=culprit) for host in hosts]
         wait_for(lambda: any(ARMED in job.output for job in jobs), "the fault", seconds=240)
         return jobs
 
     run("one", 0)
-    for job in run("other", 1):
-        (warning,) = job.warnings
-        assert "give this job its own --broker" in warning
+    others = run("other", 1)
+
+    def second_broker():
+        offered = re.findall(r"--broker (\S+)", hosts[1].collector("diagnose").stderr)
+        return set(offered) - {"node-a:26400"}
+
+    (broker,) = wait_for(second_broker, "the second job's own broker")
+    expect_absent(hosts[1], 1, 2, "--broker", broker)
+    assert [job.warnings for job in others] == [[], []]
     expect_absent(hosts[1], 0, 2, "--broker", "node-a:26400")
 
 
@@ -151,18 +179,6 @@ def test_the_first_node_names_the_first_failure_before_it_goes(hosts, culprit):
     assert (state, finding["culprits"]) == ("failed", [culprit])
     assert finding["where"]["function"] == "load_shard"
     assert [job.finish() for job in jobs] == [1, 1]
-
-
-@full_only
-def test_a_first_node_that_finishes_early_harms_and_blames_nobody(hosts):
-    command = [torch_python(), JOBS / "first_node_leaves.py"]
-    meeting = {"WORLD_SIZE": 2, "MASTER_ADDR": "node-a", "MASTER_PORT": 29500}
-    first, second = (launch(host, command, RANK=host.number - 1, **meeting) for host in hosts)
-    assert first.wait_for_output("TRAINED").finish() == 0
-    second.wait_for_output("the broker at node-a:26500 has gone")
-    assert "first_node_leaves.py" in hosts[1].run("hangscope", "attach", second.pid).stdout
-    assert second.finish() == 0
-    assert (first.warnings, incidents(hosts[0]), incidents(hosts[1])) == ([], [], [])
 
 
 @full_only

@@ -63,7 +63,8 @@ TEST(Rendezvous, NeverTakesTheJobsOwnPort) {
 
 TEST(Rendezvous, GivesAllLaunchersOfAJobOneAnswer) {
   for (Environment environment :
-       {Environment{{"SLURM_JOB_ID", "9"}, {"SLURM_JOB_NODELIST", "n[3-4]"}},
+       {Environment{
+            {"SLURM_JOB_ID", "9"}, {"SLURM_JOB_NODELIST", "n[3-4]"}, {"SLURM_STEP_NUM_TASKS", "2"}},
         Environment{{"PMIX_NAMESPACE", "abc"}}, Environment{}}) {
     environment["PMI_RANK"] = "0";
     const Rendezvous first = Find("./app", environment);
@@ -122,13 +123,40 @@ TEST(Rendezvous, SaysWhenRanksWillBeOutOfSight) {
   EXPECT_EQ(Find("./app", mpi).caveat, "");
 }
 
+TEST(Rendezvous, KeepsTheRunsOfOneAllocationApart) {
+  Environment batch = {{"SLURM_JOB_ID", "9"}, {"SLURM_JOB_NODELIST", "n3"}, {"SLURM_PROCID", "0"}};
+  EXPECT_EQ(BrokerOf("python sweep.py", batch), "its own");
+  batch["OMPI_COMM_WORLD_RANK"] = "0";
+  batch["PMIX_NAMESPACE"] = "first";
+  const std::string first = Find("./app", batch).job;
+  batch["PMIX_NAMESPACE"] = "second";
+  EXPECT_NE(Find("./app", batch).job, first);
+}
+
+TEST(Rendezvous, JoinsLaunchersThatWereGivenOneName) {
+  const Environment named = {{"HANGSCOPE_JOB", "mine"}};
+  EXPECT_EQ(Find("python learner.py", named).broker.value(), Find("./actor", named).broker.value());
+}
+
+TEST(Rendezvous, ALearntAddressIsTheOneThatTheFlagsWouldHaveGiven) {
+  const Rendezvous guess = Find("bash run.sh");
+  EXPECT_EQ(guess.learning, Learning::kAtOnce);
+  const Rendezvous learnt = LearntRendezvous(guess, {"n1", 29500});
+  const Rendezvous by_flags = Find("torchrun --nnodes 2 --master-addr n1 t.py");
+  EXPECT_EQ(learnt.broker, by_flags.broker);
+  EXPECT_EQ(learnt.job, by_flags.job);
+  EXPECT_EQ(Find("bash run.sh", {}, "n2:1").learning, Learning::kNever);
+}
+
 TEST(Rendezvous, FindsSlurmsFirstNode) {
   EXPECT_EQ(FirstSlurmNode("node[07-09,12],gpu1"), "node07");
   EXPECT_EQ(FirstSlurmNode("a,b[1-2]"), "a");
   EXPECT_EQ(FirstSlurmNode("r[2,5]n[03-04]-ib"), "r2n03-ib");
-  EXPECT_EQ(
-      BrokerOf("./app", {{"SLURM_JOB_ID", "9"}, {"SLURM_STEP_NODELIST", "n[3-4]"}}).substr(0, 3),
-      "n3:");
+  EXPECT_EQ(BrokerOf("./app", {{"SLURM_JOB_ID", "9"},
+                               {"SLURM_STEP_NODELIST", "n[3-4]"},
+                               {"SLURM_STEP_NUM_TASKS", "2"}})
+                .substr(0, 3),
+            "n3:");
 }
 
 }  // namespace

@@ -162,7 +162,7 @@ def test_a_refusal_gives_the_state_and_the_remedy(site):
     rank = parked(site, 0, world_size=1)
     with tempfile.TemporaryDirectory() as name:
         os.chmod(name, 0o755)
-        subprocess.run(["cp", "-r", BIN, name], check=True)
+        subprocess.run(["cp", "-rL", BIN, BIN.parent / "lib", name], check=True)
         program = Path(name) / "bin/hangscope"
         result = site.run(program, "attach", "--json", rank.pid, user=65534, cwd=name)
     assert result.returncode == 3

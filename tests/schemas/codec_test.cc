@@ -11,34 +11,35 @@ namespace hangscope {
 namespace {
 
 const std::string& SampleMessage() {
-  static const std::string bytes = EncodeMessage(
-      Reply{7, 9, {"\0\xff"s}, RankSet::Parse("0-3,8"), {{{5}, "stopped"}}, true, false});
+  static const std::string bytes = EncodeMessage(Reply{
+      7, 9, {"\0\xff"s}, RankSet::Parse("0-3,8"), {{{5}, Reason::Other("stopped")}}, true, false});
   return bytes;
 }
 
 TEST(Codec, AStridedGroupTakesFewBytesAndIsHeldOnce) {
   RankSet members{1};
   for (Rank first = 16; first < 100'000; first += 8) members.AddRange(first, first + (first < 999));
-  const std::string bytes =
-      Encode(RankCollectives{.groups = {{.members = members, .member_runs = RunsOf(members)}}});
+  const std::string bytes = Encode(RankCollectives{.groups = {{.members = members}}});
   EXPECT_LT(bytes.size(), 400);
-  const auto one = Decode<RankCollectives>(bytes);
-  const auto another = Decode<RankCollectives>(bytes);
+  RunExpander expander;
+  const auto one = Decode<RankCollectives>(bytes, expander);
+  const auto another = Decode<RankCollectives>(bytes, expander);
   EXPECT_EQ(one.groups.at(0).members, members);
   EXPECT_EQ(&one.groups[0].members.Ranges(), &another.groups[0].members.Ranges());
 }
 
 TEST(Codec, RunsCannotUnfoldWithoutEnd) {
-  const auto complaint = [](const std::vector<std::vector<RankRun>>& groups) {
-    RankCollectives records;
-    for (const auto& runs : groups) records.groups.push_back({.member_runs = runs});
-    return ErrorOf([&] { Decode<RankCollectives>(Encode(records)); });
+  const auto complaint = [](const std::vector<std::vector<RankSet::Run>>& sets) {
+    RunExpander expander;
+    return ErrorOf([&] {
+      for (const auto& runs : sets) expander.Expand(runs);
+    });
   };
   EXPECT_THAT(complaint({{{0, 1, 2, INT32_MAX}}}), HasSubstr("do not ascend"));
   EXPECT_THAT(complaint({{{8, 1, 2, 4}, {0, 1, 2, 4}}}), HasSubstr("do not ascend"));
   constexpr Rank kMany = kRankLimit / 2 - 2;
   EXPECT_THAT(complaint({{{0, 1, 2, kMany}}, {{1, 1, 2, kMany}}, {{2, 1, 2, kMany}}}),
-              HasSubstr("ranges of members"));
+              HasSubstr("ranges"));
 }
 
 TEST(Codec, RoundTripsAMessage) {
@@ -46,7 +47,7 @@ TEST(Codec, RoundTripsAMessage) {
   EXPECT_EQ(reply.id, 7);
   EXPECT_EQ(reply.data.value, "\0\xff"s);
   EXPECT_EQ(reply.answered, RankSet::Parse("0-3,8"));
-  EXPECT_EQ(reply.unanswered.at(0).reason, "stopped");
+  EXPECT_EQ(reply.unanswered.at(0).reason.detail, "stopped");
   EXPECT_TRUE(reply.starved);
 }
 

@@ -53,6 +53,14 @@ def test_16384_ranks_get_the_right_verdict_on_one_screen(site):
     assert max(map(len, lines)) < 200
 
 
+def test_4096_failed_ranks_with_deep_tracebacks_get_their_verdict(site):
+    broker = simulate(site, 4096, "--culprit", 3001, "--fault", "failed", "--frames", 60)
+    verdict = site.ask("diagnose", *broker, "--timeout", 60, status=1)
+    (finding,) = verdict["findings"]
+    assert (verdict["state"], finding["culprits"]) == ("failed", [3001])
+    assert finding["where"]["function"] == "next_batch"
+
+
 @full_only
 def test_a_large_jobs_suspects_give_the_history_that_decides_a_cycle(site):
     broker = simulate(site, 32768, "--culprit", 77, "--fault", "cycle")

@@ -9,8 +9,10 @@
 #include <thread>
 
 #include "broker/client/agent_session.h"
+#include "schemas/base/compression.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
+#include "schemas/bus/codec.h"
 #include "schemas/flags/command_line.h"
 #include "tools/simulator/simulated_agent.h"
 
@@ -27,6 +29,17 @@ Rank AgentsPerProcess() {
   return static_cast<Rank>(std::clamp<rlim_t>(limit.rlim_cur / 10, 1, kMost));
 }
 
+Report ReportOf(const Simulation& simulation, Rank agent) {
+  AgentStatus status;
+  std::vector<Traceback> tracebacks;
+  for (Rank rank = agent * kRanksPerAgent;
+       rank < std::min((agent + 1) * kRanksPerAgent, simulation.WorldSize()); ++rank) {
+    if (status.processes.emplace_back(simulation.InfoOf(rank)).ending)
+      tracebacks.push_back({simulation.StackOf(rank, 0), {rank}});
+  }
+  return {{Encode(status)}, {tracebacks.empty() ? "" : Compress(Encode(tracebacks))}};
+}
+
 // Writes a line to `report` for each agent: empty once it is welcomed, or else its trouble.
 [[noreturn]] void RunAgents(const Simulation& simulation, const Scenario& scenario,
                             const Address& broker, Rank first_agent, Rank end_agent, int report) {
@@ -38,26 +51,23 @@ Rank AgentsPerProcess() {
     const auto self = std::make_shared<AgentSession*>();
     AgentSession& session = sessions.emplace_back(AgentSession::Options{
         .broker = broker,
-        .job = "simulated",
-        .agent = host,
-        .host = host,
+        .introduce =
+            [host](const Address&, Hello& hello) {
+              hello.job = "simulated";
+              hello.agent = hello.host = host;
+            },
         .on_request =
             [&simulation, host](const std::shared_ptr<Answer>& answer) {
               AnswerRequest(simulation, host, *answer);
             },
-        .on_welcome =
-            [=, first_time = true]() mutable {
+        .on_echo =
+            [=, first_time = true](const std::string&) mutable {
               if (falls_silent) (*self)->Stop();
               if (std::exchange(first_time, false)) WriteAll(report, "\n");
             },
         .on_trouble = [report](const std::string& trouble) { WriteAll(report, trouble + "\n"); }});
     *self = &session;
-    std::vector<RankInfo> ranks;
-    for (Rank rank = agent * kRanksPerAgent;
-         rank < std::min((agent + 1) * kRanksPerAgent, simulation.WorldSize()); ++rank) {
-      ranks.push_back(simulation.InfoOf(rank));
-    }
-    session.Publish(ranks);
+    session.Publish(ReportOf(simulation, agent), false);
     std::thread([&session] { session.Run(); }).detach();
   }
   while (true) pause();

@@ -34,7 +34,6 @@ std::vector<uint32_t> AddGroups(Schedule& schedule, const std::string& descripti
       group_of[member] = schedule.groups.size();
     }
     group.members = group.members.Shared();
-    group.member_runs = RunsOf(group.members);
     schedule.groups.push_back(std::move(group));
   }
   return group_of;

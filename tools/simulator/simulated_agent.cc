@@ -4,24 +4,25 @@
 
 #include "schemas/base/error.h"
 #include "schemas/bus/codec.h"
+#include "schemas/payloads/look.h"
 #include "schemas/payloads/profile.h"
 
 namespace hangscope::simulator {
 namespace {
 
-void AnswerStacks(const Simulation& simulation, Answer& answer) {
-  const auto query = Decode<StacksQuery>(answer.Arguments());
+StacksAnswer StacksOf(const Simulation& simulation, const StacksQuery& query,
+                      const RankSet& asked) {
   std::map<Stack, RankSet> alike;
   std::vector<Activity> activity;
   const int64_t now_ns = WallNs();
-  for (const Rank rank : answer.Ranks().ToVector()) {
+  for (const Rank rank : asked.ToVector()) {
     alike[simulation.InnerStackOf(rank, now_ns)].Add(rank);
     if (query.activity) activity.push_back(simulation.ActivityOf(rank, now_ns));
   }
   StacksAnswer stacks{.activity = std::move(activity)};
   for (const auto& [inner, ranks] : alike)
     stacks.groups.push_back({ranks, simulation.StackOf(ranks.First(), now_ns)});
-  answer.Send(answer.Ranks(), Encode(stacks));
+  return stacks;
 }
 
 RankProfile ProfileOf(const Simulation& simulation, Rank rank, const std::string& host,
@@ -55,20 +56,37 @@ RankProfile ProfileOf(const Simulation& simulation, Rank rank, const std::string
   return profile;
 }
 
-void AnswerCollectives(const Simulation& simulation, Answer& answer) {
-  const auto query = Decode<CollectivesQuery>(answer.Arguments());
-  NodeCollectives node;
-  RankSet answered;
-  for (const Rank rank : answer.Ranks().ToVector()) {
+Gathered<std::vector<RankCollectives>> RecordsOf(const Simulation& simulation,
+                                                 const CollectivesQuery& query,
+                                                 const RankSet& asked) {
+  Gathered<std::vector<RankCollectives>> gathered;
+  for (const Rank rank : asked.ToVector()) {
     try {
-      node.ranks.push_back(simulation.RecordsOf(rank, query, WallNs()));
-      answered.Add(rank);
+      gathered.answers.push_back(simulation.RecordsOf(rank, query, WallNs()));
     } catch (const Error& error) {
-      answer.Decline({rank}, error.what());
+      AddUnanswered(gathered.unanswered, {rank}, Reason::Of(error));
     }
   }
-  if (query.compact) return answer.Send(answered, Encode(node));
-  for (const RankCollectives& records : node.ranks) answer.Send({records.rank}, Encode(records));
+  return gathered;
+}
+
+void AnswerCollectives(const Simulation& simulation, Answer& answer) {
+  const auto [records, unanswered] =
+      RecordsOf(simulation, Decode<CollectivesQuery>(answer.Arguments()), answer.Ranks());
+  for (const auto& [ranks, reason] : unanswered) answer.Decline(ranks, reason);
+  answer.Send(answer.Ranks() - RanksOf(unanswered), Encode(records));
+}
+
+void AnswerLook(const Simulation& simulation, Answer& answer) {
+  const auto query = Decode<LookQuery>(answer.Arguments());
+  RankSet exited;
+  for (const Rank rank : answer.Ranks().ToVector()) {
+    if (simulation.InfoOf(rank).Exited()) exited.Add(rank);
+  }
+  LookAnswer look{RecordsOf(simulation, query.collectives, answer.Ranks()),
+                  {StacksOf(simulation, query.stacks, answer.Ranks() - exited)}};
+  AddUnanswered(look.stacks.unanswered, exited, {Reason::kExited});
+  answer.Send(answer.Ranks(), Encode(look));
 }
 
 // It really waits for the window, so that its first sample is as late as a real one's would be.
@@ -90,14 +108,17 @@ void AnswerRequest(const Simulation& simulation, const std::string& host, Answer
   if (answer.Command() == kPingCommand) {
     answer.Send(answer.Ranks(), Encode(PingAnswer{host}));
   } else if (answer.Command() == kStacksCommand) {
-    AnswerStacks(simulation, answer);
+    const auto query = Decode<StacksQuery>(answer.Arguments());
+    answer.Send(answer.Ranks(), Encode(StacksOf(simulation, query, answer.Ranks())));
+  } else if (answer.Command() == kLookCommand) {
+    AnswerLook(simulation, answer);
   } else if (answer.Command() == kCollectivesCommand) {
     AnswerCollectives(simulation, answer);
   } else if (answer.Command() == kProfileCommand) {
     AnswerProfile(simulation, host, answer);
   } else {
     answer.Decline(answer.Ranks(),
-                   fmt::format("the simulator has no command '{}'", answer.Command()));
+                   Reason::Other("the simulator has no command " + answer.Command()));
   }
   answer.Finish();
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "schemas/base/error.h"
+#include "schemas/payloads/unanswered.h"
 
 namespace hangscope::simulator {
 namespace {
@@ -126,14 +126,26 @@ RankSet Simulation::PeersOfTheFault() const {
   return schedule_.groups[operation.group].members - RankSet{scenario_.culprit};
 }
 
-RankInfo Simulation::InfoOf(Rank rank) const {
-  RankInfo info{rank, WorldSize(), 4000 + rank % 8, 1};
+ProcessInfo Simulation::InfoOf(Rank rank) const {
+  ProcessInfo info{.slot = rank,
+                   .pid = 4000 + rank % 8,
+                   .start_ticks = 1,
+                   .python = true,
+                   .memberships = {{rank, WorldSize(), "29500", "node00000", true}}};
+  if (scenario_.fault == Fault::kFailed) {
+    const bool first = rank == scenario_.culprit;
+    const int64_t time_ns = scenario_.start_ns + (first ? 0 : kStepNs);
+    const Exception exception = first ? Exception{"ValueError", "the loss is not finite"}
+                                      : Exception{"DistBackendError", "NCCL error: remote exit"};
+    info.ending = {
+        .time_ns = time_ns, .cause_ns = time_ns, .exceptions = {exception}, .announced = true};
+  }
   info.joined = scenario_.fault != Fault::kNeverJoined;
   info.idle = !Moves();
   if (rank == scenario_.culprit && scenario_.fault == Fault::kStopped)
-    info.state = RankState::kStopped;
+    info.state = ProcessState::kStopped;
   if (rank == scenario_.culprit && scenario_.fault == Fault::kExited)
-    info.state = RankState::kExited;
+    info.state = ProcessState::kExited;
   return info;
 }
 
@@ -175,10 +187,11 @@ Activity Simulation::ActivityOf(Rank rank, int64_t now_ns) const {
 
 RankCollectives Simulation::RecordsOf(Rank rank, const CollectivesQuery& query,
                                       int64_t now_ns) const {
-  const RankInfo info = InfoOf(rank);
-  if (!info.joined) throw Error("it has not joined a PyTorch process group");
-  if (info.state == RankState::kExited) throw Error("the process has exited");
-  if (info.state == RankState::kStopped)
+  const ProcessInfo info = InfoOf(rank);
+  if (!info.joined) throw Declined(Reason::kNotJoined, "it has not joined a process group");
+  if (info.state == ProcessState::kExited)
+    throw Declined(Reason::kExited, "the process has exited");
+  if (info.state == ProcessState::kStopped)
     throw Error("the process is stopped, so it cannot give its records");
 
   const auto [entered, finished] = ReachOf(rank, now_ns);

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "schemas/bus/messages.h"
+#include "schemas/payloads/processes.h"
 #include "tools/simulator/schedule.h"
 
 namespace hangscope::simulator {
@@ -23,16 +23,17 @@ enum class Fault {
   kExited,
   kSilent,
   kNeverJoined,
-  kStraggler
+  kStraggler,
+  kFailed
 };
 
 inline const std::map<std::string, Fault> kFaultNames = {
-    {"none", Fault::kNone},          {"absent", Fault::kAbsent},
-    {"busy", Fault::kBusy},          {"mismatch", Fault::kMismatch},
-    {"cycle", Fault::kCycle},        {"stalled", Fault::kStalled},
-    {"stopped", Fault::kStopped},    {"exited", Fault::kExited},
-    {"silent", Fault::kSilent},      {"never_joined", Fault::kNeverJoined},
-    {"straggler", Fault::kStraggler}};
+    {"none", Fault::kNone},           {"absent", Fault::kAbsent},
+    {"busy", Fault::kBusy},           {"mismatch", Fault::kMismatch},
+    {"cycle", Fault::kCycle},         {"stalled", Fault::kStalled},
+    {"stopped", Fault::kStopped},     {"exited", Fault::kExited},
+    {"silent", Fault::kSilent},       {"never_joined", Fault::kNeverJoined},
+    {"straggler", Fault::kStraggler}, {"failed", Fault::kFailed}};
 
 struct Scenario {
   Fault fault = Fault::kAbsent;
@@ -56,7 +57,7 @@ class Simulation {
   Rank WorldSize() const { return schedule_.WorldSize(); }
   // The others in the operation that the fault strikes.
   RankSet PeersOfTheFault() const;
-  RankInfo InfoOf(Rank rank) const;
+  ProcessInfo InfoOf(Rank rank) const;
   Stack StackOf(Rank rank, int64_t now_ns) const;
   // Without the outer frames, which all ranks share.
   Stack InnerStackOf(Rank rank, int64_t now_ns) const;

@@ -124,8 +124,9 @@ class SnapshotMaker {
 
   void AddUnknown(Rank rank, Look& look) const {
     const DumpFile& dump = *owners_.at(rank);
-    look.unanswered.push_back(
-        {{rank}, dump.file.path + ": " + (dump.records ? WhyOld(AgeOf(dump)) : dump.problem)});
+    look.unanswered.push_back({{rank},
+                               Reason::Other(dump.file.path + ": " +
+                                             (dump.records ? WhyOld(AgeOf(dump)) : dump.problem))});
   }
 
   void AddMissing(Look& look) {
@@ -140,13 +141,14 @@ class SnapshotMaker {
         notes_.push_back("set aside " + why);
         continue;
       }
-      look.unanswered.push_back({{dump.rank}, why});
+      look.unanswered.push_back({{dump.rank}, Reason::Other(why)});
       missing = missing - RankSet{dump.rank};
     }
     AddUnanswered(look.unanswered, missing,
-                  unsearched_.empty() ? "its dump is missing"
-                                      : fmt::format("its dump is missing, unless {} holds it: {}",
-                                                    unsearched_[0].path, unsearched_[0].reason));
+                  Reason::Other(unsearched_.empty()
+                                    ? "its dump is missing"
+                                    : fmt::format("its dump is missing, unless {} holds it: {}",
+                                                  unsearched_[0].path, unsearched_[0].reason)));
   }
 
   // These ranks' clocks are behind, or else their dumps are left from a run that went the same way.

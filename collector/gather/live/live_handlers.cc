@@ -13,8 +13,26 @@ namespace {
 using namespace std::chrono_literals;
 using Answers = Gathered<std::vector<HandlerAnswer>>;
 
-Answers AskAndMerge(CollectorSession& session, const HandlerQuery& query,
-                    const std::optional<RankSet>& ranks, Duration timeout) {
+// The first and the last, which are the least likely to share a fault.
+std::vector<Rank> RanksToAskForTheStore(const JobRoster& roster,
+                                        const std::optional<RankSet>& among) {
+  const RankSet unreachable = RanksOf(roster.PlanFor(among).unreachable);
+  std::vector<Rank> alive;
+  std::vector<Rank> joined;
+  for (const auto& [rank, placed] : roster.Directory(among)) {
+    if (placed.info.state != ProcessState::kAlive || unreachable.Contains(rank)) continue;
+    alive.push_back(rank);
+    if (placed.info.joined) joined.push_back(rank);
+  }
+  std::vector<Rank>& ranks = joined.empty() ? alive : joined;
+  if (ranks.size() > 2) ranks.erase(ranks.begin() + 1, ranks.end() - 1);
+  return ranks;
+}
+
+}  // namespace
+
+Answers LiveJob::AskAndMerge(const HandlerQuery& query, const std::optional<RankSet>& only,
+                             Duration timeout) {
   constexpr size_t kMostBytes = 256 << 20;
   std::unordered_map<std::string, RankSet> by_text;
   size_t bytes = 0;
@@ -26,7 +44,7 @@ Answers AskAndMerge(CollectorSession& session, const HandlerQuery& query,
     bytes += more;
     by_text[std::move(text)] |= its_ranks;
   };
-  Answers gathered{{}, session.Ask({kHandlerCommand, Encode(query), ranks, timeout, merge})};
+  Answers gathered{{}, Ask({kHandlerCommand, Encode(query), timeout, merge}, only)};
   for (auto& [text, its_ranks] : by_text) gathered.answers.push_back({its_ranks, {text}});
   std::ranges::sort(gathered.answers, {}, [](const HandlerAnswer& answer) {
     return std::pair(answer.ranks.size(), answer.ranks.First());
@@ -34,34 +52,16 @@ Answers AskAndMerge(CollectorSession& session, const HandlerQuery& query,
   return gathered;
 }
 
-// The first and the last, which are the least likely to share a fault.
-std::vector<Rank> RanksToAskForTheStore(const RosterPage& roster) {
-  RankSet unreachable;
-  for (const Unanswered& item : roster.unreachable) unreachable |= item.ranks;
-  std::vector<Rank> alive;
-  std::vector<Rank> joined;
-  for (const auto& [rank, placed] : DirectoryOf(roster)) {
-    if (placed.info.state != RankState::kAlive || unreachable.Contains(rank)) continue;
-    alive.push_back(rank);
-    if (placed.info.joined) joined.push_back(rank);
-  }
-  std::vector<Rank>& ranks = joined.empty() ? alive : joined;
-  if (ranks.size() > 2) ranks.erase(ranks.begin() + 1, ranks.end() - 1);
-  return ranks;
-}
-
-}  // namespace
-
 Answers LiveJob::CallHandler(const HandlerQuery& query) {
   if (Encode(query).size() >= kMaxArgumentBytes)
     throw Error("a handler's arguments must come to less than {} KiB", kMaxArgumentBytes >> 10);
   // Every rank sees the same store, which thousands of new clients at once could overwhelm.
   const auto few =
-      query.name == kStoreHandler ? RanksToAskForTheStore(Roster()) : std::vector<Rank>();
-  if (few.empty()) return AskAndMerge(session_, query, ranks_, timeout_);
+      query.name == kStoreHandler ? RanksToAskForTheStore(Roster(), ranks_) : std::vector<Rank>();
+  if (few.empty()) return AskAndMerge(query, {}, timeout_);
   Answers failures;
   for (const Rank rank : few) {
-    Answers gathered = AskAndMerge(session_, query, RankSet{rank}, timeout_ / std::ssize(few));
+    Answers gathered = AskAndMerge(query, RankSet{rank}, timeout_ / std::ssize(few));
     if (!gathered.answers.empty()) return gathered;
     for (const auto& [ranks, reason] : gathered.unanswered)
       AddUnanswered(failures.unanswered, ranks, reason);
@@ -75,7 +75,7 @@ std::vector<ListedHandler> LiveJob::Handlers() {
     for (const ListedHandler& handler : Decode<HandlerList>(payload).handlers)
       ranks_of[{handler.name, handler.source}] |= ranks;
   };
-  session_.Ask({kHandlersCommand, "", ranks_, std::min<Duration>(timeout_, 2s), merge});
+  Ask({kHandlersCommand, "", std::min<Duration>(timeout_, 2s), merge});
   std::vector<ListedHandler> handlers;
   handlers.reserve(ranks_of.size());
   for (const auto& [key, ranks] : ranks_of) handlers.push_back({key.first, key.second, ranks});

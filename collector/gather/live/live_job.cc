@@ -7,54 +7,122 @@ namespace hangscope {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+class StackGatherer {
+ public:
+  void Add(const RankSet& ranks, const StacksAnswer& answer) {
+    activity_.insert(activity_.end(), answer.activity.begin(), answer.activity.end());
+    for (StackGroup& group : GroupsOf(answer.groups, ranks)) mains_.Add(std::move(group));
+    for (StackGroup& group : GroupsOf(answer.others, ranks)) others_.Add(std::move(group));
+  }
+  StacksAnswer Take() { return {mains_.Groups(), std::move(activity_), others_.Groups()}; }
+
+ private:
+  std::vector<Activity> activity_;
+  StackMerger mains_;
+  StackMerger others_;
+};
+
+// The NCCL plugin knows only positions, which become ranks once all have answered.
+void ResolveCommunicators(Gathered<std::vector<RankCollectives>>& gathered, bool whole_job) {
+  Communicators communicators;
+  std::vector<Rank> answered;
+  for (const RankCollectives& records : gathered.answers) {
+    communicators.Add(records);
+    answered.push_back(records.rank);
+  }
+  communicators.Conclude(whole_job ? RankSet::Of(std::move(answered)) | RanksOf(gathered.unanswered)
+                                   : RankSet());
+  for (RankCollectives& records : gathered.answers) {
+    communicators.DropDuplicates(records);
+    communicators.Resolve(records);
+  }
+}
+
+void AddAll(std::vector<Unanswered>& list, const std::vector<Unanswered>& more) {
+  for (const auto& [ranks, reason] : more) AddUnanswered(list, ranks, reason);
+}
+
+}  // namespace
+
 LiveJob::LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration timeout)
     : session_(broker, std::clamp<Duration>(timeout, 1s, 30s)),
       ranks_(std::move(ranks)),
       timeout_(timeout) {}
 
-Gathered<StacksAnswer> LiveJob::Stacks(const StacksQuery& query,
-                                       const std::optional<RankSet>& only) {
-  std::vector<Activity> activity;
-  StackMerger merger;
-  StackMerger others;
-  const auto merge = [&](const RankSet& ranks, std::string_view payload) {
-    auto answer = Decode<StacksAnswer>(payload);
-    activity.insert(activity.end(), answer.activity.begin(), answer.activity.end());
-    for (StackGroup& group : GroupsOf(answer.groups, ranks)) merger.Add(std::move(group));
-    for (StackGroup& group : GroupsOf(answer.others, ranks)) others.Add(std::move(group));
-  };
-  auto unanswered =
-      session_.Ask({kStacksCommand, Encode(query), only ? only : ranks_, timeout_, merge});
-  return {{merger.Groups(), std::move(activity), others.Groups()}, std::move(unanswered)};
+const JobRoster& LiveJob::Roster(bool whole) {
+  roster_.Apply(session_.Roster({.since = whole ? 0 : roster_.Version(), .tracebacks = whole}));
+  return roster_;
 }
 
-Gathered<std::vector<RankCollectives>> LiveJob::Collectives(CollectivesQuery query,
+std::vector<Unanswered> LiveJob::Ask(CollectorSession::Question question,
+                                     const std::optional<RankSet>& only, bool exited_too) {
+  if (Roster().WorldSize() == 0) {
+    throw Error(
+        "the job has no ranks yet: try again once a process has RANK set or has joined a process "
+        "group");
+  }
+  auto [shares, unanswered] = roster_.PlanFor(only ? only : ranks_, exited_too);
+  question.shares = std::move(shares);
+  AddAll(unanswered, session_.Ask(std::move(question)));
+  return unanswered;
+}
+
+LookAnswer LiveJob::Look(const LookQuery& query) {
+  LookAnswer look;
+  StackGatherer stacks;
+  RunExpander sets;
+  const auto keep = [&](const RankSet& ranks, std::string_view payload) {
+    auto part = Decode<LookAnswer>(payload, sets);
+    std::ranges::move(part.collectives.answers, std::back_inserter(look.collectives.answers));
+    AddAll(look.collectives.unanswered, part.collectives.unanswered);
+    stacks.Add(ranks, part.stacks.answers);
+    AddAll(look.stacks.unanswered, part.stacks.unanswered);
+  };
+  const auto unanswered = Ask({kLookCommand, Encode(query), timeout_, keep}, {}, true);
+  AddAll(look.collectives.unanswered, unanswered);
+  AddAll(look.stacks.unanswered, unanswered);
+  ResolveCommunicators(look.collectives, IsWhole());
+  look.stacks.answers = stacks.Take();
+  return look;
+}
+
+Gathered<StacksAnswer> LiveJob::Stacks(const StacksQuery& query,
+                                       const std::optional<RankSet>& only) {
+  StackGatherer stacks;
+  const auto merge = [&](const RankSet& ranks, std::string_view payload) {
+    stacks.Add(ranks, Decode<StacksAnswer>(payload));
+  };
+  auto unanswered = Ask({kStacksCommand, Encode(query), timeout_, merge}, only);
+  return {stacks.Take(), std::move(unanswered)};
+}
+
+Gathered<std::vector<RankCollectives>> LiveJob::Collectives(const CollectivesQuery& query,
                                                             const std::optional<RankSet>& only) {
   Gathered<std::vector<RankCollectives>> gathered;
-  Communicators communicators;
-  std::vector<Rank> answered;
+  RunExpander sets;
   const auto keep = [&](const RankSet&, std::string_view payload) {
-    auto node = Decode<NodeCollectives>(payload);
-    // An agent of an earlier release answers rank by rank.
-    if (node.ranks.empty()) node.ranks = {Decode<RankCollectives>(payload)};
-    for (RankCollectives& records : node.ranks) {
-      communicators.Add(records);
-      answered.push_back(records.rank);
-      gathered.answers.push_back(std::move(records));
-    }
+    std::ranges::move(Decode<std::vector<RankCollectives>>(payload, sets),
+                      std::back_inserter(gathered.answers));
   };
-  // Call sites can take one rank seconds, and make its part large.
-  query.compact = !query.call_sites;
-  gathered.unanswered = session_.Ask(
-      {kCollectivesCommand, Encode(query), only ? only : ranks_, timeout_, keep, {}, true});
-  RankSet asked = RankSet::Of(std::move(answered));
-  for (const Unanswered& item : gathered.unanswered) asked |= item.ranks;
-  communicators.Conclude(only || ranks_ ? RankSet() : asked);
-  for (RankCollectives& records : gathered.answers) {
-    communicators.DropDuplicates(records);
-    communicators.Resolve(records);
-  }
+  gathered.unanswered = Ask({kCollectivesCommand, Encode(query), timeout_, keep}, only, true);
+  ResolveCommunicators(gathered, IsWhole() && !only);
   return gathered;
+}
+
+std::vector<OtherProcesses> LiveJob::Others() {
+  std::vector<OtherProcesses> others;
+  const auto keep = [&](const RankSet&, std::string_view payload) {
+    others.push_back(Decode<OtherProcesses>(payload));
+  };
+  session_.Ask({kProcessesCommand,
+                "",
+                std::min<Duration>(timeout_, 2s),
+                keep,
+                {},
+                ranks_ ? roster_.PlanFor(ranks_).shares : roster_.SharesOfAll()});
+  return others;
 }
 
 std::vector<HostDevices> LiveJob::Devices(const std::optional<RankSet>& only) {
@@ -76,32 +144,28 @@ std::vector<HostDevices> LiveJob::Devices(const std::optional<RankSet>& only) {
       }
     }
   };
-  session_.Ask({kDevicesCommand,
-                "",
-                only ? only : ranks_,
-                std::min<Duration>(timeout_, 2s),
-                merge,
-                {},
-                true});
+  Ask({kDevicesCommand, "", std::min<Duration>(timeout_, 2s), merge}, only, true);
   std::ranges::sort(hosts, {}, &HostDevices::ranks);
   return hosts;
 }
 
 Gathered<std::vector<RoundTrip>> LiveJob::Ping() {
   Gathered<std::vector<RoundTrip>> gathered;
+  Roster();  // So that fetching it is not counted.
   const Instant sent = Clock::now();
   const auto time = [&](const RankSet& ranks, std::string_view payload) {
     gathered.answers.push_back({ranks, Decode<PingAnswer>(payload).host, Clock::now() - sent});
   };
-  gathered.unanswered = session_.Ask({kPingCommand, "", ranks_, timeout_, time});
+  gathered.unanswered = Ask({kPingCommand, "", timeout_, time});
   return gathered;
 }
 
 std::vector<Unanswered> LiveJob::Command(std::string_view name) {
-  return session_.Ask({name, "", ranks_, timeout_, [](const RankSet&, std::string_view) {}});
+  return Ask({name, "", timeout_, [](const RankSet&, std::string_view) {}});
 }
 
-ProfileQuery LiveJob::PlanProfile(ProfileQuery query) const {
+ProfileQuery LiveJob::PlanProfile(ProfileQuery query) {
+  Roster();  // A large job's takes a moment, which must not come out of the lead.
   const Duration lead = query.torch || query.gpu ? 1s : 250ms;
   query.start_ns = session_.Time().ToBrokerNs(Clock::now() + lead);
   return query;
@@ -115,13 +179,14 @@ std::vector<Unanswered> LiveJob::Profile(const ProfileQuery& query,
   const std::chrono::nanoseconds duration(query.duration_ns);
   // The timeout counts from the window's end.
   const Duration timeout = start + duration + timeout_ - Clock::now();
-  return session_.Ask(
-      {kProfileCommand, Encode(query), only ? only : ranks_, timeout,
+  return Ask(
+      {kProfileCommand, Encode(query), timeout,
        [&](const RankSet&, std::string_view payload) { on_rank(Decode<RankProfile>(payload)); },
        [&] {
          if (on_progress)
            on_progress(std::clamp(Seconds(Clock::now() - start) / Seconds(duration), 0.0, 1.0));
-       }});
+       }},
+      only);
 }
 
 }  // namespace hangscope

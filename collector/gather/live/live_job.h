@@ -6,20 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "broker/client/collector_session.h"
-#include "schemas/payloads/collectives.h"
+#include "collector/gather/live/job_roster.h"
 #include "schemas/payloads/devices.h"
 #include "schemas/payloads/handlers.h"
+#include "schemas/payloads/look.h"
 #include "schemas/payloads/profile.h"
 #include "schemas/payloads/stacks.h"
 
 namespace hangscope {
-
-template <typename T>
-struct Gathered {
-  T answers;
-  std::vector<Unanswered> unanswered;
-};
 
 struct RoundTrip {
   RankSet ranks;
@@ -35,10 +29,18 @@ class LiveJob {
   const Address& Broker() const { return session_.Broker(); }
   bool IsWhole() const { return !ranks_; }
   void SetTimeout(Duration timeout) { timeout_ = timeout; }
-  RosterPage Roster() { return session_.Roster(ranks_); }
-  RosterPage RosterOf(const RankSet& ranks) { return session_.Roster(ranks); }
+  const std::optional<RankSet>& Ranks() const { return ranks_; }
+  // As it is now. Only a `whole` one has tracebacks, and the latest of every clock and hearing.
+  const JobRoster& Roster(bool whole = false);
+  RankDirectory Directory(const std::optional<RankSet>& only = {}) {
+    return Roster().Directory(only ? only : ranks_);
+  }
+  LookAnswer Look(const LookQuery& query);
+  // Of the agents that answer within a moment. Ranks are numbered as by SharesOfAll, in
+  // the roster that was last fetched.
+  std::vector<OtherProcesses> Others();
   Gathered<StacksAnswer> Stacks(const StacksQuery& query, const std::optional<RankSet>& only = {});
-  Gathered<std::vector<RankCollectives>> Collectives(CollectivesQuery query,
+  Gathered<std::vector<RankCollectives>> Collectives(const CollectivesQuery& query,
                                                      const std::optional<RankSet>& only = {});
   // One entry a host. Agents that do not answer are left out.
   std::vector<HostDevices> Devices(const std::optional<RankSet>& only = {});
@@ -51,7 +53,7 @@ class LiveJob {
   std::vector<Unanswered> Command(std::string_view name);
 
   // Has the window start as soon as every rank can be ready for it.
-  ProfileQuery PlanProfile(ProfileQuery query) const;
+  ProfileQuery PlanProfile(ProfileQuery query);
   // Hands each rank's profile on as it arrives. `on_progress` gets how much of the window is over.
   std::vector<Unanswered> Profile(const ProfileQuery& query,
                                   const std::function<void(const RankProfile&)>& on_rank,
@@ -59,7 +61,15 @@ class LiveJob {
                                   const std::optional<RankSet>& only = {});
 
  private:
+  // Fills in the question's shares.
+  std::vector<Unanswered> Ask(CollectorSession::Question question,
+                              const std::optional<RankSet>& only = {}, bool exited_too = false);
+  Gathered<std::vector<HandlerAnswer>> AskAndMerge(const HandlerQuery& query,
+                                                   const std::optional<RankSet>& only,
+                                                   Duration timeout);
+
   CollectorSession session_;
+  JobRoster roster_;
   const std::optional<RankSet> ranks_;
   Duration timeout_;
 };

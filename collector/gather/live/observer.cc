@@ -33,41 +33,41 @@ RankSet FirstFew(const RankSet& ranks, size_t count) {
   return RankSet::Of(few);
 }
 
-Look LookAt(LiveJob& job, const CollectivesQuery& query, bool native, bool unattended,
-            bool may_pause, Rank& world_size) {
-  auto [collectives, unanswered] = job.Collectives(query);
-  // Only native frames tell a wait that leaves no record from any other, and a rank without
-  // PyTorch's records may have no other frames.
-  const bool has_torch_records = std::ranges::any_of(collectives, [](const RankCollectives& its) {
-    return its.groups.empty() || std::ranges::count(its.groups, 0, &ProcessGroup::size) > 0;
-  });
-  auto [stacks, without_stacks] =
-      job.Stacks({.activity = true,
-                  .native = native || (collectives.empty() && !unattended),
-                  .never_pause = !may_pause || has_torch_records});
-  // Asked last, since a request makes each agent look at its processes afresh.
-  const RosterPage roster = job.Roster();
-  world_size = roster.world_size;
-  Look look{0, DirectoryOf(roster), std::move(stacks.groups), std::move(stacks.activity),
-            std::move(collectives)};
+Look LookAt(LiveJob& job, const LookQuery& query, Snapshot& snapshot) {
+  auto [collectives, stacks] = job.Look(query);
+  // Asked again, since a request makes each agent look at its processes afresh.
+  const JobRoster& roster = job.Roster(true);
+  snapshot.world_size = roster.WorldSize();
+  snapshot.worlds.clear();
+  for (const PlacedWorld& placed : roster.Worlds()) snapshot.worlds.push_back(placed.world);
+  Look look{.directory = roster.Directory(),
+            .stacks = std::move(stacks.answers.groups),
+            .activity = std::move(stacks.answers.activity),
+            .collectives = std::move(collectives.answers),
+            .tracebacks = roster.Tracebacks()};
 
-  RankSet without_records;
-  for (const Unanswered& item : unanswered) without_records |= item.ranks;
-  for (const Unanswered& item : without_stacks) look.unheard |= item.ranks & without_records;
-  RankSet unreachable;
-  for (const Unanswered& item : roster.unreachable) unreachable |= item.ranks;
-  look.unheard = look.unheard & unreachable;
+  // Two that claim one rank are both heard, and neither may be blamed for silence.
+  for (const auto& [ranks, reason] : roster.PlanFor({}).unreachable) {
+    if (reason.code != Reason::kContested) look.unheard |= ranks;
+  }
+  look.unheard = look.unheard & RanksOf(collectives.unanswered) & RanksOf(stacks.unanswered);
 
   // A rank that has not joined a group has no records to give, and its stack says all there is.
   RankSet unjoined;
   for (const auto& [rank, placed] : look.directory) {
-    if (!placed.info.joined && placed.info.state == RankState::kAlive) unjoined.Add(rank);
+    if (!placed.info.joined && placed.info.state == ProcessState::kAlive) unjoined.Add(rank);
   }
-  for (const auto& [ranks, reason] : unanswered)
+  for (const auto& [ranks, reason] : collectives.unanswered)
     AddUnanswered(look.unanswered, ranks - unjoined, reason);
-  for (const auto& [ranks, reason] : without_stacks)
+  for (const auto& [ranks, reason] : stacks.unanswered)
     AddUnanswered(look.unanswered, ranks & unjoined, reason);
   return look;
+}
+
+bool AnyHasJoined(const JobRoster& roster) {
+  return !roster.Worlds().empty() &&
+         std::ranges::any_of(roster.Worlds().front().holders,
+                             [](const Holder& holder) { return holder.process->joined; });
 }
 
 // Samples can all fall in the waits of a job that does little else.
@@ -94,7 +94,7 @@ void Observer::TakeLook() {
   const uint32_t records =
       looks.empty() && !unattended_
           ? 1
-          : RecordsPerRank(looks.empty() ? job_.Roster().world_size : snapshot_.world_size);
+          : RecordsPerRank(looks.empty() ? job_.Roster().WorldSize() : snapshot_.world_size);
   // An earlier look is needed only for where each rank stood. Doing this first halves our memory,
   // but the watchdog needs its last look whole if the next fails.
   const auto shrink_last_look = [&] {
@@ -106,8 +106,14 @@ void Observer::TakeLook() {
   in_full_ = diagnosis_.findings.empty()
                  ? RankSet()
                  : FirstFew(in_full_ | diagnosis_.Implicated(), kMostInFull);
-  Look look = LookAt(job_, {.recent = records, .in_full = in_full_}, !diagnosis_.findings.empty(),
-                     unattended_, may_pause_, snapshot_.world_size);
+  // Only native frames tell a wait that leaves no record from any other, and a rank without
+  // PyTorch's records may have no other frames.
+  const bool without_records = !unattended_ && (looks.empty() ? !AnyHasJoined(job_.Roster())
+                                                              : looks.back().collectives.empty());
+  const StacksQuery stacks{.activity = true,
+                           .native = !diagnosis_.findings.empty() || without_records,
+                           .never_pause = !may_pause_};
+  Look look = LookAt(job_, {{.recent = records, .in_full = in_full_}, stacks}, snapshot_);
   look.seconds = Seconds(began - start_);
   look.sampled = std::exchange(sampled_, {});
   look.parked = std::exchange(parked_, {});

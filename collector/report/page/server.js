@@ -1,4 +1,4 @@
-// Requests to `collector serve`. Paths are relative, so that the page works under any prefix.
+// Requests to `hangscope serve`. Paths are relative, so that the page works under any prefix.
 
 export const given = JSON.parse(document.getElementById("data").textContent);
 

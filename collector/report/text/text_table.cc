@@ -36,7 +36,7 @@ std::string UnansweredText(const std::vector<Unanswered>& unanswered) {
   RankSet rest;
   for (const Unanswered& item : unanswered) {
     if (&item - unanswered.data() < kMostReasons) {
-      table.Add({item.ranks.Label(), item.reason});
+      table.Add({item.ranks.Label(), Describe(item.reason)});
     } else {
       rest |= item.ranks;
     }

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "schemas/bus/messages.h"
+#include "collector/report/words/reasons.h"
 
 namespace hangscope {
 

@@ -34,13 +34,8 @@ const RankSet& RanksIn(const RankStates& states, std::string_view state) {
 Pulse PulseOf(const Snapshot& snapshot) {
   const Look& look = snapshot.looks.back();
   Pulse pulse{.world_size = snapshot.world_size, .unheard = look.unheard};
-  for (const auto& [rank, placed] : look.directory) {
-    const RankInfo& info = placed.info;
-    if (info.Failed()) pulse.failed.Add(rank);
-    if (info.state == RankState::kExited) pulse.exited.Add(rank);
-    if (info.state == RankState::kStopped) pulse.stopped.Add(rank);
-    (info.idle || !snapshot.live ? pulse.idle : pulse.moving).Add(rank);
-  }
+  for (const auto& [rank, placed] : look.directory)
+    pulse.Add(rank, placed.info, !look.unheard.Contains(rank));
   std::vector<Rank> recorded(look.collectives.size());
   std::ranges::transform(look.collectives, recorded.begin(), &RankCollectives::rank);
   pulse.idle |= RankSet::Of(std::move(recorded)) - pulse.moving;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "collector/analysis/diagnosis.h"
+#include "collector/gather/live/pulse.h"
 
 namespace hangscope {
 

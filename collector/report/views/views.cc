@@ -39,7 +39,7 @@ Json FindingView(const Evidence& evidence, const Waits& waits, const Finding& fi
 }
 
 Json ProcessView(const PlacedRank& placed) {
-  const RankInfo& info = placed.info;
+  const ProcessInfo& info = placed.info;
   return {{"host", Printable(placed.host)},
           {"pid", info.pid},
           {"state", StateName(info.state)},
@@ -95,7 +95,7 @@ Json UnansweredView(const std::vector<Unanswered>& unanswered) {
   return JsonArray(
       std::span(unanswered).first(std::min(unanswered.size(), kMostReasons)),
       [](const Unanswered& one) {
-        return Json{{"ranks", one.ranks.ToString()}, {"reason", Printable(one.reason)}};
+        return Json{{"ranks", one.ranks.ToString()}, {"reason", Printable(Describe(one.reason))}};
       });
 }
 

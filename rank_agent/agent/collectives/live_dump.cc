@@ -141,7 +141,7 @@ class DumpBuilder {
   Value Frames(uint64_t traceback) {
     if (python_ == nullptr || traceback == 0) return {};
     std::vector<Value> frames;
-    const Vector list = heap_.Array<Traceback>(traceback, 1)[0].python_frames;
+    const Vector list = heap_.Array<torch_layout::Traceback>(traceback, 1)[0].python_frames;
     for (const auto [code, byte] : heap_.Items<PythonFrame>(list)) {
       auto& [frame, value] = frames_[{code, byte}];
       if (!value.IsContainer()) {

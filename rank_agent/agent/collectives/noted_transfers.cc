@@ -19,10 +19,9 @@ void AddTransfers(std::string_view dump, const ProbeNotes& notes, RankCollective
     const KnownGroup& known = notes.groups.at(name);
     const uint32_t group =
         GroupIndex({name, "gloo", known.description == "undefined" ? "" : known.description,
-                    RankSet::Of(known.members)},
+                    known.members.Set()},
                    into);
-    const int32_t peer =
-        row.peer >= 0 && row.peer < std::ssize(known.members) ? known.members[row.peer] : kNoPeer;
+    const int32_t peer = known.members.At(row.peer).value_or(kNoPeer);
 
     Channel& channel = channels.try_emplace({group, peer}, Channel{group, peer}).first->second;
     if (row.kind == TransferRow::kTotalSent) {

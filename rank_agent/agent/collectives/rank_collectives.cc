@@ -73,7 +73,7 @@ void AddPyTorchRecords(const LocalRank& rank, const ProbeNotes& notes, bool call
   if (call_sites) python.emplace(process.emplace(rank.info.pid));
   bool recorded = false;
   std::string problem = "its PyTorch has no flight recorder for its backend";
-  for (const auto& [backend, search] : rank.probe->Recorders()) {
+  for (const auto& [backend, search] : rank.Probe().Recorders()) {
     if (!notes.recorders.contains(backend)) continue;
     if (search.wait_until(deadline) != std::future_status::ready)
       throw Error("the symbols of its PyTorch were not read in time");
@@ -92,7 +92,7 @@ void AddPyTorchRecords(const LocalRank& rank, const ProbeNotes& notes, bool call
   collectives.ends_unseen = EndsGoUnseen(rank, collectives);
   ReopenAwaitedCall(rank, collectives);
   if (notes.recorders.contains("gloo"))
-    AddTransfers(rank.probe->Dump(probe::DumpKind::kTransfers, deadline), notes, collectives);
+    AddTransfers(rank.Probe().Dump(probe::DumpKind::kTransfers, deadline), notes, collectives);
 }
 
 }  // namespace
@@ -107,8 +107,8 @@ RankCollectives ReadCollectives(const LocalRank& rank, bool call_sites, Instant 
   }
   // Read first, so that PyTorch's records cover all that it has.
   RankCollectives plugins = notes.nccl ? notes.nccl->Read() : RankCollectives();
-  RankCollectives collectives{rank.info.rank};
-  if (!notes.nccl || (notes.claim && notes.recording && rank.info.state == RankState::kAlive)) {
+  RankCollectives collectives{rank.number};
+  if (!notes.nccl || (notes.claim && notes.recording && rank.info.state == ProcessState::kAlive)) {
     AddPyTorchRecords(rank, notes, call_sites, deadline, collectives);
   } else {
     // Its other waits, in PyTorch or in MPI, are not seen.

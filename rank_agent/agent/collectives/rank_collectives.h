@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rank_agent/agent/processes/rank_tracker.h"
+#include "rank_agent/agent/processes/local_rank.h"
 #include "schemas/payloads/collectives.h"
 
 namespace hangscope {

@@ -22,14 +22,15 @@ std::string GroupAmong(const Locals& locals, const ProbeNotes& notes) {
 }
 
 // A transfer outside a batch gets a communicator of its two ends, and all else one of the group.
-RankSet Needed(const std::vector<Rank>& members, const Stack& python_frames, const Locals& locals,
+RankSet Needed(const GroupMembers& members, const Stack& python_frames, const Locals& locals,
                const PythonReader& python) {
   const std::string& call = python_frames.front().function;
-  if (call != "isend" && call != "irecv") return RankSet::Of(members);
-  if (InFunction(python_frames, "batch_isend_irecv")) return RankSet::Of(members);
+  if (call != "isend" && call != "irecv") return members.Set();
+  if (InFunction(python_frames, "batch_isend_irecv")) return members.Set();
   const auto peer = locals.find(call == "isend" ? "group_dst" : "group_src");
   const auto position = peer == locals.end() ? std::nullopt : python.SmallInteger(peer->second);
-  return position && *position < members.size() ? RankSet{members[*position]} : RankSet();
+  const auto rank = position ? members.At(static_cast<int64_t>(*position)) : std::nullopt;
+  return rank ? RankSet{*rank} : RankSet();
 }
 
 void FindLazyStart(const LocalRank& rank, const ProbeNotes& notes, Setup& setup) {
@@ -47,7 +48,7 @@ void FindLazyStart(const LocalRank& rank, const ProbeNotes& notes, Setup& setup)
     setup.group = in_c10d ? GroupAmong(locals, notes) : "";
     if (const auto known = notes.groups.find(setup.group); known != notes.groups.end())
       setup.needs = Needed(known->second.members, frames, locals, process.Python());
-    if (!setup.needs.empty()) setup.needs.Add(rank.info.rank);
+    if (!setup.needs.empty()) setup.needs.Add(rank.number);
     return;
   }
 }

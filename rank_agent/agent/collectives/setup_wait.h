@@ -1,7 +1,7 @@
 // Whether a rank is in a call that makes, starts or destroys a group, which leaves no record.
 #pragma once
 
-#include "rank_agent/agent/processes/rank_tracker.h"
+#include "rank_agent/agent/processes/local_rank.h"
 
 namespace hangscope {
 

@@ -91,9 +91,12 @@ void WatchDevices() {
 
 void HandleDevices(const Work& work) {
   RanksByPid ranks;
-  for (const LocalRank& rank : work.tracker.Current()) ranks[rank.info.pid] = rank.info.rank;
+  // One reading serves all who ask, so it covers the ranks that this request leaves out.
+  for (const auto& [slot, rank] : work.view->ranks) {
+    if (!rank.is_helper) ranks[rank.info.pid] = rank.InForce().rank;
+  }
   HostDevices devices{HostName()};
-  for (const LocalRank& rank : work.ranks) devices.ranks.Add(rank.info.rank);
+  for (const LocalRank& rank : work.ranks) devices.ranks.Add(rank.number);
   const Instant now = Clock::now();
   const Instant deadline = now + (work.answer->Deadline() - now) / 2;
   Readers& readers = BeginReading(ranks);

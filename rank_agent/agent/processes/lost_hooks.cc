@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "rank_agent/inspect/proc/process.h"
-#include "rank_agent/inspect/proc/rank_claim.h"
 #include "rank_agent/inspect/proc/rank_finder.h"
 #include "schemas/base/clock.h"
 #include "schemas/base/system.h"
@@ -21,14 +20,15 @@ bool LacksProbe(pid_t pid) {
 
 }  // namespace
 
-void WarnOfLostHooks(const std::vector<RankInfo>& ranks) {
+void WarnOfLostHooks(const std::vector<ProcessInfo>& ranks) {
   static Instant next_check;
   if (Clock::now() < next_check) return;
   next_check = Clock::now() + std::chrono::seconds(3);
   // One script starts them all, so one rank speaks for the job.
-  const auto first = std::ranges::find(ranks, 0, &RankInfo::rank);
-  if (first == ranks.end() || first->joined || first->state != RankState::kAlive ||
-      !IsPython(ExecutablePath(first->pid)) || !HasProcessGroup(first->pid) ||
+  const auto first = std::ranges::find_if(ranks, [](const ProcessInfo& one) {
+    return one.memberships.back().rank == 0 && one.state == ProcessState::kAlive;
+  });
+  if (first == ranks.end() || first->joined || !first->python || !HasProcessGroup(first->pid) ||
       !LacksProbe(first->pid))
     return;
   next_check = Instant::max();

@@ -3,11 +3,11 @@
 
 #include <vector>
 
-#include "schemas/bus/messages.h"
+#include "schemas/payloads/processes.h"
 
 namespace hangscope {
 
 // For one thread. It reads /proc only every few seconds, however often it is called.
-void WarnOfLostHooks(const std::vector<RankInfo>& ranks);
+void WarnOfLostHooks(const std::vector<ProcessInfo>& ranks);
 
 }  // namespace hangscope

@@ -19,7 +19,13 @@ namespace hangscope {
 ProbeLink::ProbeLink(UniqueFd socket)
     : socket_(std::move(socket)), pid_(probe::PeerOf(socket_.Get()).pid) {}
 
-std::optional<RankClaim> ProbeLink::Claim() {
+bool ProbeLink::Joined() {
+  const std::lock_guard lock(notes_mutex_);
+  ReadNewNotes();
+  return notes_.joined || notes_.nccl != nullptr;
+}
+
+std::optional<Membership> ProbeLink::Claim() {
   const std::lock_guard lock(notes_mutex_);
   ReadNewNotes();
   return notes_.claim;

@@ -28,7 +28,8 @@ class ProbeLink {
 
   pid_t Pid() const { return pid_; }
   // These work on a stopped or dead rank too.
-  std::optional<RankClaim> Claim();
+  std::optional<Membership> Claim();
+  bool Joined();
   ProbeNotes Notes();
   bool RecordsNccl();
   std::optional<Ending> Farewell();

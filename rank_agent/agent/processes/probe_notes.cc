@@ -10,15 +10,18 @@
 namespace hangscope {
 namespace {
 
-std::vector<Rank> RanksInRuns(const nlohmann::json& runs) {
-  std::vector<Rank> ranks;
-  for (const auto& run : runs) {
-    const Rank last = std::min(run.at(1).get<Rank>(), kRankLimit - 1);
-    for (Rank rank = std::max(run.at(0).get<Rank>(), 0); rank <= last; ++rank)
-      ranks.push_back(rank);
-    if (ranks.size() > kRankLimit) return {};
-  }
-  return ranks;
+GroupMembers MembersIn(const nlohmann::json& runs) {
+  std::vector<RankSet::Range> ranges;
+  for (const auto& run : runs) ranges.push_back({run.at(0), run.at(1)});
+  return GroupMembers(ranges);
+}
+
+bool State(const nlohmann::json& note, ProbeNotes& notes) {
+  Membership claim{note.at("rank"), note.at("world_size"), note.at("store"), note.at("host"), true};
+  if (claim.rank < 0 || claim.rank >= claim.size || claim.size > kRankLimit) return false;
+  notes.claim = std::move(claim);
+  notes.ending.reset();  // It has come back, for a new group.
+  return true;
 }
 
 // nccl2 does not name its watchdog, which aborts the process when an operation times out. The
@@ -42,20 +45,20 @@ void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
   if (ending.announced) return;  // The first failure is the cause.
   ending.cause_ns = note.at("ending_ns");
   ending.signal = note.value("signal", 0);
-  ending.exception = note.value("exception", "");
-  ending.announced = ending.signal != 0 || !ending.exception.empty();
+  for (const auto& exception : note.value("exceptions", nlohmann::json::array()))
+    ending.exceptions.push_back({exception.at(0), exception.at(1), exception.at(2)});
+  ending.announced = ending.signal != 0 || !ending.exceptions.empty();
+  notes.traceback.clear();
   for (const auto& frame : note.value("traceback", nlohmann::json::array()))
-    ending.traceback.push_back({frame.at(0), frame.at(1), frame.at(2)});
+    notes.traceback.push_back({frame.at(0), frame.at(1), frame.at(2)});
   if (const pid_t thread = note.value("thread", pid); thread != pid)
     ending.thread = NameOfDyingThread(pid, thread, note);
 }
 
 void ApplyGroup(const nlohmann::json& note, ProbeNotes& notes) {
-  notes.ending.reset();  // It has come back, with a new group.
   notes.group_names.push_back(note.at("group"));
-  const RankClaim claim{note.at("rank"), note.at("world_size")};
-  if (claim.rank < 0 || claim.rank >= claim.world_size || claim.world_size > kRankLimit) return;
-  notes.claim = claim;
+  if (!State(note, notes)) return;
+  notes.joined = true;
   notes.recording = note.at("recording");
   notes.loose_events |= note.at("loose_events").get<bool>();
   for (const auto& [backend, address] : note.at("recorders").items()) {
@@ -68,7 +71,7 @@ void ApplyGroup(const nlohmann::json& note, ProbeNotes& notes) {
   const auto [entry, first_of_its_name] = notes.groups.try_emplace(note.at("group"));
   KnownGroup& group = entry->second = {};
   if (!first_of_its_name) group.remade_ns = note.at("began_ns");
-  group.members = RanksInRuns(note.at("members"));
+  group.members = MembersIn(note.at("members"));
   group.description = note.at("description");
   group.blocking_wait = note.at("blocking_wait");
 }
@@ -80,7 +83,7 @@ void ApplySetup(const nlohmann::json& note, Setup& setup) {
                : call == "destroy_process_group" ? Setup::kDestroy
                                                  : Setup::kNone;
   setup.group = note.value("of", "");
-  setup.needs = RankSet::Of(RanksInRuns(note.value("needs", nlohmann::json::array())));
+  setup.needs = MembersIn(note.value("needs", nlohmann::json::array())).Set();
   if (note.contains("begun")) setup.begun[setup.group] = note.at("begun");
 }
 
@@ -128,10 +131,12 @@ void ProbeNotes::Apply(std::string_view line, pid_t pid) try {
     ApplyCaptureEnd(note, *this);
   } else if (note.contains("raised_ns")) {
     exceptions.emplace(note.at("thread"), note.at("raised_ns"));
-  } else {
+  } else if (note.contains("group")) {
     ApplyGroup(note, *this);
+  } else {
+    State(note, *this);
   }
-} catch (const nlohmann::json::exception&) {
+} catch (const std::exception&) {
   // The group's members then show as unknown.
 }
 

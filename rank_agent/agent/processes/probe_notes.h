@@ -10,10 +10,9 @@
 #include <string>
 
 #include "rank_agent/agent/collectives/nccl_records.h"
-#include "rank_agent/inspect/proc/rank_claim.h"
 #include "rank_agent/ipc/wire.h"
 #include "schemas/dumps/recorder_dump.h"
-#include "schemas/payloads/ending.h"
+#include "schemas/payloads/processes.h"
 
 namespace hangscope {
 
@@ -27,7 +26,8 @@ struct ProbeNotes {
   // Whether it was capturing a CUDA graph at that time.
   bool Capturing(int64_t time_ns) const;
 
-  std::optional<RankClaim> claim;
+  std::optional<Membership> claim;
+  bool joined = false;
   bool recording = true;
   // Each backend in use that has a recorder, with its address, or 0 where PyTorch does not tell it.
   std::map<std::string, uint64_t> recorders;
@@ -41,6 +41,7 @@ struct ProbeNotes {
   // PyTorch's own dump could query a CUDA event that has been freed, or is part of a capture.
   bool loose_events = false;
   std::optional<Ending> ending;
+  Stack traceback;
   std::optional<uint8_t> exit_code;   // that it has passed to exit
   std::shared_ptr<NcclRecords> nccl;  // once our NCCL plugin records
   std::string nccl_problem;

@@ -2,25 +2,33 @@
 // it has ended. For the tracker's thread only.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "rank_agent/agent/processes/pace.h"
 #include "rank_agent/agent/processes/probe_link.h"
 #include "rank_agent/ipc/launcher_line.h"
-#include "schemas/bus/messages.h"
+#include "schemas/payloads/processes.h"
 
 namespace hangscope {
 
 class VitalSigns {
  public:
+  // `earlier_kills` is what EarlierKills gave the agent before us, or -1.
+  explicit VitalSigns(int64_t earlier_kills) : kills_(earlier_kills) {}
+
   void OnNews(const LauncherNews& news);
   // Fills in `idle`, `pausing`, `ending` and `asked_to_end`. `probe` may be null. `scripted` says
   // that a shell with the same rank started it.
-  void Measure(RankInfo& info, ProbeLink* probe, bool scripted);
+  void Measure(ProcessInfo& info, ProbeLink* probe, bool scripted);
+  void ForgetAllBut(const std::function<bool(Slot)>& is_kept) {
+    std::erase_if(histories_, [&](const auto& entry) { return !is_kept(entry.first); });
+  }
+  // How many processes the kernel had killed for want of memory, a while ago.
+  int64_t EarlierKills() const { return earlier_kills_; }
 
  private:
   struct History {
-    pid_t pid = 0;
     Instant measured;
     std::optional<uint64_t> progress;
     Pace pace;
@@ -28,15 +36,16 @@ class VitalSigns {
     std::optional<Ending> last_ending;
   };
 
-  std::optional<Ending> EndingOf(const RankInfo& info, ProbeLink* probe);
+  std::optional<Ending> EndingOf(const ProcessInfo& info, ProbeLink* probe);
   void CountKills(Instant now);
 
-  std::map<Rank, History> histories_;
-  std::optional<Instant> asked_to_end_;
-  std::optional<LauncherNews> job_ended_;
+  std::map<Slot, History> histories_;
+  int64_t asked_to_end_ns_ = 0;
+  bool job_failed_ = false;
+  std::map<pid_t, LauncherNews> ends_;
   Instant kills_counted_;
-  std::string kills_;
-  std::string earlier_kills_;
+  int64_t kills_;
+  int64_t earlier_kills_ = kills_;
 };
 
 }  // namespace hangscope

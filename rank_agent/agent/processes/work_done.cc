@@ -3,13 +3,14 @@
 #include <ctime>
 #include <utility>
 
+#include "rank_agent/inspect/proc/process.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
 
 Activity MeasureActivity(const LocalRank& rank, const std::vector<pid_t>& python_threads) {
   const pid_t pid = rank.info.pid;
-  Activity activity{rank.info.rank, Nanoseconds(Clock::now().time_since_epoch())};
+  Activity activity{rank.number, Nanoseconds(Clock::now().time_since_epoch())};
   for (const pid_t thread : python_threads) {
     const ProcessStat stat = ReadStat(pid, thread).value_or(ProcessStat{});
     activity.cpu_ns += stat.cpu_ns;
@@ -32,7 +33,7 @@ Activity MeasureActivity(const LocalRank& rank, const std::vector<pid_t>& python
   return activity;
 }
 
-Usage UsageSinceLastLook(const RankInfo& rank) {
+Usage UsageSinceLastLook(const ProcessInfo& rank) {
   struct Totals {
     int64_t start_ns = 0;
     int64_t taken_ns = 0;
@@ -40,7 +41,7 @@ Usage UsageSinceLastLook(const RankInfo& rank) {
     int64_t io_bytes = 0;
   };
   static std::mutex mutex;
-  static std::map<Rank, Totals> last_looks;
+  static std::map<std::pair<Rank, Rank>, Totals> last_looks;
 
   const ProcessStat stat = ReadStat(rank.pid).value_or(ProcessStat{});
   timespec time{};
@@ -48,7 +49,8 @@ Usage UsageSinceLastLook(const RankInfo& rank) {
   const Totals now{stat.start_ns, time.tv_sec * 1'000'000'000 + time.tv_nsec, stat.cpu_ns,
                    ReadIoBytes(rank.pid)};
   const std::lock_guard lock(mutex);
-  Totals before = std::exchange(last_looks[rank.rank], now);
+  Totals before =
+      std::exchange(last_looks[{rank.memberships.back().size, rank.memberships.back().rank}], now);
   if (before.start_ns != now.start_ns) before = {.taken_ns = now.start_ns};
   // Two looks at once can arrive here in either order.
   const auto exactly = [](int64_t value) {

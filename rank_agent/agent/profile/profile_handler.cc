@@ -91,7 +91,7 @@ void Profile(const LocalRank& rank, const ProfileQuery& query, Answer& answer) {
   const ClockOffset later = answer.Time().WallOffset();
   profile.clock.error_ns = std::max(
       profile.clock.error_ns, std::abs(later.offset_ns - profile.clock.offset_ns) + later.error_ns);
-  answer.Send({rank.info.rank}, Encode(profile));
+  answer.Send({rank.number}, Encode(profile));
 }
 
 }  // namespace
@@ -106,7 +106,7 @@ void HandleProfile(const Work& work) {
       query.start_ns > answer.Time().ToBrokerNs(answer.Deadline()) - query.duration_ns) {
     throw Error("the profile's window or rate is out of bounds, or ends after --timeout");
   }
-  ForEachRank(work, [query, answer = work.answer](const LocalRank& rank) {
+  AnswerForEachRank(work, [query, answer = work.answer](const LocalRank& rank) {
     Profile(rank, query, *answer);
   });
 }

@@ -15,7 +15,7 @@ ProfileWindow::ProfileWindow(const LocalRank& its_rank, const ProfileQuery& its_
       end(start + std::chrono::nanoseconds(query.duration_ns)),
       // The samples must still have time to travel.
       deadline(end + (its_answer.Deadline() - end) * 3 / 4),
-      profile{.rank = rank.info.rank,
+      profile{.rank = rank.number,
               .host = HostName(),
               .pid = rank.info.pid,
               .clock = its_answer.Time().WallOffset()},

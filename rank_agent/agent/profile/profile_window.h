@@ -7,7 +7,7 @@
 #include <string>
 
 #include "broker/client/answer.h"
-#include "rank_agent/agent/processes/rank_tracker.h"
+#include "rank_agent/agent/processes/local_rank.h"
 #include "schemas/payloads/profile.h"
 
 namespace hangscope {

@@ -33,7 +33,8 @@ void RecordCollectives(ProfileWindow& window) {
     last = Clock::now() >= window.end || window.rank_gone;
     try {
       const RankCollectives dump = ReadCollectives(window.rank, false, window.deadline);
-      const std::string labels = window.rank.probe->Dump(probe::DumpKind::kLabels, window.deadline);
+      const std::string labels =
+          window.rank.Probe().Dump(probe::DumpKind::kLabels, window.deadline);
       std::string_view rows = labels;
       history.Add(dump, probe::TakeRows<probe::LabelRow>(rows));
       read = true;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -23,10 +24,15 @@ std::unordered_map<pid_t, ino_t> ListProcesses() {
 void Identify(pid_t pid, Descendant& process) {
   const std::string executable = ExecutablePath(pid);
   process.python = IsPython(executable);
-  process.wrapper = IsWrapper(executable, ReadCommandLine(pid));
+  const std::vector<std::string> command = ReadCommandLine(pid);
+  process.wrapper = IsWrapper(executable, command);
+  process.spawned =
+      process.stat.forked_without_exec || std::ranges::count(command, "--multiprocessing-fork") > 0;
   // Until it execs, a forked child shows its parent's environment.
-  process.inherited =
-      process.stat.forked_without_exec ? std::nullopt : ClaimOf(ReadEnvironment(pid));
+  Environment environment = process.stat.forked_without_exec ? Environment() : ReadEnvironment(pid);
+  process.inherited = ClaimOf(environment);
+  process.master_addr = environment["MASTER_ADDR"];
+  process.master_port = Trim(environment["MASTER_PORT"]);
 }
 
 }  // namespace
@@ -74,7 +80,7 @@ void ProcessTree::AdoptNewProcesses() {
   const auto adopt = [&](const auto& stranger) {
     const auto& [pid, stat] = stranger;
     if (!is_top_(pid, stat) && !descendants_.contains(stat.parent)) return false;
-    Identify(pid, descendants_[pid] = {stat});
+    Identify(pid, descendants_[pid] = {stat, ++last_slot_});
     return true;
   };
   while (std::erase_if(strangers, adopt) > 0) {

@@ -83,6 +83,8 @@ std::optional<Rank> Number(const Environment& environment, std::string_view name
 
 std::optional<RankClaim> ClaimOf(const Environment& environment) {
   for (const RankVariables& names : kRankVariables) {
+    // A batch script and a shell have SLURM_PROCID too.
+    if (names.rank == "SLURM_PROCID" && !Number(environment, names.world_size)) continue;
     if (const auto rank = Number(environment, names.rank)) {
       return RankClaim{*rank, Number(environment, names.world_size).value_or(0),
                        Number(environment, "TORCHELASTIC_RESTART_COUNT").value_or(0), names.rank,

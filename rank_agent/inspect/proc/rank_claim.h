@@ -22,7 +22,7 @@ inline constexpr std::array<RankVariables, 4> kRankVariables = {{
     {"RANK", "WORLD_SIZE"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
     {"PMI_RANK", "PMI_SIZE"},
-    {"SLURM_PROCID", "SLURM_NTASKS"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
 }};
 
 struct RankClaim {

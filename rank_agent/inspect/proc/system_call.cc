@@ -128,7 +128,7 @@ std::string PeerOfSocket(pid_t pid, const std::string& descriptor, std::string_v
   constexpr size_t kMaxTableBytes = 8 << 20;
   char protocol[32] = "";
   getxattr(descriptor.c_str(), "system.sockprotoname", protocol, sizeof(protocol) - 1);
-  if (!std::string_view(protocol).starts_with("TCP")) return "a socket";
+  if (!std::string_view(protocol).starts_with("TCP")) return "";
   const std::string rows =
       ReadFile(ProcPath(pid, protocol[3] == '\0' ? "net/tcp" : "net/tcp6"), kMaxTableBytes)
           .value_or("");
@@ -138,18 +138,19 @@ std::string PeerOfSocket(pid_t pid, const std::string& descriptor, std::string_v
     std::erase(fields, "");
     if (fields.size() > 9 && fields[9] == inode) return DescribeAddress(fields[2]);
   }
-  return "a socket";
+  return "";
 }
 
-std::string DescribeDescriptor(pid_t pid, int32_t fd) {
-  constexpr std::string_view kSocket = "socket:[";
+Resource BehindDescriptor(pid_t pid, int32_t fd) {
   const std::string descriptor = ProcPath(pid, fmt::format("fd/{}", fd));
   std::error_code closed;
-  std::string link = std::filesystem::read_symlink(descriptor, closed);
-  if (link.starts_with(kSocket))
-    return PeerOfSocket(pid, descriptor,
-                        link.substr(kSocket.size(), link.size() - kSocket.size() - 1));
-  return link.starts_with("pipe:[") ? "a pipe" : link;
+  const std::string link = std::filesystem::read_symlink(descriptor, closed);
+  const bool pipe = link.starts_with("pipe:[");
+  if (!pipe && !link.starts_with("socket:["))
+    return {link.empty() ? Resource::kNone : Resource::kFile, link};
+  const uint64_t inode = std::strtoull(link.c_str() + link.find('[') + 1, nullptr, 10);
+  if (pipe) return {Resource::kPipe, "", inode};
+  return {Resource::kSocket, PeerOfSocket(pid, descriptor, std::to_string(inode)), inode};
 }
 
 std::string ReadPath(const ProcessMemory& memory, uint64_t address) {
@@ -180,29 +181,29 @@ std::string SystemCall::Name() const {
   return number < 0 || !name.empty() ? std::string(name) : fmt::format("system call {}", number);
 }
 
-std::string SystemCall::Target(const ProcessView& process) const {
+Resource SystemCall::Target(const ProcessView& process) const {
   const auto first = static_cast<int32_t>(arguments[0]);
   try {
     switch (Lookup(number).subject) {
       case kDescriptor:
-        return DescribeDescriptor(process.pid, first);
+        return BehindDescriptor(process.pid, first);
       case kPolled:  // Python waits on a socket that has a timeout by polling it alone.
         return arguments[1] != 1
-                   ? ""
-                   : DescribeDescriptor(process.pid,
-                                        process.memory.Block(arguments[0], 4).At<int32_t>(0));
+                   ? Resource()
+                   : BehindDescriptor(process.pid,
+                                      process.memory.Block(arguments[0], 4).At<int32_t>(0));
       case kPath:
-        return ReadPath(process.memory, arguments[0]);
+        return {Resource::kFile, ReadPath(process.memory, arguments[0])};
       case kPathAt:
-        return ReadPath(process.memory, arguments[1]);
+        return {Resource::kFile, ReadPath(process.memory, arguments[1])};
       case kChild:
-        return first > 0 ? fmt::format("pid {}", first) : "";
+        return first > 0 ? Resource{.kind = Resource::kChild, .pid = first} : Resource();
       case kNone:
         break;
     }
   } catch (const TornRead&) {
   }
-  return "";
+  return {};
 }
 
 pid_t SystemCall::MutexOwner(const ProcessView& process) const {

@@ -7,6 +7,7 @@
 
 #include "rank_agent/inspect/proc/process_view.h"
 #include "rank_agent/inspect/proc/registers.h"
+#include "schemas/payloads/stacks.h"
 
 namespace hangscope {
 
@@ -16,8 +17,7 @@ struct SystemCall {
 
   // Empty if it is blocked outside any call, as in a page fault.
   std::string Name() const;
-  // A file, a peer's address or a child; empty if the call has none.
-  std::string Target(const ProcessView& process) const;
+  Resource Target(const ProcessView& process) const;
   // If it waits for a pthread mutex, the owner's id as that process sees it. Else 0, or nonsense.
   pid_t MutexOwner(const ProcessView& process) const;
   // The kernel resumes it after a pause, with its timeout intact.

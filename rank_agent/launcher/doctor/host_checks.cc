@@ -2,12 +2,13 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "broker/client/job_directory.h"
 #include "broker/client/key.h"
 #include "rank_agent/inspect/proc/access.h"
 #include "rank_agent/inspect/proc/rank_claim.h"
 #include "rank_agent/launcher/doctor/checks.h"
 #include "rank_agent/launcher/doctor/child.h"
-#include "rank_agent/launcher/helper_programs.h"
+#include "rank_agent/launcher/installation.h"
 #include "rank_agent/launcher/rendezvous.h"
 #include "rank_agent/probe/switches.h"
 #include "schemas/base/error.h"

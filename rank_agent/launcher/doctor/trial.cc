@@ -6,7 +6,7 @@
 #include "rank_agent/inspect/proc/rank_claim.h"
 #include "rank_agent/launcher/doctor/checks.h"
 #include "rank_agent/launcher/doctor/child.h"
-#include "rank_agent/launcher/helper_programs.h"
+#include "rank_agent/launcher/installation.h"
 #include "rank_agent/launcher/job.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"

@@ -20,7 +20,7 @@ else()
     set(severity FATAL_ERROR)
   endif()
   message(${severity} "The CUDA Toolkit's cupti.h and cuda.h were not found, and "
-    "`collector request profile --gpu` needs them. Set CUDA_HOME.")
+    "`hangscope request profile --gpu` needs them. Set CUDA_HOME.")
   target_sources(probe PRIVATE no_gpu_recorder.cc)
 endif()
 target_sources(probe PRIVATE nccl_plugin.cc nccl_recorder.cc)

@@ -70,7 +70,7 @@ def _announce(error: BaseException) -> None:
             probe.note(ending_ns=time.time_ns(), signal=2)
         else:
             probe.note(
-                ending_ns=time.time_ns(), exception=_describe(error), traceback=_frames(error)
+                ending_ns=time.time_ns(), exceptions=_describe(error), traceback=_frames(error)
             )
         probe.library().hangscope_probe_announce()
 
@@ -87,14 +87,16 @@ def _ends_the_program(error: BaseException) -> bool:
     return program and outermost is not traceback.tb_frame
 
 
-def _describe(error: BaseException) -> str:
-    """Its root cause can show that it only passes on another rank's fault."""
+def _describe(error: BaseException) -> list[tuple[str, str, bool]]:
+    """Types, messages and whether hidden. A root cause can point to another rank."""
     shown, root = _root_cause(error, past_hidden=False), _root_cause(error, past_hidden=True)
-    text = _first_line(error) + ("" if shown is error else f", after {_first_line(shown)}")
+    told = [error] if shown is error else [error, shown]
+    described = [(type(one).__name__, _first_line(one), False) for one in told]
     # Of what `raise ... from None` has hidden, only this much is told, which spares the rank blame.
-    if root is not shown and (marks := [m for m in _COMMUNICATION if m in _first_line(root)]):
-        text += f", after a hidden {type(root).__name__} ({marks[0]})"
-    return text
+    whole = f"{type(root).__name__}: {_first_line(root)}"
+    if root is not shown and (marks := [mark for mark in _COMMUNICATION if mark in whole]):
+        described.append((type(root).__name__, marks[0], True))
+    return described
 
 
 def _root_cause(error: BaseException, past_hidden: bool) -> BaseException:
@@ -116,8 +118,7 @@ def _first_line(error: BaseException) -> str:
     except Exception:
         line = ""
     # Masked before the cut, which could leave half a secret that no longer looks like one.
-    message = masking.masked(line[:_MOST_MASKED])[:_MOST_CHARACTERS]
-    return type(error).__name__ + (f": {message}" if message else "")
+    return masking.masked(line[:_MOST_MASKED])[:_MOST_CHARACTERS]
 
 
 def _frames(error: BaseException) -> list[tuple[str, str, int]]:

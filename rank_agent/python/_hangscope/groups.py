@@ -18,6 +18,7 @@ from typing import Any
 from . import (
     endings,
     labels,
+    membership,
     patches,
     probe,
     setup_calls,
@@ -76,6 +77,8 @@ def _noting(call: Callable[..., object], name: str, c10d: ModuleType) -> Callabl
             _yield_to_jobs_recorder_size()
             if name == "init_process_group":
                 store.serve(arguments.get("init_method"))
+                if claim := membership.entering(c10d, arguments):
+                    probe.note(**claim)
             if name == "destroy_process_group" and arguments.get("group") is None:
                 endings.note_leaving()
         with setup_calls.Noted(c10d, name, arguments if _count else None):
@@ -111,8 +114,7 @@ def _note_new_groups(c10d: ModuleType, began_ns: int) -> None:
         no_cache = old_nccl and not _is_on("TORCH_NCCL_CUDA_EVENT_CACHE", default="1")
         _living.add(id(group))
         probe.note(
-            rank=c10d.get_rank(),
-            world_size=c10d.get_world_size(),
+            **membership.joined(c10d),
             recording=_recorder_is_on(),
             group=name,
             description=group.group_desc,

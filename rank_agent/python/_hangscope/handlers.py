@@ -87,6 +87,6 @@ def _register(function: Callable[..., int], name: str, handler: Handler | None) 
     if failure == errno.EINVAL:
         raise ValueError(f"{name!r} is not a name of 1 to 63 letters, digits, '_', '-' and '.'")
     if failure == errno.EEXIST:
-        raise ValueError(f"`collector request` keeps the name {name!r} for itself")
+        raise ValueError(f"`hangscope request` keeps the name {name!r} for itself")
     if failure:
         raise OSError(failure, os.strerror(failure))

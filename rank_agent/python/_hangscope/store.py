@@ -1,4 +1,4 @@
-"""Lists the rendezvous store's keys and their sizes, for `collector request tcpstore`."""
+"""Lists the rendezvous store's keys and their sizes, for `hangscope request tcpstore`."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Runs torch.profiler for `collector request profile --torch`, and never beside the job's own."""
+"""Runs torch.profiler for `hangscope request profile --torch`, and never beside the job's own."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""The job's own handlers, for `collector request NAME key=value`."""
+"""The job's own handlers, for `hangscope request NAME key=value`."""
 
 import json
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from _hangscope import handlers, probe
 
 
 def register_handler(name: str, function: Callable[..., object] | None) -> None:
-    """Has `collector request NAME key=value` call `function(key="value")` on every rank.
+    """Has `hangscope request NAME key=value` call `function(key="value")` on every rank.
 
     It runs on a thread of its own, beside the job. A string or bytes that it returns is the answer
     as it is, and anything else becomes JSON. A second call replaces the handler; None removes it.

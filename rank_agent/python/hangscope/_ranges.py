@@ -48,7 +48,7 @@ class Range:
 
 
 def range(name: str) -> Range:
-    """Marks a `with` block, or as a decorator a function, in `collector request profile`.
+    """Marks a `with` block, or as a decorator a function, in `hangscope request profile`.
 
     Within code that torch.compile traces it marks nothing, and leaves the graph as it would be.
     """

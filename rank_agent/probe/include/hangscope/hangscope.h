@@ -29,7 +29,7 @@ void hangscope_progress(int64_t step);
  * replaces it, and 0 ends it. */
 void hangscope_expect_pause(double seconds);
 
-/* A range shows in `collector request profile`. Give both calls the same name, on one thread.
+/* A range shows in `hangscope request profile`. Give both calls the same name, on one thread.
  * While no profile is being taken, each is one check of a flag. */
 void hangscope_range_begin(const char* name);
 void hangscope_range_end(const char* name);
@@ -38,10 +38,10 @@ void hangscope_range_end(const char* name);
 typedef struct hangscope_request hangscope_request;
 typedef void (*hangscope_handler)(hangscope_request* request, void* user);
 
-/* Has `collector request NAME key=value...` call `handler`, on a thread of its own. A name is 1 to
+/* Has `hangscope request NAME key=value...` call `handler`, on a thread of its own. A name is 1 to
  * 63 letters, digits, '_', '-' and '.'. A null handler removes it, and waits up to 2 s for calls
  * under way; do so before freeing `user`. Returns 0, or an errno value: EBUSY if a call is left,
- * EINVAL for a bad name, and EEXIST for one that `collector request` keeps for itself. */
+ * EINVAL for a bad name, and EEXIST for one that `hangscope request` keeps for itself. */
 int hangscope_register_handler(const char* name, hangscope_handler handler, void* user);
 
 /* The value given for `key`, or null. */

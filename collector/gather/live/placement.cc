@@ -1,0 +1,235 @@
+#include "collector/gather/live/placement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+
+namespace hangscope {
+namespace {
+
+using Claims = std::vector<Holder>;
+
+constexpr int64_t kNever = INT64_MAX;
+
+const Membership& InForce(const Holder& claim) {
+  return claim.process->memberships.back();
+}
+
+bool Living(const Holder& claim) {
+  return claim.agent->Heard() && !claim.process->Exited();
+}
+
+// Whether these are one world under two names, as when a rank is started with SLURM_PROCID and then
+// states a store, or makes its world anew at another port.
+bool Continues(const Membership& earlier, const Membership& later) {
+  return earlier.size == later.size || earlier.size == 0;
+}
+
+const Membership& FirstOfItsWorld(const Holder& claim) {
+  return *std::ranges::find_if(claim.process->memberships, [&](const Membership& one) {
+    return Continues(one, InForce(claim));
+  });
+}
+
+// These two are on the broker's clock.
+int64_t BeganNs(const Holder& claim) {
+  return FirstOfItsWorld(claim).since_ns - claim.agent->clock.offset_ns;
+}
+
+int64_t LostNs(const Holder& claim) {
+  if (claim.process->Exited()) return claim.process->exited_ns - claim.agent->clock.offset_ns;
+  return claim.agent->Heard() ? kNever : claim.agent->heard_ns;
+}
+
+// A world is known by its store and its size. Nodes spell the store's host differently.
+class WorldNames {
+ public:
+  size_t Of(const Membership& membership) {
+    const auto [known, added] =
+        indices_.try_emplace({membership.size, membership.store}, parents_.size());
+    if (added) parents_.push_back(known->second);
+    size_t root = known->second;
+    while (parents_[root] != root) root = parents_[root] = parents_[parents_[root]];
+    return root;
+  }
+
+  void Join(const Membership& one, const Membership& other) {
+    const size_t root = Of(one);
+    parents_[Of(other)] = root;
+  }
+
+ private:
+  std::map<std::pair<Rank, std::string>, size_t> indices_;
+  std::vector<size_t> parents_;
+};
+
+std::map<size_t, Claims> GroupByWorld(const KnownAgents& agents) {
+  WorldNames names;
+  Claims all;
+  for (const auto& [id, agent] : agents) {
+    for (const ProcessInfo& process : agent.processes) {
+      const Membership& last = process.memberships.back();
+      all.push_back({last.rank, &agent, &process, process.incarnation});
+      for (const Membership& earlier : process.memberships) {
+        if (earlier.size == last.size && earlier.store == last.store) continue;
+        if (Continues(earlier, last)) names.Join(earlier, last);
+      }
+    }
+  }
+  std::ranges::stable_sort(all, {}, &Holder::rank);
+  std::map<size_t, Claims> worlds;
+  for (const Holder& claim : all) worlds[names.Of(InForce(claim))].push_back(claim);
+  return worlds;
+}
+
+// Calls `visit` with each rank's claims.
+void ForEachRank(std::span<Holder> claims, const auto& visit) {
+  while (!claims.empty()) {
+    size_t count = 1;
+    while (count < claims.size() && claims[count].rank == claims.front().rank) ++count;
+    visit(claims.first(count));
+    claims = claims.subspan(count);
+  }
+}
+
+// Tells worlds apart more finely than their names do.
+auto MeetingPlace(const Holder& claim) {
+  const Membership& its = InForce(claim);
+  const bool own_host = its.host.empty() || its.host == "localhost" || its.host == "::1" ||
+                        its.host.starts_with("127.");
+  const bool alone = its.stated && its.size == 1;
+  return std::tuple(its.store, own_host ? claim.agent->host : its.host, alone ? claim.agent->id : 0,
+                    alone ? claim.process->slot : 0);
+}
+
+bool HoldsSeveralWorlds(Claims& claims) {
+  bool collide = false;
+  ForEachRank(claims, [&](std::span<const Holder> rivals) {
+    const Holder* first[2] = {};
+    for (const Holder& claim : rivals) {
+      if (!Living(claim)) continue;
+      const Holder*& like = first[InForce(claim).stated ? 1 : 0];
+      collide |= like != nullptr && MeetingPlace(*like) != MeetingPlace(claim);
+      like = &claim;
+    }
+  });
+  return collide;
+}
+
+// The living win, and among the rest the one that was there last.
+auto Strength(const Holder& claim) {
+  return std::tuple(LostNs(claim), claim.process->joined, InForce(claim).stated);
+}
+
+Holder Settle(std::span<const Holder> rivals) {
+  // Of the programs that one script starts, the trainer is the likeliest to be Python, and first.
+  Holder holder = std::ranges::max(rivals, {}, [](const Holder& claim) {
+    return std::tuple(Strength(claim), claim.process->python, -claim.process->slot);
+  });
+  for (const Holder& other : rivals) {
+    if (other.agent == holder.agent) continue;
+    if (!Living(other)) {
+      holder.incarnation = std::max(holder.incarnation, other.incarnation + 1);
+    } else if (Strength(other) == Strength(holder)) {
+      holder.rival = other.agent;
+    }
+  }
+  return holder;
+}
+
+// One that had joined, and was lost before a restart, is no part of the attempt that follows.
+void DropEarlierAttempts(Claims& holders) {
+  int64_t restarted_ns = INT64_MIN;
+  for (const Holder& holder : holders) {
+    if (holder.incarnation > 0) restarted_ns = std::max(restarted_ns, BeganNs(holder));
+  }
+  std::erase_if(holders, [&](const Holder& holder) {
+    return holder.process->joined && LostNs(holder) <= restarted_ns &&
+           BeganNs(holder) < restarted_ns;
+  });
+}
+
+struct Candidate {
+  explicit Candidate(Claims& claims) {
+    ForEachRank(claims, [&](std::span<const Holder> rivals) { holders.push_back(Settle(rivals)); });
+    DropEarlierAttempts(holders);
+    for (const Holder& holder : holders) {
+      size = std::max({size, InForce(holder).size, holder.rank + 1});
+      attempt = std::min(attempt, holder.incarnation);
+      began_ns = std::min(began_ns, BeganNs(holder));
+      first_loss_ns = std::min(first_loss_ns, LostNs(holder));
+      living |= Living(holder);
+      stated |= InForce(holder).stated;
+      finished &= holder.process->Exited() && !holder.process->Failed();
+    }
+  }
+
+  Claims holders;
+  Rank size = 0;
+  int32_t attempt = INT32_MAX;
+  int64_t began_ns = kNever;
+  int64_t first_loss_ns = kNever;
+  bool living = false;
+  bool stated = false;
+  bool finished = true;
+  bool replaced = false;
+};
+
+// An elastic job comes back at another size or port. A world is replaced once another has begun
+// after its end: after its first loss if none of it lives, or else after its end under some agent.
+void MarkReplaced(std::vector<Candidate>& worlds) {
+  if (worlds.size() < 2) return;
+  std::unordered_map<const KnownAgent*, int64_t> latest_start;
+  for (const Candidate& world : worlds) {
+    for (const Holder& holder : world.holders)
+      latest_start[holder.agent] = std::max(latest_start[holder.agent], BeganNs(holder));
+  }
+  const Candidate& newest = *std::ranges::max_element(worlds, {}, &Candidate::began_ns);
+  for (Candidate& world : worlds) {
+    std::unordered_map<const KnownAgent*, int64_t> end;
+    for (const Holder& holder : world.holders)
+      end[holder.agent] = std::max({end[holder.agent], LostNs(holder), BeganNs(holder) + 1});
+    world.replaced =
+        (!world.living && &world != &newest && world.first_loss_ns <= newest.began_ns) ||
+        std::ranges::any_of(end,
+                            [&](const auto& one) { return one.second <= latest_start[one.first]; });
+  }
+}
+
+PlacedWorld Conclude(Candidate& world) {
+  const Holder& first = *std::ranges::min_element(world.holders, {}, BeganNs);
+  const auto stated =
+      std::ranges::find_if(world.holders, [](const Holder& one) { return InForce(one).stated; });
+  return {
+      {world.size, InForce(stated == world.holders.end() ? first : *stated).store, world.attempt},
+      fmt::format("{} {}", InForce(first).size, FirstOfItsWorld(first).store),
+      std::move(world.holders)};
+}
+
+}  // namespace
+
+std::vector<PlacedWorld> PlaceProcesses(const KnownAgents& agents) {
+  std::vector<Candidate> worlds;
+  for (auto& [name, claims] : GroupByWorld(agents)) {
+    if (!HoldsSeveralWorlds(claims)) {
+      worlds.emplace_back(claims);
+      continue;
+    }
+    std::map<decltype(MeetingPlace({})), Claims> apart;
+    for (const Holder& claim : claims) apart[MeetingPlace(claim)].push_back(claim);
+    for (auto& [place, its_claims] : apart) worlds.emplace_back(its_claims);
+  }
+  MarkReplaced(worlds);
+  std::erase_if(worlds, [](const Candidate& world) { return world.replaced && !world.living; });
+  std::ranges::stable_sort(worlds, {}, [](const Candidate& world) {
+    return std::tuple(world.replaced, world.finished, !world.stated, -world.size, world.began_ns);
+  });
+  std::vector<PlacedWorld> placed;
+  placed.reserve(worlds.size());
+  for (Candidate& world : worlds) placed.push_back(Conclude(world));
+  return placed;
+}
+
+}  // namespace hangscope

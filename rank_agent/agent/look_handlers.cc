@@ -1,0 +1,127 @@
+// The commands `stacks` and `nccl-trace`, and `look`, which is both.
+#include <algorithm>
+#include <future>
+
+#include "rank_agent/agent/collectives/rank_collectives.h"
+#include "rank_agent/agent/handlers.h"
+#include "rank_agent/agent/processes/work_done.h"
+#include "rank_agent/inspect/process_stacks.h"
+#include "schemas/bus/codec.h"
+#include "schemas/payloads/look.h"
+
+namespace hangscope {
+namespace {
+
+constexpr size_t kMaxHelpers = 128;
+
+// A forked worker still has the frames that its parent was in.
+void DropInheritedFrames(Stack& stack) {
+  const auto start = std::ranges::find_if(stack, [](const Frame& frame) {
+    return frame.function == "_bootstrap" && frame.file.ends_with("/multiprocessing/process.py");
+  });
+  if (start != stack.end()) stack.erase(start + 1, stack.end());
+}
+
+void AddHelpers(const LocalRank& rank, const StacksQuery& query, std::vector<StackGroup>& groups) {
+  for (size_t i = 0; i < rank.helpers.size() && i < kMaxHelpers; ++i) {
+    const auto stat = ReadStat(rank.helpers[i]);
+    if (!stat || stat->Dead()) continue;
+    std::vector<StackGroup> threads;
+    try {
+      threads = ProcessStacks(rank.helpers[i]).Read(query, rank.number);
+    } catch (const Error& error) {
+      threads = {{.ranks = {rank.number}, .note = error.what()}};
+    }
+    for (StackGroup& thread : threads) {
+      thread.helper = stat->name.empty() ? "unnamed" : stat->name;
+      DropInheritedFrames(thread.frames);
+      groups.push_back(std::move(thread));
+    }
+  }
+}
+
+Gathered<StacksAnswer> GatherStacks(const Work& work, const StacksQuery& asked, bool for_look) {
+  struct Merged {
+    std::mutex mutex;
+    StackMerger mains;
+    StackMerger others;
+    std::vector<Activity> activity;
+    RankSet ranks;
+  };
+  const auto merged = std::make_shared<Merged>();
+  auto unanswered = ForEachRank(work, [asked, for_look, merged](const LocalRank& rank) {
+    RequireLiving(rank);
+    StacksQuery query = asked;
+    // PyTorch's records say where it is.
+    query.never_pause |= for_look && rank.probe && !rank.probe->Notes().groups.empty();
+    ProcessStacks process(rank.info.pid);
+    std::vector<StackGroup> groups = process.Read(query, rank.number, rank.info.idle);
+    groups[0].usage = UsageSinceLastLook(rank.info);
+    const Activity activity =
+        query.activity ? MeasureActivity(rank, process.ThreadsInPython()) : Activity{};
+    if (query.helpers) AddHelpers(rank, query, groups);
+    const std::lock_guard lock(merged->mutex);
+    for (StackGroup& group : groups)
+      (&group == groups.data() ? merged->mains : merged->others).Add(std::move(group));
+    if (query.activity) merged->activity.push_back(activity);
+    merged->ranks.Add(rank.number);
+  });
+  const std::lock_guard lock(merged->mutex);
+  // One may have finished since it was given up on.
+  for (Unanswered& some : unanswered) some.ranks = some.ranks - merged->ranks;
+  return {{merged->mains.Groups(), merged->activity, merged->others.Groups()}, unanswered};
+}
+
+Gathered<std::vector<RankCollectives>> GatherCollectives(const Work& work,
+                                                         const CollectivesQuery& query) {
+  struct Read {
+    std::mutex mutex;
+    std::vector<RankCollectives> ranks;
+  };
+  const auto read = std::make_shared<Read>();
+  const Instant deadline = work.answer->Deadline();
+  const auto unanswered = ForEachRank(work, [query, read, deadline](const LocalRank& rank) {
+    // The NCCL plugin's records outlive their rank.
+    if (!rank.probe || !rank.probe->RecordsNccl()) RequireLiving(rank);
+    RankCollectives collectives = ReadCollectives(rank, query.call_sites, deadline);
+    if (query.RecentFor(rank.number) > 0) KeepRecentRecords(collectives, query.recent);
+    const std::lock_guard lock(read->mutex);
+    read->ranks.push_back(std::move(collectives));
+  });
+  const std::lock_guard lock(read->mutex);
+  std::erase_if(read->ranks, [late = RanksOf(unanswered)](const RankCollectives& one) {
+    return late.Contains(one.rank);
+  });
+  return {std::exchange(read->ranks, {}), unanswered};
+}
+
+RankSet RanksAtWork(const Work& work) {
+  RankSet ranks;
+  for (const LocalRank& rank : work.ranks) ranks.Add(rank.number);
+  return ranks;
+}
+
+void Send(const Work& work, const auto& gathered) {
+  Decline(work, gathered.unanswered);
+  work.answer->Send(RanksAtWork(work) - RanksOf(gathered.unanswered), Encode(gathered.answers));
+}
+
+}  // namespace
+
+void HandleStacks(const Work& work) {
+  Send(work, GatherStacks(work, Decode<StacksQuery>(work.answer->Arguments()), false));
+}
+
+void HandleCollectives(const Work& work) {
+  Send(work, GatherCollectives(work, Decode<CollectivesQuery>(work.answer->Arguments())));
+}
+
+void HandleLook(const Work& work) {
+  const auto query = Decode<LookQuery>(work.answer->Arguments());
+  auto stacks =
+      std::async(std::launch::async, [&] { return GatherStacks(work, query.stacks, true); });
+  const LookAnswer look{GatherCollectives(work, query.collectives), stacks.get()};
+  work.answer->Send(RanksAtWork(work), Encode(look));
+}
+
+}  // namespace hangscope

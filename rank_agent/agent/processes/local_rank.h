@@ -1,0 +1,33 @@
+// A process of this agent's that claims a rank.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "rank_agent/agent/processes/pace.h"
+#include "rank_agent/agent/processes/probe_link.h"
+#include "schemas/base/error.h"
+
+namespace hangscope {
+
+struct LocalRank {
+  ProcessInfo info;
+  Rank number = 0;                   // by which the request at hand knows it
+  std::shared_ptr<ProbeLink> probe;  // null until it has stated its rank, failed or called us
+  // How many threads are reading this process. Shared by all copies.
+  std::shared_ptr<std::atomic<int>> readers = std::make_shared<std::atomic<int>>(0);
+  std::vector<pid_t> helpers;
+  bool is_helper = false;  // of a rank in another world
+  bool scripted = false;   // a shell with the same rank started it
+  Stack traceback;
+
+  const Membership& InForce() const { return info.memberships.back(); }
+  // Of a rank that has joined. That it has is remembered across a restart, but its link is not.
+  ProbeLink& Probe() const {
+    if (!probe) throw Error("its agent was restarted, and it has not connected again");
+    return *probe;
+  }
+};
+
+}  // namespace hangscope

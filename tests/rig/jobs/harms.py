@@ -21,7 +21,7 @@ def query_during_capture(mode):
 
 def dump():
     dist.init_process_group("nccl")
-    for _ in range(3):
+    for _ in range(300):  # What a freed event's memory holds is chance, so it takes many.
         dist.all_reduce(x)
     torch.cuda.synchronize()
     print("DUMPING", flush=True)

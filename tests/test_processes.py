@@ -53,3 +53,29 @@ def test_hangscope_runs_the_collectors_commands(site):
     line = one_line(site.run("hangscope", "status", "--timeout", "2h"))
     assert line.startswith("hangscope: --timeout: '2h' is not a time from 0.01 to 1800 seconds")
     assert "after the command" in one_line(site.run("hangscope", "--broker", "a:1", "status"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sweep_beside_a_manager",
+        *(
+            pytest.param(name, marks=full_only)
+            for name in [
+                "parent_joins_late",
+                "evaluation_in_a_world_of_one",
+                "larger_world_under_a_rank",
+                "one_trial_fails_beside_another",
+                "most_move_to_a_smaller_world",
+            ]
+        ),
+    ],
+)
+def test_only_the_real_hang_ends_a_job_whose_worlds_change(site, name):
+    script = [JOBS / "changing_worlds.py", name]
+    flags = ["--hang-after", "4", "--on-hang", "terminate"]
+    job = site.launch(torch_python(), *script, watch=flags, env={"OMP_NUM_THREADS": 1})
+    job.wait_for_output("ending the job")
+    verdicts = [json.loads(path.read_text()) for path in site.folder.glob("*/*-hung/verdict.json")]
+    ((finding,),) = [verdict["findings"] for verdict in verdicts]
+    assert (finding["culprits"], finding["where"]["function"]) == ([1], "next_batch"), job.output

@@ -135,7 +135,7 @@ void Broker::FromCollector(PeerId peer, Message& message, Instant now) {
     if (!query->wait) return SendRoster(peer, *query, now);
     waiting_[peer] = {*query, now};
   } else if (auto* request = std::get_if<Request>(&message)) {
-    Start(peer, std::move(*request), now);
+    Start(peer, *request, now);
   } else if (const auto* credit = std::get_if<Credit>(&message)) {
     if (Fanout* fanout = Find(peer, credit->id)) fanout->OnCredit(credit->bytes);
   } else if (const auto* cancel = std::get_if<Cancel>(&message)) {
@@ -165,7 +165,7 @@ void Broker::SendRoster(PeerId peer, const RosterQuery& query, Instant now) {
   peers_.Send(peer, last);
 }
 
-void Broker::Start(PeerId peer, Request request, Instant now) {
+void Broker::Start(PeerId peer, const Request& request, Instant now) {
   if (request.timeout_ms <= 0 || request.timeout_ms > Milliseconds(kMaxRequestTimeout)) {
     throw Error("a request's timeout must be above 0 and at most {} s", kMaxRequestTimeout.count());
   }
@@ -176,7 +176,7 @@ void Broker::Start(PeerId peer, Request request, Instant now) {
     throw Error("the broker is busy with {} other requests: try again", fanouts_.size());
   }
   ++last_id_;
-  fanouts_.try_emplace(last_id_, peers_, roster_, last_id_, peer, std::move(request), now);
+  fanouts_.try_emplace(last_id_, peers_, roster_, last_id_, peer, request, now);
 }
 
 Fanout* Broker::Find(PeerId collector, uint64_t id) {

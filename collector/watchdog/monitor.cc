@@ -44,7 +44,6 @@ bool Monitor::OnPulse(const Pulse& pulse, Instant now) {
   Advance(now);
   FollowIdleRanks(pulse);
   FollowUnheardRanks(pulse);
-  ever_known_ |= pulse.Known();
   const RankSet failed_before = pulse_ ? pulse_->failed : RankSet();
   pulse_ = pulse;
   // A restarted broker forgets ranks whose agent has left.
@@ -216,10 +215,10 @@ Monitor::Ruling Monitor::OnTrouble(const Finding& finding, JobState state) {
       finding.kind == Kind::kMismatch && !(finding.Implicated() - reported_mismatch_).empty();
   if (new_mismatch) reported_mismatch_ |= finding.Implicated();
   // A host that was lost while the job went on may be writing a checkpoint.
-  // So may one that we have never heard, or it may be slow to start.
-  const bool never_heard = !(finding.Implicated() - ever_known_).empty();
+  // A rank that no process holds may be slow to start, or at work in another world.
+  const bool unheld = !(finding.Implicated() - pulse_->Known()).empty();
   const double limit =
-      never_heard || (blind_ && finding.kind == Kind::kSilent) ? slow_limit_ : HangLimit();
+      unheld || (blind_ && finding.kind == Kind::kSilent) ? slow_limit_ : HangLimit();
   // Start-up says nothing of the pauses to come.
   trouble.quiet_until = finding.kind == Kind::kNeverJoined ? 0 : time_;
   // A rank that goes on with other collectives is making progress, however long others wait.
@@ -234,7 +233,7 @@ Monitor::Ruling Monitor::OnTrouble(const Finding& finding, JobState state) {
   next_look_ = std::min(time_ + pause, trouble.last_work + limit);
   if (state == JobState::kSlow && !overdue_ && Waited() < slow_limit_)
     next_look_ = std::min(*next_look_, trouble.since + slow_limit_);
-  const bool worth_a_notice = (state == JobState::kSlow || never_heard) && Waited() >= HangLimit();
+  const bool worth_a_notice = (state == JobState::kSlow || unheld) && Waited() >= HangLimit();
   return worth_a_notice && !std::exchange(trouble.noticed, true) ? Ruling::kNotice
                                                                  : Ruling::kNothing;
 }

@@ -68,7 +68,6 @@ class Monitor {
   std::optional<Pulse> pulse_;
   std::vector<Cohort> cohorts_;
   bool has_moved_ = false;
-  RankSet ever_known_;
 
   double last_look_ = -1;
   std::optional<double> next_look_;

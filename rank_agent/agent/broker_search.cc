@@ -36,10 +36,10 @@ std::optional<Address> SharedStore(const std::map<Slot, LocalRank>& ranks, Learn
   for (const auto& [slot, rank] : ranks) {
     const Membership& its = rank.InForce();
     const int64_t port = ParseInteger(its.store).value_or(0);
-    if (rank.info.Exited() || rank.is_helper || its.host.empty() || port <= 0 || port > UINT16_MAX)
+    if (rank.info.Exited() || rank.info.is_helper || its.host.empty() || port <= 0 ||
+        port > UINT16_MAX)
       continue;
-    const Address store{its.host == "localhost" ? "127.0.0.1" : its.host,
-                        static_cast<uint16_t>(port)};
+    Address store{its.host == "localhost" ? "127.0.0.1" : its.host, static_cast<uint16_t>(port)};
     const bool ripe =
         learning == Learning::kOnceJoined
             ? rank.info.joined && !store.IsLoopback()

@@ -44,9 +44,10 @@ struct ProcessInfo {
   bool pausing = false;       // within the time that it gave to expect_pause
   bool asked_to_end = false;  // its launcher has had SIGTERM, SIGINT or SIGHUP
   std::optional<Ending> ending;
-  int64_t exited_ns = 0;  // when the agent found it gone, on the host's wall clock
+  int64_t exited_ns = 0;   // when the agent found it gone, on the host's wall clock
+  bool is_helper = false;  // of a rank in another world
   HANGSCOPE_ROW(slot, pid, start_ticks, parent, name, python, memberships, incarnation, state,
-                joined, idle, pausing, asked_to_end, ending, exited_ns)
+                joined, idle, pausing, asked_to_end, ending, exited_ns, is_helper)
   bool operator==(const ProcessInfo&) const = default;
 
   bool Exited() const { return state == ProcessState::kExited; }

@@ -9,6 +9,8 @@
 namespace hangscope {
 namespace {
 
+// Each lists the fields that format 1 had, in place of today's list.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
 struct ThreadState1 : ThreadState {
   std::string target;
   HANGSCOPE_MAP(ranks, state, call, target)
@@ -81,6 +83,7 @@ struct Snapshot1 : Snapshot {
   HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
                 waited_seconds, overdue, unsteady, devices)
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 struct SetsAsBounds {
   static RankSet ReadSet(const msgpack::object& in) {

@@ -26,7 +26,7 @@ KnownAgents AgentsOf(const std::vector<Claim>& claims, const std::map<char, int6
   KnownAgents agents;
   for (const Claim& claim : claims) {
     KnownAgent& agent = agents[claim.host];
-    agent.id = claim.host;
+    agent.id = static_cast<unsigned char>(claim.host);
     agent.host = claim.host;
     if (lost.contains(claim.host)) {
       agent.hearing = Hearing::kSilent;

@@ -1,9 +1,7 @@
 """Open MPI's mpirun, around the launcher and inside it."""
 
-import sys
-
 import pytest
-from harness import BIN, JOBS, PARKED, free_port, full_only, torch_python
+from harness import BIN, JOBS, free_port, full_only, torch_python
 from launching import ARMED, expect_absent, expect_first_failure, system_program
 
 pytestmark = full_only
@@ -35,8 +33,9 @@ def test_one_host(site, outermost):
     assert job.output.count("HUNG") == 1
 
 
-def test_two_hosts(hosts):
-    launcher = [BIN / "hangscope", "--broker", "node-a:26500", "--"]
+@pytest.mark.parametrize("flags", [["--broker", "node-a:26500"], []], ids=["named", "learnt"])
+def test_two_hosts(hosts, flags):
+    launcher = [BIN / "hangscope", *flags, "--"]
     command = [*across(hosts), *launcher, torch_python(), JOBS / "ddp.py"]
     hosts[0].start(*command, env={"MEETING": "tcp://node-a:29500"}).wait_for_output(ARMED)
     assert "(node-b, pid" in expect_absent(hosts[0], 1, 2)["summary"]
@@ -53,8 +52,3 @@ def test_a_job_that_ends(hosts, how):
     else:
         assert job.finish() == 1
         expect_first_failure(hosts[0], 1)
-
-
-def test_two_hosts_without_a_broker_are_told_to_name_one(hosts):
-    job = hosts[0].start(*across(hosts), BIN / "hangscope", "--", sys.executable, "-c", PARKED)
-    job.wait_for_output("add --broker HOST:26500", count=2)

@@ -27,6 +27,7 @@ Descendants Spawned(const std::vector<Rank>& stated, Rank size) {
   for (pid_t pid = 2; const Rank rank : stated) {
     Descendant& process = processes[pid++] = Process(1, {});
     process.spawned = true;
+    process.by_torch_spawn = true;
     if (rank >= 0) process.stated = {rank, size, "29500", "node-a", true};
   }
   return processes;

@@ -29,6 +29,7 @@ class JobRoster {
   const KnownAgents& Agents() const { return agents_; }
   const std::vector<PlacedWorld>& Worlds() const { return worlds_; }
   Rank WorldSize() const { return Main().world.size; }
+  bool HasEveryRank() const { return WorldSize() > 0 && std::ssize(Main().holders) == WorldSize(); }
 
   // With `exited_too`, ranks that have exited are asked for, if their agent is heard. Throws Error
   // if `ranks` names one that the job does not have.

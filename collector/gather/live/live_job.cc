@@ -32,7 +32,7 @@ void ResolveCommunicators(Gathered<std::vector<RankCollectives>>& gathered, bool
     communicators.Add(records);
     answered.push_back(records.rank);
   }
-  communicators.Conclude(whole_job ? RankSet::Of(std::move(answered)) | RanksOf(gathered.unanswered)
+  communicators.Conclude(whole_job ? RankSet::Of(answered) | RanksOf(gathered.unanswered)
                                    : RankSet());
   for (RankCollectives& records : gathered.answers) {
     communicators.DropDuplicates(records);
@@ -58,7 +58,17 @@ const JobRoster& LiveJob::Roster(bool whole) {
 
 std::vector<Unanswered> LiveJob::Ask(CollectorSession::Question question,
                                      const std::optional<RankSet>& only, bool exited_too) {
-  if (Roster().WorldSize() == 0) {
+  if (!Roster().HasEveryRank()) {
+    // The rest may have only just started, and any request makes an agent look afresh.
+    session_.Ask({kPingCommand,
+                  "",
+                  std::min<Duration>(timeout_, 500ms),
+                  [](const RankSet&, std::string_view) {},
+                  {},
+                  roster_.SharesOfAll()});
+    Roster();
+  }
+  if (roster_.WorldSize() == 0) {
     throw Error(
         "the job has no ranks yet: try again once a process has RANK set or has joined a process "
         "group");

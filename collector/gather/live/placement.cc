@@ -162,7 +162,9 @@ struct Candidate {
       first_loss_ns = std::min(first_loss_ns, LostNs(holder));
       living |= Living(holder);
       stated |= InForce(holder).stated;
-      finished &= holder.process->Exited() && !holder.process->Failed();
+      exited &= holder.process->Exited();
+      failed |= holder.process->Failed();
+      helpers &= holder.process->is_helper;
     }
   }
 
@@ -173,7 +175,9 @@ struct Candidate {
   int64_t first_loss_ns = kNever;
   bool living = false;
   bool stated = false;
-  bool finished = true;
+  bool exited = true;
+  bool failed = false;
+  bool helpers = true;
   bool replaced = false;
 };
 
@@ -196,6 +200,30 @@ void MarkReplaced(std::vector<Candidate>& worlds) {
         std::ranges::any_of(end,
                             [&](const auto& one) { return one.second <= latest_start[one.first]; });
   }
+}
+
+// The largest goes first, not counting those of its ranks that have moved on to another. One that
+// has failed keeps its place only while no other is left to watch.
+void PutMainFirst(std::vector<Candidate>& worlds) {
+  if (worlds.size() < 2) return;
+  std::map<std::pair<Rank, std::string>, Rank> moved_on;
+  for (const Candidate& world : worlds) {
+    for (const Holder& holder : world.holders) {
+      for (const Membership& earlier : holder.process->memberships) {
+        if (earlier.stated && !Continues(earlier, InForce(holder)))
+          ++moved_on[{earlier.size, earlier.store}];
+      }
+    }
+  }
+  const bool one_goes_on = std::ranges::any_of(worlds, [](const Candidate& world) {
+    return world.living && world.stated && !world.helpers && !world.replaced;
+  });
+  std::ranges::stable_sort(worlds, {}, [&](const Candidate& world) {
+    const Membership& its = InForce(world.holders.front());
+    const bool over = world.exited && (!world.failed || one_goes_on);
+    return std::tuple(world.replaced, world.helpers, over, !world.stated,
+                      moved_on[{its.size, its.store}] - world.size, world.began_ns);
+  });
 }
 
 PlacedWorld Conclude(Candidate& world) {
@@ -223,9 +251,7 @@ std::vector<PlacedWorld> PlaceProcesses(const KnownAgents& agents) {
   }
   MarkReplaced(worlds);
   std::erase_if(worlds, [](const Candidate& world) { return world.replaced && !world.living; });
-  std::ranges::stable_sort(worlds, {}, [](const Candidate& world) {
-    return std::tuple(world.replaced, world.finished, !world.stated, -world.size, world.began_ns);
-  });
+  PutMainFirst(worlds);
   std::vector<PlacedWorld> placed;
   placed.reserve(worlds.size());
   for (Candidate& world : worlds) placed.push_back(Conclude(world));

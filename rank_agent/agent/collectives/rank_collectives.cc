@@ -105,6 +105,9 @@ RankCollectives ReadCollectives(const LocalRank& rank, bool call_sites, Instant 
         "it has not joined a PyTorch process group, or its PYTHONPATH has lost our hooks; other "
         "NCCL programs need `hangscope --nccl`");
   }
+  // What it records in a world of its own says nothing of the one that waits for it.
+  if (notes.claim && notes.claim->size == 1 && rank.InForce().size > 1)
+    return {.rank = rank.number, .taken_ns = WallNs()};
   // Read first, so that PyTorch's records cover all that it has.
   RankCollectives plugins = notes.nccl ? notes.nccl->Read() : RankCollectives();
   RankCollectives collectives{rank.number};

@@ -93,7 +93,7 @@ void HandleDevices(const Work& work) {
   RanksByPid ranks;
   // One reading serves all who ask, so it covers the ranks that this request leaves out.
   for (const auto& [slot, rank] : work.view->ranks) {
-    if (!rank.is_helper) ranks[rank.info.pid] = rank.InForce().rank;
+    if (!rank.info.is_helper) ranks[rank.info.pid] = rank.InForce().rank;
   }
   HostDevices devices{HostName()};
   for (const LocalRank& rank : work.ranks) devices.ranks.Add(rank.number);

@@ -18,8 +18,7 @@ struct LocalRank {
   // How many threads are reading this process. Shared by all copies.
   std::shared_ptr<std::atomic<int>> readers = std::make_shared<std::atomic<int>>(0);
   std::vector<pid_t> helpers;
-  bool is_helper = false;  // of a rank in another world
-  bool scripted = false;   // a shell with the same rank started it
+  bool scripted = false;  // a shell with the same rank started it
   Stack traceback;
 
   const Membership& InForce() const { return info.memberships.back(); }

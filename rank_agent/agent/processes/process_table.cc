@@ -16,6 +16,8 @@ void AddMembership(std::vector<Membership>& list, Membership next, int64_t now_n
     next.since_ns = list.back().since_ns;
     // After a restart of ours, its probe takes a moment to come back.
     if (next == list.back() || (list.back().stated && !next.stated)) return;
+    // Its peers may be waiting for it to come back from a world of one.
+    if (list.back().stated && list.back().size > 1 && next.size == 1) return;
     if (!next.stated) list.pop_back();
   }
   next.since_ns = now_ns;
@@ -80,16 +82,16 @@ void ProcessTable::Describe(LocalRank& row, pid_t pid, const Descendants& proces
   info.joined = before.joined;
   info.ending = before.ending;
   info.memberships = before.memberships;
-  row.is_helper = process.helper_of != 0;
+  info.is_helper = process.helper_of != 0;
   // A helper's variables are its rank's.
   if (const auto inherited = InheritedMembership(process);
-      inherited && info.memberships.empty() && !row.is_helper && !process.bystander)
+      inherited && info.memberships.empty() && !info.is_helper && !process.bystander)
     AddMembership(info.memberships, *inherited, now_ns);
   AddMembership(info.memberships, MembershipOf(process), now_ns);
 
   info.incarnation = std::max(before.incarnation, process.inherited.value_or(RankClaim{}).attempt);
   for (const auto& [slot, old] : rows_) {
-    if (!old.info.Exited() || slot == info.slot || old.is_helper != row.is_helper ||
+    if (!old.info.Exited() || slot == info.slot || old.info.is_helper != info.is_helper ||
         old.InForce().rank != row.InForce().rank ||
         old.info.exited_ns > info.memberships.front().since_ns)
       continue;

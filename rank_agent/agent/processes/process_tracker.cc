@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "rank_agent/agent/processes/torch_spawn.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/messages.h"
 
@@ -178,9 +179,17 @@ Descendants& ProcessTracker::ScanTree() {
     process.master_addr = process.master_port = "";
     if (!process.stated) process.stated = claim;
   }
+  std::set<pid_t> parents_of_joining;
   for (const auto& [pid, probe] : probes_) {
-    if (const auto claim = probe->Claim(); claim && processes.contains(pid))
-      processes.at(pid).stated = claim;
+    const auto claim = probe->Claim();
+    if (!claim || !processes.contains(pid)) continue;
+    processes.at(pid).stated = claim;
+    if (!probe->Joined()) parents_of_joining.insert(processes.at(pid).stat.parent);
+  }
+  for (auto& [pid, process] : processes) {
+    if (process.spawned && process.python && !process.stated && !process.by_torch_spawn &&
+        parents_of_joining.contains(process.stat.parent))
+      process.by_torch_spawn = IsByTorchSpawn(pid);
   }
   return processes;
 }
@@ -207,7 +216,7 @@ bool ProcessTracker::Measure(int64_t now_ns, bool release) {
       info.exited_ns = now_ns;
     }
     const bool harmless = info.ending && info.ending->announced && !info.Failed();
-    if (!release && !row.is_helper && !info.asked_to_end && !harmless) held.insert(info.pid);
+    if (!release && !info.is_helper && !info.asked_to_end && !harmless) held.insert(info.pid);
   }
   vital_signs_.ForgetAllBut([&](Slot slot) { return table_.Rows().contains(slot); });
   for (const auto& [pid, probe] : probes_) {

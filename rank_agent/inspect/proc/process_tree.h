@@ -19,6 +19,7 @@ struct Descendant {
   bool wrapper = false;
   bool python = false;
   bool spawned = false;                // by multiprocessing, or by a bare fork
+  std::optional<bool> by_torch_spawn;  // unknown until its stack has told
   std::optional<RankClaim> inherited;  // from its environment
   std::string master_addr;
   std::string master_port;

@@ -14,7 +14,10 @@ void PresumeRanks(const std::vector<Descendant*>& siblings) {
   const Rank count = static_cast<Rank>(siblings.size());
   std::optional<Membership> first;
   for (Rank place = 0; place < count; ++place) {
-    if (!siblings[place]->stated) continue;
+    if (!siblings[place]->stated) {
+      if (!siblings[place]->by_torch_spawn) return;
+      continue;
+    }
     Membership its = *siblings[place]->stated;
     its.rank -= place;
     if (its.rank < 0 || its.rank % count != 0 || its.size % count != 0 ||
@@ -32,7 +35,8 @@ void PresumeRanks(const std::vector<Descendant*>& siblings) {
 void PresumeRanks(Descendants& processes) {
   std::map<pid_t, std::vector<Descendant*>> by_parent;
   for (auto& [pid, process] : processes) {
-    if (process.spawned && process.python) by_parent[process.stat.parent].push_back(&process);
+    if (process.spawned && process.python && (process.stated || process.by_torch_spawn != false))
+      by_parent[process.stat.parent].push_back(&process);
   }
   for (auto& [parent, siblings] : by_parent) {
     // A rank's own children are its workers, until they say otherwise.

@@ -1,2 +1,2 @@
 add_executable(collector commands.cc find_broker.cc handler_command.cc main.cc output.cc profile_commands.cc)
-target_link_libraries(collector PRIVATE web CLI11::CLI11 ZLIB::ZLIB)
+target_link_libraries(collector PRIVATE web CLI11::CLI11)

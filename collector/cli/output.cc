@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <atomic>
 #include <csignal>
@@ -11,6 +10,7 @@
 
 #include "collector/report/snapshot_folder.h"
 #include "schemas/base/error.h"
+#include "schemas/base/system.h"
 
 namespace hangscope {
 namespace {
@@ -57,7 +57,11 @@ Output::Output(const std::string& path) : path_(path == "-" ? "" : path) {
     fd = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   }
   if (fd < 0) Fail(errno);
-  file_ = gzdopen(fd, path_.ends_with(".gz") ? "wb1" : "wbT");
+  file_ = UniqueFd(fd);
+  sink_ = [this](std::string_view bytes) {
+    if (failure_ == 0 && !WriteAll(file_.Get(), bytes)) failure_ = errno;
+  };
+  if (path_.ends_with(".gz")) sink_ = Gzipped(std::move(sink_));
   if (draft_.empty()) return;
   draft_to_remove = draft_.c_str();
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
@@ -66,7 +70,6 @@ Output::Output(const std::string& path) : path_(path == "-" ? "" : path) {
 }
 
 Output::~Output() {
-  if (file_ != nullptr) gzclose(file_);
   if (draft_.empty()) return;
   unlink(draft_.c_str());
   draft_to_remove = nullptr;
@@ -82,12 +85,12 @@ void Output::Spare(const std::vector<std::string>& inputs) const {
 }
 
 void Output::Write(std::string_view bytes) {
-  if (failure_ == 0 && gzfwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size())
-    failure_ = errno;
+  if (!bytes.empty()) sink_(bytes);
 }
 
 void Output::Commit() {
-  if (gzclose(std::exchange(file_, nullptr)) != Z_OK && failure_ == 0) failure_ = errno;
+  sink_("");
+  if (close(file_.Release()) != 0 && failure_ == 0) failure_ = errno;
   if (failure_ != 0) Fail(failure_);
   if (!draft_.empty() && rename(draft_.c_str(), target_.c_str()) != 0) Fail(errno);
 }

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-struct gzFile_s;
+#include "collector/gather/files/gzip.h"
+#include "schemas/base/unique_fd.h"
 
 namespace hangscope {
 
@@ -29,7 +30,8 @@ class Output {
   const std::string path_;
   std::string target_;
   std::string draft_;  // empty when writing in place
-  gzFile_s* file_ = nullptr;
+  UniqueFd file_;
+  ByteSink sink_;
   int failure_ = 0;
 };
 

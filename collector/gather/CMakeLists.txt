@@ -5,6 +5,7 @@ add_library(gather STATIC
   files/dump_owners.cc
   files/dump_runs.cc
   files/eras.cc
+  files/gzip.cc
   files/saved_dumps.cc
   files/saved_files.cc
   files/saved_snapshot.cc

@@ -1,43 +1,14 @@
 #include "collector/web/profile_desk.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include <thread>
 
+#include "collector/gather/files/gzip.h"
 #include "schemas/bus/codec.h"
 
 namespace hangscope {
 namespace {
 
 constexpr size_t kRunsKept = 4;
-
-class Gzip {
- public:
-  explicit Gzip(const HttpResponse::Sink& sink) : sink_(sink) {
-    constexpr int kWindowWithGzipHeader = 15 + 16;
-    if (deflateInit2(&stream_, 1, Z_DEFLATED, kWindowWithGzipHeader, 8, Z_DEFAULT_STRATEGY) != Z_OK)
-      throw std::bad_alloc();
-  }
-  Gzip(const Gzip&) = delete;
-  ~Gzip() { deflateEnd(&stream_); }
-
-  void Write(std::string_view text, int flush = Z_NO_FLUSH) {
-    stream_.next_in = reinterpret_cast<const Bytef*>(text.data());
-    stream_.avail_in = text.size();
-    do {
-      char buffer[1 << 16];
-      stream_.next_out = reinterpret_cast<Bytef*>(buffer);
-      stream_.avail_out = sizeof(buffer);
-      deflate(&stream_, flush);
-      sink_({buffer, sizeof(buffer) - stream_.avail_out});
-    } while (stream_.avail_out == 0);
-  }
-
- private:
-  const HttpResponse::Sink& sink_;
-  z_stream stream_{};
-};
 
 ProfileReport Take(ProfileRun& run, const Address& broker, Duration timeout) {
   const ProfileQuery& query = run.order.query;
@@ -111,9 +82,11 @@ HttpResponse TraceResponse(const std::shared_ptr<const ProfileRun>& run,
           .file_name =
               chosen.size() == 1 ? fmt::format("rank_{}.json.gz", chosen.First()) : "trace.json.gz",
           .stream = [run, chosen](const HttpResponse::Sink& sink) {
-            Gzip gzip(sink);
-            run->profile.Write(chosen, [&](std::string_view text) { gzip.Write(text); });
-            gzip.Write("", Z_FINISH);
+            const ByteSink gzip = Gzipped(sink);
+            run->profile.Write(chosen, [&](std::string_view text) {
+              if (!text.empty()) gzip(text);
+            });
+            gzip("");
           }};
 }
 

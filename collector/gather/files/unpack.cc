@@ -1,54 +1,17 @@
 #include "collector/gather/files/unpack.h"
 
-#define ZLIB_CONST
 #include <archive.h>
 #include <archive_entry.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <clocale>
 #include <memory>
 
+#include "collector/gather/files/gzip.h"
 #include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {
-
-// libarchive reads gzip too, but does not check its sums.
-class Gunzip {
- public:
-  explicit Gunzip(ByteSource source) : source_(std::move(source)) {
-    if (inflateInit2(&stream_, 16 + MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  }
-  Gunzip(const Gunzip&) = delete;
-  ~Gunzip() { inflateEnd(&stream_); }
-
-  std::string_view Next() {
-    stream_.next_out = reinterpret_cast<Bytef*>(piece_);
-    stream_.avail_out = kPieceBytes;
-    while (stream_.avail_out > 0) {
-      if (stream_.avail_in == 0) {
-        const std::string_view input = source_();
-        stream_.next_in = reinterpret_cast<const Bytef*>(input.data());
-        stream_.avail_in = input.size();
-      }
-      // Another gzip stream may follow, or padding.
-      if (ended_ && (stream_.avail_in == 0 || *stream_.next_in != 0x1f)) break;
-      if (ended_) inflateReset(&stream_);
-      const int status = inflate(&stream_, Z_NO_FLUSH);
-      ended_ = status == Z_STREAM_END;
-      if (status == Z_BUF_ERROR) throw Error("it is cut off");
-      if (status != Z_OK && !ended_) throw Error("it is damaged ({})", zError(status));
-    }
-    return {piece_, kPieceBytes - stream_.avail_out};
-  }
-
- private:
-  const ByteSource source_;
-  z_stream stream_{};
-  bool ended_ = false;
-  char piece_[kPieceBytes];
-};
 
 // Compares what comes out with what went in, as it goes.
 class BombGuard {
@@ -70,8 +33,8 @@ class BombGuard {
 class Reader {
  public:
   Reader(ByteSource source, bool archives) : source_(std::move(source)) {
-    if (Peek(source_).starts_with("\x1f\x8b"))
-      source_ = [gzip = std::make_shared<Gunzip>(std::move(source_))] { return gzip->Next(); };
+    // libarchive reads gzip too, but does not check its sums.
+    if (Peek(source_).starts_with("\x1f\x8b")) source_ = Gunzipped(std::move(source_));
     archive_read_support_filter_xz(Handle());
     archive_read_support_filter_bzip2(Handle());
     archive_read_support_filter_zstd(Handle());

@@ -3,6 +3,7 @@ add_library(schemas STATIC
   base/rank_runs.cc
   base/rank_set.cc
   base/system.cc
+  base/tcp_sockets.cc
   base/text.cc
   bus/codec.cc
   payloads/collectives.cc

@@ -8,7 +8,6 @@ add_library(web STATIC
   metrics.cc
   page_monitor.cc
   page_routes.cc
-  peer_owner.cc
   profile_desk.cc
   pulse_log.cc
   recorder_json.cc
@@ -16,4 +15,4 @@ add_library(web STATIC
   site.cc
   torch_routes.cc)
 target_link_libraries(web PUBLIC watchdog
-  PRIVATE PkgConfig::httplib nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  PRIVATE PkgConfig::httplib nlohmann_json::nlohmann_json)

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
-#include "collector/web/peer_owner.h"
+#include "schemas/base/tcp_sockets.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
@@ -57,6 +57,20 @@ bool SameSecret(std::string_view given, std::string_view secret) {
   int difference = 0;
   for (size_t i = 0; i < secret.size(); ++i) difference |= given[i] ^ secret[i];
   return difference == 0;
+}
+
+// The user whose socket is connected from `peer`, if that is on loopback and the kernel tells.
+std::optional<uid_t> LoopbackPeersOwner(Address peer, uint16_t our_port) {
+  if (peer.host.starts_with("::ffff:")) peer.host.erase(0, peer.host.rfind(':') + 1);
+  if (!peer.IsLoopback()) return std::nullopt;
+  std::optional<uid_t> owner;
+  for (const TcpSocket& socket : ListTcpSockets()) {
+    if (Address{socket.host, socket.port} != peer || socket.peer_port != our_port) continue;
+    // A socket that has been closed is listed as root's, whoever had it.
+    if (socket.inode == 0 || owner.value_or(socket.owner) != socket.owner) return std::nullopt;
+    owner = socket.owner;
+  }
+  return owner;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <memory>
 #include <tuple>
+#include "rank_agent/ipc/rows.h"
 
 namespace hangscope {
 namespace {

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "rank_agent/inspect/proc/thread_pause.h"
-#include "rank_agent/ipc/wire.h"
+#include "rank_agent/ipc/unix_socket.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
 #include "schemas/base/text.h"

@@ -1,6 +1,5 @@
 #include "rank_agent/inspect/proc/system_call.h"
 
-#include <arpa/inet.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
@@ -11,7 +10,7 @@
 
 #include "rank_agent/inspect/proc/access.h"
 #include "rank_agent/inspect/proc/process.h"
-#include "schemas/base/system.h"
+#include "schemas/base/tcp_sockets.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
@@ -112,31 +111,15 @@ uint64_t Hex(std::string_view text) {
   return std::strtoull(std::string(text).c_str(), nullptr, 16);
 }
 
-// /proc/net writes an address as 32-bit words in the host's byte order, then the port.
-std::string DescribeAddress(std::string_view text) {
-  const size_t colon = text.find(':');
-  uint32_t words[4] = {};
-  for (size_t i = 0; i < std::size(words) && 8 * i < colon; ++i)
-    words[i] = Hex(text.substr(8 * i, 8));
-  char host[INET6_ADDRSTRLEN] = "";
-  inet_ntop(colon > 8 ? AF_INET6 : AF_INET, words, host, sizeof(host));
-  return fmt::format(fmt::runtime(colon > 8 ? "[{}]:{}" : "{}:{}"), host,
-                     Hex(text.substr(colon + 1)));
-}
-
-std::string PeerOfSocket(pid_t pid, const std::string& descriptor, std::string_view inode) {
-  constexpr size_t kMaxTableBytes = 8 << 20;
+std::string PeerOfSocket(const std::string& descriptor, uint64_t inode) {
   char protocol[32] = "";
   getxattr(descriptor.c_str(), "system.sockprotoname", protocol, sizeof(protocol) - 1);
   if (!std::string_view(protocol).starts_with("TCP")) return "";
-  const std::string rows =
-      ReadFile(ProcPath(pid, protocol[3] == '\0' ? "net/tcp" : "net/tcp6"), kMaxTableBytes)
-          .value_or("");
-  for (const std::string_view row : Split(rows, '\n')) {
-    if (row.find(inode) == row.npos) continue;
-    auto fields = Split(row, ' ');
-    std::erase(fields, "");
-    if (fields.size() > 9 && fields[9] == inode) return DescribeAddress(fields[2]);
+  for (const TcpSocket& socket : ListTcpSockets()) {
+    if (socket.inode != inode) continue;
+    const bool ipv6 = socket.peer_host.find(':') != std::string::npos;
+    return fmt::format(fmt::runtime(ipv6 ? "[{}]:{}" : "{}:{}"), socket.peer_host,
+                       socket.peer_port);
   }
   return "";
 }
@@ -150,7 +133,7 @@ Resource BehindDescriptor(pid_t pid, int32_t fd) {
     return {link.empty() ? Resource::kNone : Resource::kFile, link};
   const uint64_t inode = std::strtoull(link.c_str() + link.find('[') + 1, nullptr, 10);
   if (pipe) return {Resource::kPipe, "", inode};
-  return {Resource::kSocket, PeerOfSocket(pid, descriptor, std::to_string(inode)), inode};
+  return {Resource::kSocket, PeerOfSocket(descriptor, inode), inode};
 }
 
 std::string ReadPath(const ProcessMemory& memory, uint64_t address) {

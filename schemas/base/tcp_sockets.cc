@@ -1,0 +1,71 @@
+#include "schemas/base/tcp_sockets.h"
+
+#include <arpa/inet.h>
+#include <linux/inet_diag.h>
+#include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
+#include <linux/tcp.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "schemas/base/unique_fd.h"
+
+namespace hangscope {
+namespace {
+
+std::string HostOf(int family, const uint32_t* words) {
+  const bool mapped = family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(words);
+  char host[INET6_ADDRSTRLEN] = "";
+  inet_ntop(mapped ? AF_INET : family, mapped ? words + 3 : words, host, sizeof(host));
+  return host;
+}
+
+TcpSocket Read(nlmsghdr* header) {
+  auto* row = static_cast<inet_diag_msg*>(NLMSG_DATA(header));
+  tcp_info info{};
+  auto left = header->nlmsg_len - NLMSG_LENGTH(sizeof(*row));
+  for (auto* part = reinterpret_cast<rtattr*>(row + 1); RTA_OK(part, left);
+       part = RTA_NEXT(part, left)) {
+    if (part->rta_type == INET_DIAG_INFO)
+      std::memcpy(&info, RTA_DATA(part), std::min<size_t>(RTA_PAYLOAD(part), sizeof(info)));
+  }
+  return {HostOf(row->idiag_family, row->id.idiag_src),
+          ntohs(row->id.idiag_sport),
+          HostOf(row->idiag_family, row->id.idiag_dst),
+          ntohs(row->id.idiag_dport),
+          row->idiag_uid,
+          row->idiag_inode,
+          static_cast<int64_t>(info.tcpi_bytes_received),
+          static_cast<int64_t>(info.tcpi_bytes_acked)};
+}
+
+void List(uint8_t family, std::vector<TcpSocket>& sockets) {
+  constexpr uint32_t kTimeWait = 1 << 6;
+  constexpr uint32_t kListening = 1 << 10;
+  const struct {
+    nlmsghdr header;
+    inet_diag_req_v2 query;
+  } request{{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP},
+            {family, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0, ~(kTimeWait | kListening)}};
+  const UniqueFd kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  if (send(kernel.Get(), &request, sizeof(request), 0) < 0) return;
+  alignas(nlmsghdr) char bytes[32 << 10];
+  for (ssize_t left = 0; (left = recv(kernel.Get(), bytes, sizeof(bytes), 0)) > 0;) {
+    for (auto* header = reinterpret_cast<nlmsghdr*>(bytes); NLMSG_OK(header, left);
+         header = NLMSG_NEXT(header, left)) {
+      if (header->nlmsg_type != SOCK_DIAG_BY_FAMILY) return;
+      sockets.push_back(Read(header));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<TcpSocket> ListTcpSockets() {
+  std::vector<TcpSocket> sockets;
+  for (const uint8_t family : {AF_INET, AF_INET6}) List(family, sockets);
+  return sockets;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,27 @@
+// The TCP connections of our network namespace, as the kernel's sock_diag lists them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace hangscope {
+
+struct TcpSocket {
+  // An IPv4 address is written as one, whatever the socket's family.
+  std::string host;
+  uint16_t port = 0;
+  std::string peer_host;
+  uint16_t peer_port = 0;
+  uid_t owner = 0;
+  uint64_t inode = 0;  // 0 once it has been closed
+  int64_t received_bytes = 0;
+  int64_t sent_bytes = 0;  // that the peer has acknowledged
+};
+
+// Empty if the kernel does not tell.
+std::vector<TcpSocket> ListTcpSockets();
+
+}  // namespace hangscope

@@ -98,6 +98,13 @@ int RunCollector(std::span<char*> words) try {
   return kExitCannotRun;
 }
 
+std::optional<std::string> PagePlaceInEnvironment() {
+  auto setting = Setting("HANGSCOPE_HTTP");
+  const auto on = probe::ParseSwitch(setting.value_or("on").c_str());
+  if (!on || ParseInteger(setting.value_or(""))) return setting;
+  return *on ? std::nullopt : std::optional(std::string(kNoPage));
+}
+
 int Main(std::span<char*> words) {
   for (const auto& [name, help] : kCollectorCommands) {
     if (words.size() > 1 && words[1] == name) return RunCollector(words);
@@ -128,13 +135,8 @@ int Main(std::span<char*> words) {
       app.add_flag("--no-watchdog", options.no_watchdog, "Only answer when asked");
   for (CLI::Option* flag : watch_flags) flag->excludes(no_watchdog);
   PageSettings page;
-  CLI::Option* http = AddPageFlags(app, page)->type_name("[HOST:]PORT|off");
-  const std::string http_setting = Setting("HANGSCOPE_HTTP").value_or("on");
-  if (const auto on = probe::ParseSwitch(http_setting.c_str()); !on || ParseInteger(http_setting)) {
-    http->envname("HANGSCOPE_HTTP");
-  } else if (!*on) {
-    page.http = kNoPage;
-  }
+  page.http = PagePlaceInEnvironment().value_or(page.http);
+  AddPageFlags(app, page)->type_name("[HOST:]PORT|off");
   std::optional<double> page_timeout;
   app.add_option("--http-timeout", page_timeout, "How long the page waits for ranks to answer")
       ->type_name("TIME")
@@ -179,6 +181,11 @@ int Main(std::span<char*> words) {
   if (command.empty() && beside.pid == 0) {
     Warn("no command to run: write `hangscope -- torchrun ...`, or see `hangscope --help`");
     return kExitCannotRun;
+  }
+  if (const std::string problem = WhyNoPagePlace(page.http); !problem.empty()) {
+    Warn("HANGSCOPE_HTTP: " + problem);
+    // To hangscope_start() only its caller's own mistake is a bad argument.
+    return beside.pid == 0 ? kExitCannotRun : kExitProblemFound;
   }
   for (const CLI::Option* flag : watch_flags) {
     if (flag->count() > 0)

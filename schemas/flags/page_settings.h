@@ -26,15 +26,17 @@ struct PageSettings {
   bool announced = false;  // by the page that this one follows
 };
 
+// Empty if `text` will do for --http.
+inline std::string WhyNoPagePlace(const std::string& text) {
+  const int64_t port = ParseInteger(Split(text, ':').back()).value_or(-1);
+  return text == kNoPage || (port >= 0 && port <= UINT16_MAX)
+             ? ""
+             : fmt::format("'{}' is not a port, HOST:PORT or off", text);
+}
+
 // Returns the option --http.
 template <typename App>
 auto* AddPageFlags(App& app, PageSettings& settings) {
-  const auto is_place = [](const std::string& text) -> std::string {
-    const int64_t port = ParseInteger(Split(text, ':').back()).value_or(-1);
-    return text == kNoPage || (port >= 0 && port <= UINT16_MAX)
-               ? ""
-               : fmt::format("'{}' is not a port, HOST:PORT or off", text);
-  };
   const auto is_web_address = [](const std::string& text) -> std::string {
     return text.starts_with("http://") || text.starts_with("https://")
                ? ""
@@ -43,7 +45,7 @@ auto* AddPageFlags(App& app, PageSettings& settings) {
   auto* http = app.add_option("--http", settings.http,
                               "Where the web page listens (default: 25998, on loopback)")
                    ->type_name("[HOST:]PORT")
-                   ->check(is_place);
+                   ->check(WhyNoPagePlace);
   app.add_option("--allow-host", settings.allowed_hosts,
                  "A further name under which the page is reached, such as a proxy's")
       ->type_name("NAME")

@@ -18,7 +18,7 @@ struct Check {
   std::string remedy;
 };
 
-// These may throw Error, whose text is the cause and then, after a colon, the remedy.
+// These may throw Error, which fails the check.
 Check CheckInstallation();
 Check CheckPermission();
 Check CheckKey(const DoctorOptions& options);

@@ -14,15 +14,6 @@ namespace {
 
 using namespace doctor;
 
-// Our errors give the next step after their last colon.
-Check FromError(const std::string& text) {
-  const size_t colon = text.rfind(": ");
-  if (colon == text.npos) return {Outcome::kFailed, text, "Mend that, and run this again."};
-  std::string remedy = text.substr(colon + 2) + '.';
-  remedy[0] = static_cast<char>(std::toupper(remedy[0]));
-  return {Outcome::kFailed, text.substr(0, colon), remedy};
-}
-
 class Report {
  public:
   explicit Report(bool json) : json_(json) {}
@@ -34,7 +25,7 @@ class Report {
     try {
       check = run();
     } catch (const std::exception& error) {
-      check = FromError(error.what());
+      check = {Outcome::kFailed, error.what(), "Mend that, and run this again."};
     }
     const std::string_view outcome = kOutcomes[static_cast<int>(check.outcome)];
     failures_ += check.outcome == Outcome::kFailed ? 1 : 0;

@@ -1,5 +1,6 @@
 #include <sys/mman.h>
 
+#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "broker/client/key.h"
@@ -18,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using enum Outcome;
+using Json = nlohmann::json;
 
 constexpr std::string_view kFactMark = "hangscope-fact ";
 constexpr char kOtherPython[] = "Name the job's interpreter with --python PATH.";
@@ -80,20 +82,22 @@ class PrivateBus {
     });
   }
 
-  // Nothing if the answer holds `wanted`, or else why it does not.
-  std::optional<std::string> Lacks(const std::string& request, std::string_view wanted) const {
-    Child collector = Run("collector", {"request", request});
+  // Nothing if the answer has a group, or else why it has none.
+  std::optional<std::string> Lacks(const std::string& request) const {
+    Child collector = Run("collector", {"request", request, "--json"});
     collector.Finish(60s);
-    if (collector.Output().find(wanted) != std::string::npos) return std::nullopt;
-    const std::string line = collector.LastLine();
-    return line.starts_with("rank 0  ") ? line.substr(8) : line;
+    const Json answer = Json::parse(collector.Output(), nullptr, false);
+    if (!answer.is_object()) return collector.LastLine();
+    if (answer.contains("/unanswered/0"_json_pointer)) return answer["unanswered"][0]["reason"];
+    if (answer["groups"].empty()) return "it has given nothing";
+    std::string note = answer["groups"][0].value("note", "");
+    return note.empty() ? std::nullopt : std::optional(std::move(note));
   }
 
   void AwaitRank() const {
     for (const Instant end = Clock::now() + 10s; Clock::now() < end;
          std::this_thread::sleep_for(100ms)) {
-      Child status = Run("collector", {"status"});
-      if (status.Finish(30s) == 0 && status.Output().find("alive") != std::string::npos) return;
+      if (Run("collector", {"request", "ping"}).Finish(30s) == 0) return;
     }
   }
 
@@ -190,7 +194,7 @@ Trial RunTrial(const DoctorOptions& options) {
   }
   bus.AwaitRank();
   // Before the import, which may never end.
-  const auto no_stack = bus.Lacks("stacks", "checkup.py");
+  const auto no_stack = bus.Lacks("stacks");
   job.Tell("\n");
   const bool finished = await("finished", 5min);  // A cold file server can take that long.
   Trial trial{.facts = FactsIn(job.Output())};
@@ -199,7 +203,7 @@ Trial RunTrial(const DoctorOptions& options) {
   if (!trial.facts.contains("supported")) return trial;
   trial.torch = JudgeTorch(trial.facts, "it crashed, or took over 5 min");
   if (finished && trial.facts.contains("group"))
-    trial.recorder = JudgeRecorder(trial.facts, bus.Lacks("nccl-trace", "all_reduce"));
+    trial.recorder = JudgeRecorder(trial.facts, bus.Lacks("nccl-trace"));
   return trial;
 }
 

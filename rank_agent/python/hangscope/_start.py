@@ -83,8 +83,7 @@ def start_with(settings: dict[str, object], flags: list[str]) -> bool:
     words = (ctypes.c_char_p * (len(options) + 1))(*map(os.fsencode, options))
     remarks = ctypes.create_string_buffer(4096)
     failure = probe.library().hangscope_probe_start(words, remarks, ctypes.c_size_t(len(remarks)))
-    by_variable = settings.get("http") is None and b"--http:" in remarks.value
-    if failure == errno.EINVAL and not by_variable:
+    if failure == errno.EINVAL:
         raise ValueError(os.fsdecode(remarks.value).strip())
     with contextlib.suppress(OSError):
         os.write(2, remarks.value)

@@ -171,7 +171,14 @@ Gathered<std::vector<RoundTrip>> LiveJob::Ping() {
 }
 
 std::vector<Unanswered> LiveJob::Command(std::string_view name) {
-  return Ask({name, "", timeout_, [](const RankSet&, std::string_view) {}});
+  std::vector<Unanswered> unanswered = Roster().PlanFor({}).unreachable;
+  AddAll(unanswered, session_.Ask({name,
+                                   "",
+                                   timeout_,
+                                   [](const RankSet&, std::string_view) {},
+                                   {},
+                                   roster_.SharesOfAll()}));
+  return unanswered;
 }
 
 ProfileQuery LiveJob::PlanProfile(ProfileQuery query) {

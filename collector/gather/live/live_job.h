@@ -49,7 +49,8 @@ class LiveJob {
   Gathered<std::vector<HandlerAnswer>> CallHandler(const HandlerQuery& query);
   // Of the ranks that answer within a moment.
   std::vector<ListedHandler> Handlers();
-  // For a command that has no answer.
+  // To every agent, whatever its ranks, for a command that has no answer. Ranks are numbered as
+  // by SharesOfAll.
   std::vector<Unanswered> Command(std::string_view name);
 
   // Has the window start as soon as every rank can be ready for it.

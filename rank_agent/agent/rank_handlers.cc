@@ -11,7 +11,8 @@ namespace {
 
 ListedHandler Describe(std::string_view entry, Rank rank) {
   const std::string name(entry.substr(1));
-  if (name == probe::kStoreHandler) return {std::string(kStoreHandler), "hangscope", {rank}};
+  if (name.starts_with(probe::kOwnHandlerMark))
+    return {std::string(name.substr(1)), "hangscope", {rank}};
   return {name, entry.front() == probe::kTorchsMark ? "pytorch" : "job", {rank}};
 }
 
@@ -32,7 +33,8 @@ void RequireSafeDump(const LocalRank& rank, std::string_view handler) {
 }
 
 std::string AnswerOf(const LocalRank& rank, const HandlerQuery& query, Instant deadline) {
-  const std::string name = query.name == kStoreHandler ? probe::kStoreHandler : query.name;
+  const std::string name =
+      query.name == kStoreHandler ? probe::kOwnHandlerMark + query.name : query.name;
   auto text = CallHandler(rank, name, query.arguments, deadline, kMaxHandlerAnswerBytes);
   if (!text) throw Declined(Reason::kNoSuchHandler, "it has no such handler");
   return std::move(*text);

@@ -3,43 +3,15 @@
 // covers it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
+#include "rank_agent/ipc/published.h"
+
 namespace hangscope::nccl {
-
-// A value under a ticket. One thread writes it at a time, and a reader never sees half of it.
-template <typename Value>
-class Published {
- public:
-  void Write(uint64_t ticket, const Value& value) {
-    ticket_.store(0, std::memory_order_relaxed);
-    const auto words = std::bit_cast<Words>(value);
-    for (size_t i = 0; i < words.size(); ++i) words_[i].store(words[i], std::memory_order_release);
-    ticket_.store(ticket, std::memory_order_release);
-  }
-
-  // Nothing if it has another ticket by now.
-  std::optional<Value> Read(uint64_t ticket) const {
-    if (ticket == 0 || Ticket() != ticket) return std::nullopt;
-    Words words;
-    for (size_t i = 0; i < words.size(); ++i) words[i] = words_[i].load(std::memory_order_acquire);
-    return Ticket() == ticket ? std::optional(std::bit_cast<Value>(words)) : std::nullopt;
-  }
-
-  // 0 while it is empty or being written.
-  uint64_t Ticket() const { return ticket_.load(std::memory_order_acquire); }
-
- private:
-  using Words = std::array<uint64_t, sizeof(Value) / sizeof(uint64_t)>;
-
-  std::atomic<uint64_t> ticket_;
-  std::array<std::atomic<uint64_t>, sizeof(Value) / sizeof(uint64_t)> words_;
-};
 
 // One of NCCL's names for a function, type, algorithm or protocol.
 using Word = std::array<char, 16>;
@@ -48,6 +20,29 @@ template <size_t kSize>
 std::string_view TextOf(const std::array<char, kSize>& letters) {
   const std::string_view all(letters.data(), kSize);
   return all.substr(0, all.find('\0'));
+}
+
+struct Datatype {
+  std::string_view nccl_name;
+  std::string_view name;
+  uint64_t width;
+};
+
+inline Datatype DatatypeOf(std::string_view nccl_name) {
+  static constexpr Datatype kTypes[] = {{"ncclFloat32", "Float", 4},
+                                        {"ncclBfloat16", "BFloat16", 2},
+                                        {"ncclFloat16", "Half", 2},
+                                        {"ncclFloat64", "Double", 8},
+                                        {"ncclInt8", "Char", 1},
+                                        {"ncclInt32", "Int", 4},
+                                        {"ncclUint32", "UInt32", 4},
+                                        {"ncclInt64", "Long", 8},
+                                        {"ncclUint64", "UInt64", 8},
+                                        {"ncclFloat8e4m3", "Float8_e4m3fn", 1},
+                                        {"ncclFloat8e5m2", "Float8_e5m2", 1}};
+  const auto* found = std::ranges::find(kTypes, nccl_name, &Datatype::nccl_name);
+  // NCCL has no name for uint8.
+  return found == std::end(kTypes) ? Datatype{"", "Byte", 1} : *found;
 }
 
 struct Operation {

@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 
-#include "rank_agent/ipc/wire.h"
+#include "rank_agent/ipc/unix_socket.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
 

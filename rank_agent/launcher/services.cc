@@ -6,6 +6,7 @@
 #include <random>
 
 #include "broker/client/key.h"
+#include "rank_agent/ipc/unix_socket.h"
 #include "rank_agent/ipc/wire.h"
 #include "rank_agent/launcher/broker_standby.h"
 #include "rank_agent/launcher/installation.h"

@@ -1,10 +1,12 @@
 #include "rank_agent/launcher/sidecar.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 
 #include "rank_agent/inspect/proc/rank_claim.h"
+#include "rank_agent/ipc/rows.h"
 #include "rank_agent/ipc/sidecar_line.h"
 #include "rank_agent/ipc/wire.h"
 #include "rank_agent/launcher/job.h"

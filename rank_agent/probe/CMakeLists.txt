@@ -5,14 +5,12 @@ add_library(probe SHARED
   dump_service.cc
   entry_points.cc
   handler_service.cc
-  label_log.cc
   last_words.cc
   probe.cc
   range_log.cc
   reply.cc
   sidecar.cc
-  torch_handlers.cc
-  transfer_log.cc)
+  torch_handlers.cc)
 set_target_properties(probe PROPERTIES
   OUTPUT_NAME hangscope
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -24,12 +24,6 @@ void DumpService::Answer(const DumpRequest& request, Reply reply) try {
   switch (request.kind) {
     case DumpKind::kHandler:
       return CallHandler(name, std::move(reply));
-    case DumpKind::kTransfers:
-      reply.Send(DumpStatus::kDone, transfers_.Dump());
-      return;
-    case DumpKind::kLabels:
-      reply.Send(DumpStatus::kDone, labels_.Dump());
-      return;
     case DumpKind::kHandlerNames:
       reply.Send(DumpStatus::kDone, HandlerService::Get().Names(TorchsHandlers()));
       return;

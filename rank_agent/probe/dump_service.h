@@ -3,9 +3,7 @@
 
 #include <mutex>
 
-#include "rank_agent/probe/label_log.h"
 #include "rank_agent/probe/range_log.h"
-#include "rank_agent/probe/transfer_log.h"
 
 namespace hangscope::probe {
 
@@ -18,16 +16,12 @@ class DumpService {
   // Waits for handlers under way, and refuses the rest.
   void Close();
 
-  TransferLog& Transfers() { return transfers_; }
-  LabelLog& Labels() { return labels_; }
   RangeLog& Ranges() { return ranges_; }
 
  private:
   std::vector<std::string> TorchsHandlers();
   void CallHandler(const std::string& name, Reply reply);
 
-  TransferLog transfers_;
-  LabelLog labels_;
   RangeLog ranges_;
   std::mutex gate_;
   bool closed_ = false;

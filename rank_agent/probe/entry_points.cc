@@ -2,6 +2,8 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "rank_agent/ipc/rows.h"
+#include "rank_agent/ipc/shared_logs.h"
 #include "rank_agent/probe/gpu/gpu_recorder.h"
 #include "rank_agent/probe/hooks.h"
 #include "rank_agent/probe/loaded_function.h"
@@ -107,22 +109,19 @@ const void* hangscope_probe_find_recorder(const char* backend) {
 }
 
 void hangscope_probe_label(const char* name) {
-  Guarded([&] {
-    if (Probe* probe = Probe::Existing()) probe->Dumps().Labels().Set(name);
-    return 0;
-  });
+  LabelRow row{WallNs(), pthread_self()};
+  std::string_view(name).copy(row.name, sizeof(row.name) - 1);
+  if (Probe* probe = Probe::Existing()) probe->Logs().labels.Add(row);
 }
 
 long long hangscope_probe_transfer_begin(int group, int peer, int is_send) {
   Probe* probe = Probe::Existing();
   if (probe == nullptr) return 0;
-  probe->CountTransfer();
-  return Guarded<int64_t>(
-      [&] { return probe->Dumps().Transfers().Begin(group, peer, is_send != 0); }, 0);
+  return static_cast<long long>(probe->Logs().transfers.Begin({group, peer, is_send}, WallNs()));
 }
 
 void hangscope_probe_transfer_end(long long number) {
-  if (Probe* probe = Probe::Existing()) probe->Dumps().Transfers().End(number);
+  if (Probe* probe = Probe::Existing()) probe->Logs().transfers.End(number, WallNs());
 }
 
 void hangscope_probe_give_up_cupti() {

@@ -2,12 +2,14 @@
 
 #include <cxxabi.h>
 #include <pthread.h>
+#include "rank_agent/ipc/gpu_rows.h"
 
 #include <cerrno>
 #include <cstdlib>
 #include <memory>
 #include <thread>
 
+#include "rank_agent/ipc/rows.h"
 #include "rank_agent/probe/hooks.h"
 
 using namespace std::chrono_literals;
@@ -64,7 +66,8 @@ std::string HandlerService::Names(const std::vector<std::string>& torchs) {
   }
   const std::lock_guard lock(mutex_);
   for (const auto& [name, handler] : handlers_) {
-    if (handler.function != nullptr && (name.front() != kOwnHandlerMark || name == kStoreHandler))
+    if (handler.function != nullptr && name != kRangesHandler && name != kTorchHandler &&
+        name != kGpuHandler)
       marks[name] = kRegisteredMark;
   }
   std::string names;

@@ -20,10 +20,11 @@ constexpr std::chrono::seconds kLongestHold{2};
 std::atomic<Probe*> instance = nullptr;
 
 // In place of what was there, since the job's threads write to it without a lock.
-Vitals* MapVitals(Vitals* place, int file) {
+SharedLogs* MapLogs(SharedLogs* place, int file) {
   const int flags =
       (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED) | (place == nullptr ? 0 : MAP_FIXED);
-  return static_cast<Vitals*>(mmap(place, sizeof(Vitals), PROT_READ | PROT_WRITE, flags, file, 0));
+  return static_cast<SharedLogs*>(
+      mmap(place, sizeof(SharedLogs), PROT_READ | PROT_WRITE, flags, file, 0));
 }
 
 void AnnounceAndWait(std::string_view note) {
@@ -39,8 +40,8 @@ Probe* Probe::Existing() {
   return instance;
 }
 
-Probe::Probe() : vitals_(MapVitals(nullptr, -1)) {
-  if (vitals_ == MAP_FAILED) throw std::bad_alloc();
+Probe::Probe() : logs_(MapLogs(nullptr, -1)) {
+  if (logs_ == MAP_FAILED) throw std::bad_alloc();
 }
 
 Probe& Probe::Made() {
@@ -117,12 +118,8 @@ void Probe::WaitForRelease() const {
 }
 
 void Probe::ReportProgress(int64_t step) {
-  std::atomic_ref(vitals_->step).store(step, std::memory_order_relaxed);
-  std::atomic_ref(vitals_->reports).fetch_add(1, std::memory_order_release);
-}
-
-void Probe::CountTransfer() {
-  std::atomic_ref(vitals_->transfers).fetch_add(1, std::memory_order_relaxed);
+  logs_->step.store(step, std::memory_order_relaxed);
+  logs_->reports.fetch_add(1, std::memory_order_release);
 }
 
 void Probe::ExpectPause(double seconds) {
@@ -130,19 +127,19 @@ void Probe::ExpectPause(double seconds) {
   const auto now = std::chrono::nanoseconds(Clock::now().time_since_epoch());
   const auto end_ns =
       now.count() + static_cast<int64_t>(1e9 * (seconds > 0 ? std::min(seconds, kLongest) : 0));
-  std::atomic_ref(vitals_->pause_end_ns).store(end_ns);
+  logs_->pause_end_ns = end_ns;
 }
 
 int Probe::Open(const char* socket_name) {
   const std::lock_guard lock(notes_mutex_);
   if (notes_ >= 0) return 0;
   if (!ThreadHasEnded()) return EBUSY;
-  const std::string start = std::string(sizeof(Vitals), '\0') + kept_notes_;
-  const int notes = memfd_create("hangscope-notes", MFD_CLOEXEC);
+  const int notes = memfd_create("hangscope-notes", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   // A signal handler appends too, without the mutex.
-  if (notes < 0 || fcntl(notes, F_SETFL, O_APPEND) != 0 ||
-      write(notes, start.data(), start.size()) != std::ssize(start) ||
-      MapVitals(vitals_, notes) == MAP_FAILED) {
+  if (notes < 0 || ftruncate(notes, sizeof(SharedLogs)) != 0 ||
+      fcntl(notes, F_ADD_SEALS, F_SEAL_SHRINK) != 0 || fcntl(notes, F_SETFL, O_APPEND) != 0 ||
+      write(notes, kept_notes_.data(), kept_notes_.size()) != std::ssize(kept_notes_) ||
+      MapLogs(logs_, notes) == MAP_FAILED) {
     const int failure = errno;
     close(notes);
     return failure;
@@ -170,10 +167,10 @@ void Probe::Close() {
   UnwatchFatalSignals();
   shutdown(socket_, SHUT_RDWR);
   if (ThreadHasEnded()) close(socket_.exchange(-1));
-  MapVitals(vitals_, -1);
+  MapLogs(logs_, -1);
   kept_notes_.resize(notes_size_);
   kept_notes_.resize(
-      std::max<ssize_t>(pread(notes_, kept_notes_.data(), notes_size_, sizeof(Vitals)), 0));
+      std::max<ssize_t>(pread(notes_, kept_notes_.data(), notes_size_, sizeof(SharedLogs)), 0));
   close(notes_.exchange(-1));
 }
 

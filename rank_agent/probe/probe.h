@@ -9,6 +9,8 @@
 #include <optional>
 #include <string>
 
+#include "rank_agent/ipc/shared_logs.h"
+#include "rank_agent/ipc/unix_socket.h"
 #include "rank_agent/probe/dump_service.h"
 
 namespace hangscope::probe {
@@ -22,17 +24,17 @@ class Probe {
   static Probe* Connected();
   // For hangscope_start: connects to this agent. Returns 0, or an errno value.
   static int Join(const char* socket_name);
-  // For hangscope_stop, once the agent has gone. The notes and logs are kept for the next.
+  // For hangscope_stop, once the agent has gone. The notes are kept for the next.
   void Close();
 
   void ReportProgress(int64_t step);
-  void CountTransfer();
   void ExpectPause(double seconds);
   int Note(const std::string& line);
   // These two are async-signal-safe.
   void Announce(std::string_view note);
   void WaitForRelease() const;
 
+  SharedLogs& Logs() { return *logs_; }
   DumpService& Dumps() { return dumps_; }
 
  private:
@@ -51,7 +53,7 @@ class Probe {
   bool ServeOneAgent();
 
   SocketName agent_{""};
-  Vitals* const vitals_;  // the start of the notes or, while closed, of a page that nobody reads
+  SharedLogs* const logs_;  // the start of the notes or, while closed, memory that nobody reads
   std::mutex notes_mutex_;
   std::optional<pthread_t> thread_;
   std::atomic<int> notes_ = -1;

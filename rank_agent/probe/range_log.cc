@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include <utility>
+#include "rank_agent/ipc/rows.h"
 
 namespace hangscope::probe {
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "rank_agent/ipc/rows.h"
 #include "rank_agent/probe/handler_service.h"
 
 namespace hangscope::probe {

@@ -1,6 +1,8 @@
 #include "rank_agent/probe/reply.h"
 
 #include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <utility>
 

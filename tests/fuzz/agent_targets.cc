@@ -8,6 +8,8 @@
 #include "rank_agent/inspect/python/python_reader.h"
 #include "rank_agent/ipc/gpu_rows.h"
 #include "rank_agent/ipc/nccl_ring.h"
+#include "rank_agent/ipc/rows.h"
+#include "rank_agent/ipc/unix_socket.h"
 #include "schemas/bus/codec.h"
 #include "tests/fuzz/memory_file.h"
 #include "tests/fuzz/targets.h"
@@ -28,8 +30,9 @@ std::string BytesOf(const Rows&... rows) {
 // Has greeted with these notes, and answers one request with `reply`.
 class FakeProbe {
  public:
-  explicit FakeProbe(std::string_view notes, std::string_view reply = "")
-      : notes_(BytesOf(probe::Vitals{}) += notes) {
+  explicit FakeProbe(std::string_view notes, std::string_view reply = "") : notes_("") {
+    if (pwrite(notes_.Descriptor(), notes.data(), notes.size(), sizeof(probe::SharedLogs)) < 0)
+      throw std::bad_alloc();
     int ends[2];
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
     socket_ = UniqueFd(ends[0]);
@@ -69,9 +72,12 @@ void RunReply(std::string_view input) {
   if (input.size() < 2) return;
   const FakeProbe fake(kNotes, input.substr(1));
   if (input[0] == 't') {
+    const auto log = std::make_unique<probe::TransferLog>();
+    input.remove_prefix(1);
+    for (const auto& [route, time_ns] : probe::TakeRows<probe::TransferRow>(input))
+      log->End(log->Begin(route, time_ns), time_ns);
     RankCollectives records;
-    const auto dump = fake.link->Dump(probe::DumpKind::kTransfers, Clock::now() + 60s);
-    return AddTransfers(dump, fake.link->Notes(), records);
+    return AddTransfers(*log, fake.link->Notes(), records);
   }
   // A window that is over already, so that nothing sleeps.
   BrokerClock clock;
@@ -89,8 +95,7 @@ Seeds ReplySeeds() {
   };
   using probe::TransferRow;
   const std::string names("a\0_Z1fv\0", 8);
-  return {reply('t', BytesOf(TransferRow{TransferRow::kSend, 0, 1, 1, 5, 0},
-                             TransferRow{TransferRow::kTotalSent, 0, 1, 1})),
+  return {'t' + BytesOf(TransferRow{{0, 1, 1}, 5}, TransferRow{{0, -1, 0}, 6}),
           reply('r', BytesOf(probe::RangeTotals{2}, probe::RangeMark{1, 1, 0, true},
                              probe::RangeMark{1, 1, 1, true}) +
                          names),

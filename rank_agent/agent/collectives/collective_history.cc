@@ -1,6 +1,8 @@
 #include "rank_agent/agent/collectives/collective_history.h"
 
 #include <algorithm>
+#include <cstring>
+#include "rank_agent/ipc/shared_logs.h"
 
 namespace hangscope {
 namespace {

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "rank_agent/ipc/shared_logs.h"
 #include "rank_agent/ipc/wire.h"
 #include "schemas/base/clock.h"
 #include "schemas/payloads/collectives.h"

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "rank_agent/ipc/rows.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

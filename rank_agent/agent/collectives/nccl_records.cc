@@ -1,12 +1,9 @@
 #include "rank_agent/agent/collectives/nccl_records.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <map>
 
+#include "rank_agent/agent/processes/shared_memory.h"
 #include "rank_agent/ipc/nccl_ring.h"
 #include "schemas/base/clock.h"
 #include "schemas/base/error.h"
@@ -22,29 +19,6 @@ using nccl::TextOf;
 // Far longer than a launch takes, or than the channels of one kernel are apart.
 constexpr int64_t kSettledNs = 1'000'000'000;
 
-struct Datatype {
-  std::string_view nccl_name;
-  std::string_view name;
-  uint64_t width;
-};
-
-Datatype DatatypeOf(const Operation& operation) {
-  constexpr Datatype kTypes[] = {{"ncclFloat32", "Float", 4},
-                                 {"ncclBfloat16", "BFloat16", 2},
-                                 {"ncclFloat16", "Half", 2},
-                                 {"ncclFloat64", "Double", 8},
-                                 {"ncclInt8", "Char", 1},
-                                 {"ncclInt32", "Int", 4},
-                                 {"ncclUint32", "UInt32", 4},
-                                 {"ncclInt64", "Long", 8},
-                                 {"ncclUint64", "UInt64", 8},
-                                 {"ncclFloat8e4m3", "Float8_e4m3fn", 1},
-                                 {"ncclFloat8e5m2", "Float8_e5m2", 1}};
-  const auto* found = std::ranges::find(kTypes, TextOf(operation.datatype), &Datatype::nccl_name);
-  // NCCL has no name for uint8.
-  return found == std::end(kTypes) ? Datatype{"", "Byte", 1} : *found;
-}
-
 // "AllReduce" as "all_reduce".
 std::string NameOf(const Operation& operation) {
   std::string name;
@@ -58,7 +32,7 @@ std::string NameOf(const Operation& operation) {
 Call CallOf(const Operation& operation, uint64_t members) {
   Call call{NameOf(operation)};
   call.p2p = call.operation == "send" || call.operation == "recv";
-  Datatype type = DatatypeOf(operation);
+  nccl::Datatype type = nccl::DatatypeOf(TextOf(operation.datatype));
   uint64_t count = operation.count;
   // NCCL turns these into bytes between the call and the launch.
   if (call.operation == "all_gather" || call.operation == "broadcast") {
@@ -246,19 +220,8 @@ NcclRecords::NcclRecords(pid_t pid, int descriptor) {
   const std::string path = fmt::format("/proc/{}/fd/{}", pid, descriptor);
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
   if (!file) throw Error("its NCCL plugin's records cannot be opened ({})", ErrnoText());
-  struct stat status {};
-  const int seals = fcntl(file.Get(), F_GET_SEALS);
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.Get(), &status) != 0 ||
-      status.st_size != sizeof(Ring))
-    throw Error("it has closed its NCCL plugin's records, or they are of another version");
-  void* memory = mmap(nullptr, sizeof(Ring), PROT_READ, MAP_SHARED, file.Get(), 0);
-  if (memory == MAP_FAILED)
-    throw Error("its NCCL plugin's records cannot be mapped ({})", ErrnoText());
-  ring_ = static_cast<const Ring*>(memory);
-}
-
-NcclRecords::~NcclRecords() {
-  munmap(const_cast<Ring*>(ring_), sizeof(Ring));
+  ring_ = MapSealed<Ring>(file.Get());
+  if (!ring_) throw Error("it has closed its NCCL plugin's records");
 }
 
 uint64_t NcclRecords::Progress() const {

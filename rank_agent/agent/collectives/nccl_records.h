@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <memory>
+
 #include "rank_agent/agent/collectives/nccl_twins.h"
 #include "schemas/payloads/collectives.h"
 
@@ -16,8 +18,6 @@ class NcclRecords {
  public:
   // `descriptor` is the process's own. Throws Error.
   NcclRecords(pid_t pid, int descriptor);
-  NcclRecords(const NcclRecords&) = delete;
-  ~NcclRecords();
 
   // Grows whenever an operation is launched or ends.
   uint64_t Progress() const;
@@ -25,7 +25,7 @@ class NcclRecords {
   NcclTwins& Twins() { return twins_; }
 
  private:
-  const nccl::Ring* ring_ = nullptr;
+  std::shared_ptr<const nccl::Ring> ring_;
   NcclTwins twins_;
 };
 

@@ -4,37 +4,40 @@
 #include <map>
 
 namespace hangscope {
-using probe::TransferRow;
 
-void AddTransfers(std::string_view dump, const ProbeNotes& notes, RankCollectives& into) {
+void AddTransfers(const probe::TransferLog& log, const ProbeNotes& notes, RankCollectives& into) {
   // A name belongs to the last group that took it.
   std::map<std::string_view, int32_t> latest;
   for (int32_t i = 0; i < std::ssize(notes.group_names); ++i) latest[notes.group_names[i]] = i;
 
   std::map<std::pair<uint32_t, int32_t>, Channel> channels;
-  for (const TransferRow& row : probe::TakeRows<TransferRow>(dump)) {
-    if (row.group < 0 || row.group >= std::ssize(notes.group_names)) continue;
-    const std::string& name = notes.group_names[row.group];
-    if (latest[name] != row.group || !notes.groups.contains(name)) continue;
+  const auto channel_of = [&](const probe::Route& route) -> Channel* {
+    if (route.group < 0 || route.group >= std::ssize(notes.group_names)) return nullptr;
+    const std::string& name = notes.group_names[route.group];
+    if (latest[name] != route.group || !notes.groups.contains(name)) return nullptr;
     const KnownGroup& known = notes.groups.at(name);
     const uint32_t group =
         GroupIndex({name, "gloo", known.description == "undefined" ? "" : known.description,
                     known.members.Set()},
                    into);
-    const int32_t peer = known.members.At(row.peer).value_or(kNoPeer);
-
-    Channel& channel = channels.try_emplace({group, peer}, Channel{group, peer}).first->second;
-    if (row.kind == TransferRow::kTotalSent) {
-      channel.sent = row.number;
-    } else if (row.kind == TransferRow::kTotalReceived) {
-      channel.received = row.number;
-    } else {
-      const Call call{row.kind == TransferRow::kSend ? "send" : "recv", {}, {}, true, peer};
-      into.records.push_back({group, CallIndex(call, into), row.number, row.entered_ns,
-                              row.finished_ns != 0 ? Progress::kFinished : Progress::kEntered,
-                              kNoSite, row.finished_ns});
+    const int32_t peer = known.members.At(route.peer).value_or(kNoPeer);
+    return &channels.try_emplace({group, peer}, Channel{group, peer}).first->second;
+  };
+  log.rows.ForEach([&](uint64_t ticket, const probe::TransferRow& row) {
+    const Channel* channel = channel_of(row.route);
+    if (channel == nullptr) return;
+    const Call call{row.route.sends != 0 ? "send" : "recv", {}, {}, true, channel->peer};
+    const auto end_ns = log.ends[ticket % log.ends.size()].Read(ticket);
+    into.records.push_back({channel->group, CallIndex(call, into), static_cast<int64_t>(ticket),
+                            row.entered_ns, end_ns ? Progress::kFinished : Progress::kEntered,
+                            kNoSite, end_ns.value_or(0)});
+  });
+  log.routes.ForEach([&](uint64_t ticket, const probe::Route& route) {
+    if (Channel* channel = channel_of(route)) {
+      (route.sends != 0 ? channel->sent : channel->received) +=
+          log.totals[ticket % log.totals.size()];
     }
-  }
+  });
   for (const auto& [key, channel] : channels) into.channels.push_back(channel);
   if (!channels.empty()) into.unrecorded_transfers = false;
 }

@@ -92,7 +92,7 @@ void AddPyTorchRecords(const LocalRank& rank, const ProbeNotes& notes, bool call
   collectives.ends_unseen = EndsGoUnseen(rank, collectives);
   ReopenAwaitedCall(rank, collectives);
   if (notes.recorders.contains("gloo"))
-    AddTransfers(rank.Probe().Dump(probe::DumpKind::kTransfers, deadline), notes, collectives);
+    AddTransfers(rank.Probe().Logs().transfers, notes, collectives);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "rank_agent/agent/processes/probe_call.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 
 #include "rank_agent/inspect/proc/access.h"
 #include "rank_agent/inspect/proc/process.h"

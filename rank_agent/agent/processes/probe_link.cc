@@ -9,7 +9,9 @@
 #include <thread>
 
 #include "rank_agent/agent/collectives/torch_recorder.h"
+#include "rank_agent/agent/processes/shared_memory.h"
 #include "rank_agent/inspect/proc/process.h"
+#include "rank_agent/ipc/unix_socket.h"
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/messages.h"
@@ -47,6 +49,7 @@ void ProbeLink::ReadNewNotes() {
   if (char greeting = 0; !notes_file_) {
     notes_file_ = UniqueFd(probe::Parcel<char>::Receive(socket_.Get(), greeting, MSG_DONTWAIT));
     foreign_ = notes_file_ && greeting != probe::kGreeting;
+    if (!foreign_) logs_ = MapSealed<probe::SharedLogs>(notes_file_.Get());
   }
   struct stat file {};
   if (!notes_file_ || foreign_ || fstat(notes_file_.Get(), &file) != 0 ||
@@ -68,11 +71,10 @@ std::optional<Ending> ProbeLink::Farewell() {
   return notes_.ending;
 }
 
-probe::Vitals ProbeLink::Vitals() {
+const probe::SharedLogs& ProbeLink::Logs() {
+  static probe::SharedLogs none;  // Not const, or the program's file would hold it.
   const std::lock_guard lock(notes_mutex_);
-  probe::Vitals vitals{};
-  return !foreign_ && pread(notes_file_.Get(), &vitals, sizeof(vitals), 0) > 0 ? vitals
-                                                                               : probe::Vitals{};
+  return logs_ ? *logs_ : none;
 }
 
 void ProbeLink::OnReadable() {
@@ -112,7 +114,7 @@ std::map<std::string, ProbeLink::Recorder> ProbeLink::Recorders() {
 }
 
 std::optional<uint64_t> ProbeLink::Progress() {
-  uint64_t progress = Vitals().transfers;
+  uint64_t progress = Logs().transfers.rows.Count();
   for (const auto& [backend, recorder] : Recorders()) {
     try {
       if (recorder.wait_for(Duration(0)) != std::future_status::ready) return std::nullopt;
@@ -147,10 +149,6 @@ UniqueFd ProbeLink::Request(probe::DumpKind kind, const std::string& name,
                 foreign_ ? "is from another version of hangscope" : "takes no requests");
   }
   return reply;
-}
-
-std::string ProbeLink::Dump(probe::DumpKind kind, Instant deadline) const {
-  return ProbeCall(Request(kind, ""), pid_, "its probe").Rest(deadline, kMaxPartBytes).value_or("");
 }
 
 ProbeCall ProbeLink::Call(const std::string& handler, const Arguments& arguments,

@@ -9,6 +9,7 @@
 
 #include "rank_agent/agent/processes/probe_call.h"
 #include "rank_agent/agent/processes/probe_notes.h"
+#include "rank_agent/ipc/shared_logs.h"
 #include "schemas/base/clock.h"
 #include "schemas/base/unique_fd.h"
 
@@ -33,7 +34,8 @@ class ProbeLink {
   ProbeNotes Notes();
   bool RecordsNccl();
   std::optional<Ending> Farewell();
-  probe::Vitals Vitals();
+  // Empty ones until it has greeted.
+  const probe::SharedLogs& Logs();
   // By backend.
   std::map<std::string, Recorder> Recorders();
 
@@ -48,7 +50,6 @@ class ProbeLink {
   std::optional<uint64_t> Progress();
 
   // These throw Error.
-  std::string Dump(probe::DumpKind kind, Instant deadline) const;
   ProbeCall Call(const std::string& handler, const Arguments& arguments, std::string subject) const;
   ProbeCall HandlerNames() const;
 
@@ -66,7 +67,8 @@ class ProbeLink {
 
   std::mutex notes_mutex_;
   UniqueFd notes_file_;
-  off_t notes_read_ = sizeof(probe::Vitals);
+  std::shared_ptr<const probe::SharedLogs> logs_;
+  off_t notes_read_ = sizeof(probe::SharedLogs);
   ProbeNotes notes_;
   std::map<std::string, Recorder> recorders_;
 };

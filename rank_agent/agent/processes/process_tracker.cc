@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "rank_agent/agent/processes/torch_spawn.h"
+#include "rank_agent/ipc/unix_socket.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/messages.h"
 

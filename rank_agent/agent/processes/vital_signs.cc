@@ -35,18 +35,19 @@ void VitalSigns::Measure(ProcessInfo& info, ProbeLink* probe, bool scripted) {
   CountKills(now);
   History& history =
       histories_.try_emplace(info.slot, History{.last_ending = info.ending}).first->second;
-  const probe::Vitals vitals = probe == nullptr ? probe::Vitals{} : probe->Vitals();
   if (now - history.measured >= kBetweenMeasures) {
     const bool asks = probe != nullptr && info.joined && info.state == ProcessState::kAlive;
     const auto progress = asks ? probe->Progress() : std::nullopt;
-    const bool reports = history.pace.KeptUp(vitals.reports, now);
+    const bool reports =
+        history.pace.KeptUp(probe == nullptr ? 0 : probe->Logs().reports.load(), now);
     // One whose progress cannot be read may well be making some.
     history.idle = !reports && (!asks || (progress && progress == history.progress));
     if (progress) history.progress = progress;
     history.measured = now;
   }
   info.idle = history.idle;
-  info.pausing = Nanoseconds(now.time_since_epoch()) < vitals.pause_end_ns;
+  info.pausing =
+      probe != nullptr && Nanoseconds(now.time_since_epoch()) < probe->Logs().pause_end_ns;
   info.asked_to_end = WallNs() - asked_to_end_ns_ < Nanoseconds(kEndingTakes);
 
   std::optional<Ending> ending = EndingOf(info, probe);

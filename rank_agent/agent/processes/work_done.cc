@@ -26,9 +26,8 @@ Activity MeasureActivity(const LocalRank& rank, const std::vector<pid_t>& python
     activity.io_bytes += ReadIoBytes(helper);
   }
   if (rank.probe) {
-    const probe::Vitals vitals = rank.probe->Vitals();
-    activity.reports = vitals.reports;
-    activity.step = vitals.step;
+    activity.reports = rank.probe->Logs().reports;
+    activity.step = rank.probe->Logs().step;
   }
   return activity;
 }

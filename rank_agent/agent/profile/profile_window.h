@@ -8,9 +8,18 @@
 
 #include "broker/client/answer.h"
 #include "rank_agent/agent/processes/local_rank.h"
+#include "rank_agent/ipc/rows.h"
+#include "schemas/base/text.h"
 #include "schemas/payloads/profile.h"
 
 namespace hangscope {
+
+template <typename Totals, typename Row>
+struct Recording {
+  Totals totals;
+  std::vector<Row> rows;
+  std::vector<std::string> names;
+};
 
 class ProfileWindow {
  public:
@@ -23,6 +32,21 @@ class ProfileWindow {
   // Starts one of the probe's own handlers. Throws Error.
   ProbeCall Start(const std::string& handler, std::string subject,
                   ProbeLink::Arguments arguments = {}) const;
+
+  // Has that handler record until the window's end. Nothing if it gave nothing. Throws Error.
+  template <typename Totals, typename Row>
+  std::optional<Recording<Totals, Row>> Record(const char* handler, std::string subject) const {
+    ProbeCall call = Start(handler, std::move(subject));
+    if (!SleepUntil(end)) return std::nullopt;
+    call.Stop();
+    const std::string reply = call.Rest(deadline, kMaxPartBytes).value_or("");
+    std::string_view rest = reply;
+    const auto totals = probe::TakeRows<Totals>(rest, 1);
+    if (totals.empty()) return std::nullopt;
+    auto rows = probe::TakeRows<Row>(rest, totals[0].rows);
+    const auto names = Split(rest, '\0');
+    return {{totals[0], std::move(rows), {names.begin(), names.end()}}};
+  }
 
   // Any thread may call these two.
   uint32_t Name(const std::string& name);

@@ -1,6 +1,7 @@
 #include "rank_agent/agent/collectives/collective_history.h"
 #include "rank_agent/agent/collectives/rank_collectives.h"
 #include "rank_agent/agent/profile/profile_window.h"
+#include "rank_agent/ipc/shared_logs.h"
 #include "schemas/base/error.h"
 
 namespace hangscope {
@@ -33,10 +34,10 @@ void RecordCollectives(ProfileWindow& window) {
     last = Clock::now() >= window.end || window.rank_gone;
     try {
       const RankCollectives dump = ReadCollectives(window.rank, false, window.deadline);
-      const std::string labels =
-          window.rank.Probe().Dump(probe::DumpKind::kLabels, window.deadline);
-      std::string_view rows = labels;
-      history.Add(dump, probe::TakeRows<probe::LabelRow>(rows));
+      std::vector<probe::LabelRow> labels;
+      window.rank.Probe().Logs().labels.ForEach(
+          [&](uint64_t, const probe::LabelRow& row) { labels.push_back(row); });
+      history.Add(dump, std::move(labels));
       read = true;
       problem.clear();
     } catch (const Error& error) {

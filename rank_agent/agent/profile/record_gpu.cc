@@ -42,20 +42,15 @@ void RecordGpu(ProfileWindow& window) {
         "no GPU timeline: the process has no probe of ours, which a process group or `hangscope "
         "--nccl` brings");
   }
-  ProbeCall call = window.Start(probe::kGpuHandler, "recording the GPU");
-  if (!window.SleepUntil(window.end)) return;
-  call.Stop();
-  const std::string reply = call.Rest(window.deadline, kMaxPartBytes).value_or("");
-  std::string_view rest = reply;
-  const auto totals = probe::TakeRows<GpuTotals>(rest, 1);
-  if (totals.empty()) return;
-  auto rows = probe::TakeRows<GpuRow>(rest, totals[0].rows);
+  auto recording = window.Record<GpuTotals, GpuRow>(probe::kGpuHandler, "recording the GPU");
+  if (!recording) return;
+  auto& [totals, rows, symbols] = *recording;
   std::vector<uint32_t> names;
-  for (const std::string_view name : Split(rest, '\0'))
-    names.push_back(window.Name(Demangle(name)));
+  names.reserve(symbols.size());
+  for (const std::string& symbol : symbols) names.push_back(window.Name(Demangle(symbol)));
 
   PlaceUnfinished(rows);
-  const int64_t end_ns = std::min(window.OffsetOf(totals[0].ended_ns), window.query.duration_ns);
+  const int64_t end_ns = std::min(window.OffsetOf(totals.ended_ns), window.query.duration_ns);
   for (const GpuRow& row : rows) {
     const int64_t begin_ns = window.OffsetOf(row.begin_ns);
     const int64_t until_ns = window.OffsetOf(row.end_ns);
@@ -66,12 +61,12 @@ void RecordGpu(ProfileWindow& window) {
          std::max<int64_t>(begin_ns, 0), std::min(until_ns, end_ns),
          static_cast<uint32_t>(row.correlation), row.bytes, until_ns > end_ns});
   }
-  if (totals[0].dropped > 0)
-    window.Note(fmt::format("CUPTI's records were dropped: {} or more", totals[0].dropped));
-  if (totals[0].ending != GpuTotals::kOnTime) {
+  if (totals.dropped > 0)
+    window.Note(fmt::format("CUPTI's records were dropped: {} or more", totals.dropped));
+  if (totals.ending != GpuTotals::kOnTime) {
     throw Error("the GPU's timeline ends early, and the rest counts as idle, because {}",
-                totals[0].ending == GpuTotals::kFull ? "it reached its size limit"
-                                                     : "torch.profiler was started");
+                totals.ending == GpuTotals::kFull ? "it reached its size limit"
+                                                  : "torch.profiler was started");
   }
   if (window.profile.gpu.empty())
     throw Error("it gave the GPU no work in the window, and CUPTI does not see earlier kernels");

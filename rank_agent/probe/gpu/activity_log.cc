@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "rank_agent/ipc/wire.h"
+#include "rank_agent/ipc/rows.h"
 
 namespace hangscope::probe {
 namespace {

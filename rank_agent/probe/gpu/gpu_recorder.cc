@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "rank_agent/ipc/rows.h"
 #include "rank_agent/probe/cuda_guest.h"
 #include "rank_agent/probe/gpu/activity_log.h"
 #include "rank_agent/probe/handler_service.h"

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "rank_agent/ipc/rows.h"
 #include "rank_agent/probe/probe.h"
 
 namespace hangscope::nccl {
@@ -76,9 +77,7 @@ bool RepeatsANumber(Member& member, const Word& function, uint64_t number) {
 // NCCL rounds each channel's part up to 4 KiB, which can leave nothing for the last.
 bool HasAnEmptyPart(const P2p& transfer) {
   if (transfer.channels < 2) return false;
-  const char* bits = std::strpbrk(transfer.datatype != nullptr ? transfer.datatype : "", "1368");
-  const uint64_t bytes =
-      transfer.count * (bits != nullptr ? std::strtoul(bits, nullptr, 10) / 8 : 1);
+  const uint64_t bytes = transfer.count * DatatypeOf(TextOf(Letters(transfer.datatype))).width;
   const uint64_t part = ((bytes + transfer.channels - 1) / transfer.channels + 4095) / 4096 * 4096;
   return (transfer.channels - 1) * part >= bytes;
 }

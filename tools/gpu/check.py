@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from device_checks import CHECKS, GPU_ONLY_CHECKS, SkippedError
-from session import Machine, expect
+from session import Machine
+from support.processes import expect
 from trial import try_case
 from truth import CASES, TORCHES, Case
 

@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from session import Job, Machine, expect
+from session import Job, Machine
+from support.processes import Value, expect
 
 # NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
 _EACH_RANK = """n=$1; shift
@@ -32,12 +33,22 @@ def run(
     machine: Machine, command: Sequence[str], ranks: int = 1, flags: Sequence[str] | None = ()
 ) -> Iterator[Job]:
     """Gives the job once every rank is ready. With `flags` None it runs without hangscope."""
-    command = ["sh", "-c", _EACH_RANK, "sh", str(ranks), *command]
+    command = ["/bin/sh", "-c", _EACH_RANK, "sh", str(ranks), *command]
     flags = None if flags is None else ["--no-watchdog", *flags]
     with machine.start(command, flags, ready=ranks) as job:
         yield job
-        expect(job.process.poll() is None, f"the job ended with status {job.process.returncode}")
+        status = job.process.popen.poll()
+        expect(status is None, f"the job ended with status {status}")
         expect(not job.warnings, "hangscope printed a warning")
+
+
+def until(check: Callable[[], Value], seconds: float = 10) -> Value:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(AssertionError):
+            return check()
+        time.sleep(0.2)
+    return check()
 
 
 def kernel_times(job: Job) -> dict[str, float]:
@@ -88,7 +99,7 @@ def gpus(job: Job) -> str:
 def while_queued(machine: Machine, looks: Sequence[Callable[[Job], str]]) -> str:
     with run(machine, torch_job(machine, "queued")) as job:
         # PyTorch's watchdog thread notices finished collectives a moment late.
-        return "; ".join(job.until(partial(look, job), 5) for look in looks)
+        return "; ".join(until(partial(look, job), 5) for look in looks)
 
 
 def queued_collective(machine: Machine) -> str:
@@ -101,7 +112,7 @@ def device_health(machine: Machine) -> str:
 
 def kernels(machine: Machine) -> str:
     with run(machine, torch_job(machine, "profiled")) as job:
-        theirs = json.loads(re.findall("KERNELS (.*)", job.output)[0])
+        theirs = json.loads(re.findall("KERNELS (.*)", job.process.output)[0])
         after_theirs = job.profile("--gpu")[0]["notes"]
     with run(machine, torch_job(machine, "loop")) as job:
         kernel_times(job)
@@ -133,7 +144,7 @@ def overhead(machine: Machine) -> str:
     def rate(job: Job, meanwhile: Callable[[], object] = lambda: time.sleep(3.5)) -> float:
         began = time.time()
         meanwhile()
-        rows = re.findall(r"RATE (\S+) (\S+)\n", job.output)
+        rows = re.findall(r"RATE (\S+) (\S+)\n", job.process.output)
         rates = [float(rate) for at, rate in rows if 1.5 < float(at) - began < 3.5]
         expect(rates, "the job stood still")
         return statistics.median(rates)
@@ -149,7 +160,7 @@ def overhead(machine: Machine) -> str:
 
 def two_torch_ranks(machine: Machine) -> str:
     with run(machine, torch_job(machine, "absent"), ranks=2, flags=["--nccl"]) as job:
-        finding = job.until(partial(hung_finding, job))
+        finding = until(partial(hung_finding, job))
         groups = job.ask("request", "nccl-trace")["groups"]
     expect((finding["culprits"], finding["where"]["function"]) == ([1], "absent"), finding)
     expect(len(groups) == 1, f"counted twice: {[group['name'] for group in groups]}")
@@ -166,7 +177,7 @@ def plugin(machine: Machine) -> str:
     wanted = {"absent": ("absent", [1]), "kernel": ("stalled", [1]), "size": ("mismatch", [0, 1])}
     for fault, expected in wanted.items():
         with run(machine, [str(example), "id", fault], ranks=2, flags=["--nccl"]) as job:
-            finding = job.until(partial(hung_finding, job))
+            finding = until(partial(hung_finding, job))
         expect((finding["kind"], finding["culprits"] + finding["suspects"]) == expected, finding)
     return f"{', '.join(wanted)}: each found"
 

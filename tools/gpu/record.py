@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from neutral import neutral_snapshot
-from session import Machine, expect
+from session import Machine
+from support.processes import expect
 from trial import try_case
 from truth import CASES, Case
 

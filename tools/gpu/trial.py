@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from session import Job, Machine
+from support.sites import torchrun
 from truth import HANG_AFTER, JOBS, Case
 
-_TORCHRUN = "-m torch.distributed.run --nproc-per-node=4 --local-addr=127.0.0.1"
-_RENDEZVOUS = "--rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0"
 _ENDED_AS_HUNG = 124
 _TORCH_ERROR = r"\[E\d+ .*|^.*(?:Traceback \(most recent|CUDA (?:error|warning)).*"
 
@@ -36,13 +35,12 @@ def watch(
     settings = {
         "HANG_AFTER": str(HANG_AFTER),
         "CULPRIT": "" if case.culprit is None else str(case.culprit),
-        "OMP_NUM_THREADS": "1",
         # Between a timeout and the abort PyTorch sleeps four times this, by default a minute.
         "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "500",
     }
     on_hang = "terminate" if case.healthy else "report"
     return machine.start(
-        [machine.python, *_TORCHRUN.split(), *_RENDEZVOUS.split(), str(JOBS / case.script)],
+        [*torchrun(machine.python), str(JOBS / case.script)],
         [f"--hang-after={case.hang_after}", f"--on-hang={on_hang}", *flags],
         settings | case.env,
     )
@@ -55,23 +53,23 @@ def incidents(job: Job) -> list[Path]:
 def finish(job: Job) -> list[str]:
     """Tells a healthy job to end. Returns the signs that it came to harm."""
     (job.folder / "enough").touch()
-    status = job.process.wait(120)
+    status = job.process.finish()
     harm = [f"exit status {status}"] if status else []
-    return harm + re.findall(_TORCH_ERROR, job.output, re.MULTILINE)[:3]
+    return harm + re.findall(_TORCH_ERROR, job.process.output, re.MULTILINE)[:3]
 
 
 def judge(job: Job, case: Case, snapshot: Path) -> Outcome:
     """Takes the first incident, or else asks for a diagnosis, and saves what that rests on."""
     patience = case.hang_after + (15 if case.needs_incident else 1)
     asked = job.folder / "asked"
-    if not job.wait_for_output("hangscope: the evidence is in", patience):
+    if not job.process.prints("hangscope: the evidence is in", seconds=patience):
         try:
             job.ask("diagnose", f"--hang-after={HANG_AFTER}", f"--save={asked}")
         except AssertionError:
             if not incidents(job):  # One may have ended the job meanwhile.
                 raise
     harm = finish(job) if case.healthy else []
-    if job.process.returncode == _ENDED_AS_HUNG:
+    if job.process.popen.returncode == _ENDED_AS_HUNG:
         harm = []  # It follows from the verdict, which counts as wrong.
     folders = [*incidents(job), asked]
     shutil.copyfile(folders[0] / "snapshot.hangscope", snapshot)

@@ -1,20 +1,17 @@
 """What hangscope costs a real job that nobody asks anything, with the watchdog and the page on."""
 
-import os
 import re
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from measure import BIN
-from real_job import ask, isolate, launch
+from measure import BIN, new_site
+from support.processes import children
+from support.sites import JOBS, torchrun
 
 RANKS, WATCHED_SECONDS = 8, 90
-LAUNCHER: list[str | Path] = [BIN / "hangscope", "--http=0", "--"]
-JOBS = Path(__file__).resolve().parents[2] / "tests/jobs"
+LAUNCHER = ["hangscope", "--http=0", "--"]
 ONE_RANK = """
 import os, statistics, time, torch, torch.distributed as dist
 def resident(): return int(open("/proc/self/statm").read().split()[1]) * 4096
@@ -36,13 +33,13 @@ print(joining, memory, statistics.mean(times[100:]))
 def in_turns(code: str, pairs: int) -> list[tuple[list[float], list[float]]]:
     """The numbers that it prints, alone and under the launcher."""
 
-    def numbers(prefix: list[str | Path]) -> list[float]:
-        env = os.environ | {"BEGAN": str(time.monotonic()), "RANK": "0", "WORLD_SIZE": "1"}
-        command = [*prefix, sys.executable, "-c", code]
-        output = subprocess.check_output(command, env=env, stderr=subprocess.DEVNULL)
+    def numbers(*command: str) -> list[float]:
+        env = {"BEGAN": time.monotonic(), "RANK": 0, "WORLD_SIZE": 1}
+        output = site.run(*command, "-c", code, env=env, check=True).stdout
         return list(map(float, output.split()))
 
-    return [(numbers([]), numbers(LAUNCHER)) for _ in range(pairs)]
+    with new_site() as site:
+        return [(numbers(sys.executable), numbers(*LAUNCHER, sys.executable)) for _ in range(pairs)]
 
 
 def one_rank() -> None:
@@ -73,22 +70,15 @@ def probes_seconds(rank: int) -> float:
     return cpu_seconds(rank) - sum(own)
 
 
-def joined() -> int:
-    return sum(rank["joined"] for rank in ask("status").get("ranks", []))
-
-
-def one_node(folder: str) -> None:
-    with launch(JOBS / "healthy.py", folder, ["--http=0"], subprocess.DEVNULL, RANKS) as job:
+def one_node() -> None:
+    with new_site() as site:
+        job = site.launch(*torchrun(sys.executable, RANKS), JOBS / "healthy.py", watch=["--http=0"])
+        job.wait_for_output("step 5")
         # Not `diagnose`, which would make the agent load symbols for native stacks.
-        while job.poll() is None and joined() < RANKS:
-            time.sleep(1)
-        ranks = [rank["pid"] for rank in ask("status")["ranks"]]
-        children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
-        ours = [
-            p
-            for p in (job.pid, *map(int, children))
-            if Path(f"/proc/{p}/exe").resolve().parent == BIN
-        ]
+        status = site.ask_until(lambda a: sum(r["joined"] for r in a["ranks"]) == RANKS, "status")
+        ranks = [rank["pid"] for rank in status["ranks"]]
+        family = [job.pid, *children(job.pid)]
+        ours = [pid for pid in family if Path(f"/proc/{pid}/exe").resolve().parent == BIN]
 
         def used() -> tuple[float, float]:
             return sum(map(cpu_seconds, ours)), sum(map(probes_seconds, ranks))
@@ -99,17 +89,13 @@ def one_node(folder: str) -> None:
             100 * (b - a) / WATCHED_SECONDS / RANKS for a, b in zip(before, used(), strict=True)
         )
         usage = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in ours)
-        job.terminate()
     megabytes = sum(map(int, re.findall(r"^Pss:\s*(\d+)", usage, re.M))) / 1024 / RANKS
     print(f"  a rank's share of a core: {outside:.3f}% in our processes, {inside:.3f}% within it")
     print(f"  a rank's share of our processes' memory: {megabytes:.1f} MB")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        isolate(name)
-        os.chdir(name)
-        print("One rank, alone and under the launcher in turns")
-        one_rank()
-        print(f"The first node of a job, with {RANKS} ranks, for {WATCHED_SECONDS} s", flush=True)
-        one_node(name)
+    print("One rank, alone and under the launcher in turns")
+    one_rank()
+    print(f"The first node of a job, with {RANKS} ranks, for {WATCHED_SECONDS} s", flush=True)
+    one_node()

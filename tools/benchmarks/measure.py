@@ -1,15 +1,30 @@
 """Times whole commands."""
 
+import contextlib
+import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-BIN = Path(__file__).resolve().parents[2] / "build/bin"
+# For the whole folder: its scripts import this file before `support`.
+sys.path.insert(1, str(Path(__file__).resolve().parents[2] / "tests"))
+from support import sites
+
+BIN = sites.BIN
 PROGRAMS = BIN.parent / "tools/benchmarks"
+
+
+@contextlib.contextmanager
+def new_site() -> Iterator[sites.Site]:
+    """Commands that are started in any other way, to be timed, belong to it too."""
+    with sites.temporary_site() as site:
+        os.environ.update(site.env)
+        yield site
 
 
 @dataclass(frozen=True)

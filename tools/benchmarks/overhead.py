@@ -6,13 +6,13 @@ drift in the machine's speed falls on both alike.
 
 import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from real_job import ask, launch
+from measure import new_site
+from support.processes import wait_for
+from support.sites import ROOT, torchrun
 
 ROUNDS, SECONDS = 40, 0.5
 
@@ -41,24 +41,19 @@ def train() -> None:
 def main(flags: list[str]) -> None:
     spare, *_, training = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {spare})
-    os.environ.update(TRAINING_CORE=str(training), PYTHONPATH=str(Path("build/python").resolve()))
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        launch(Path(__file__).resolve(), folder, ["--no-watchdog"], subprocess.DEVNULL, 1) as job,
-    ):
-        log, trace = Path(folder) / "steps", Path(folder) / "trace.json"
-        while job.poll() is None and not (log.exists() and log.stat().st_size > 5000):
-            time.sleep(0.2)
+    env = {"TRAINING_CORE": training, "PYTHONPATH": ROOT / "build/python"}
+    with new_site() as site:
+        site.launch(*torchrun(sys.executable, 1), Path(__file__).resolve(), env=env)
+        log, trace = site.folder / "steps", site.folder / "trace.json"
+        wait_for(lambda: log.exists() and log.stat().st_size > 5000, "the first steps", 240)
         starts = []
         for _round in range(ROUNDS):
-            summary = ask("request", "profile", f"--duration={SECONDS}", "-o", str(trace), *flags)
+            summary = site.ask("request", "profile", f"--duration={SECONDS}", "-o", trace, *flags)
             if not summary.get("samples") or summary["notes"]:
-                job.terminate()
                 sys.exit(f"the profile failed: {summary}")
             head = trace.read_text()[:200].partition('"baseTimeNanoseconds":')[2]
             starts.append((int(head.partition(",")[0]) / 1e9, time.time()))
             time.sleep(SECONDS)
-        job.terminate()
         steps = [tuple(map(float, line.split())) for line in log.read_text().splitlines()[:-1]]
 
     def step_time(start: float) -> float:

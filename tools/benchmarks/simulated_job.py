@@ -2,15 +2,12 @@
 
 import contextlib
 import re
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import BIN, PROGRAMS, Run, median_run, run
-from real_job import isolate
+from measure import BIN, PROGRAMS, Run, median_run, new_site, run
 
 CULPRIT = 77
 
@@ -45,30 +42,9 @@ class SimulatedJob:
 
 
 @contextlib.contextmanager
-def _process(*command: str | Path, log: Path) -> Iterator[subprocess.Popen[str]]:
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process,
-    ):
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-@contextlib.contextmanager
 def simulated_job(ranks: int, *flags: str) -> Iterator[SimulatedJob]:
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        isolate(str(folder))
-        log = folder / "log"
-        broker = stack.enter_context(_process(BIN / "broker", "--bind=127.0.0.1:0", log=log))
-        while not (found := re.search(r"listening on (\S+)\n", log.read_text())):
-            if broker.poll() is not None:
-                sys.exit(log.read_text())
-        job = [f"--broker={found[1]}", f"--ranks={ranks}", f"--culprit={CULPRIT}", *flags]
-        log = folder / "simulator-log"
-        simulator = stack.enter_context(_process(BIN / "simulate-cluster", *job, log=log))
-        if simulator.stdout is None or not simulator.stdout.readline():
-            sys.exit(log.read_text())
-        yield SimulatedJob(found[1], broker.pid, folder)
+    with new_site() as site:
+        broker = site.broker()
+        job = [f"--broker={broker.address}", f"--ranks={ranks}", f"--culprit={CULPRIT}", *flags]
+        site.start("simulate-cluster", *job).wait_for_output("ready")
+        yield SimulatedJob(broker.address, broker.pid, site.folder)

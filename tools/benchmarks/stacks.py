@@ -10,8 +10,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from measure import BIN
-from real_job import hung_job
+from measure import BIN, new_site
+from support.sites import ROOT, torchrun
 
 PEERS = Path(os.environ["PEERS"])
 OURS = [str(BIN / "collector"), "request", "stacks", "--all-threads", "--json"]
@@ -66,7 +66,11 @@ def in_turn(commands: Commands, times: int) -> float:
 
 
 def main() -> None:
-    with hung_job() as pids:
+    with new_site() as site:
+        job = site.launch(*torchrun(sys.executable), ROOT / "examples/hung_job.py")
+        job.wait_for_output("will never come")
+        site.ask_until(lambda a: len(a["groups"]) >= 3, "request", "nccl-trace", "--only-active")
+        pids = [rank["pid"] for rank in site.wait_for_ranks(4)]
         first, (native,) = together([[*OURS, "--native"]])
         later, _ = median([[*OURS, "--native"]], 21)
         plain, _ = median([OURS], 21)

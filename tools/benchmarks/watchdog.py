@@ -4,18 +4,16 @@ The peer is PyTorch's own timeout, which is 600 s for NCCL and is not waited for
 """
 
 import json
-import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
-from real_job import ask, launch
+from measure import new_site
+from support.processes import descendants, send_signal
+from support.sites import JOBS, torchrun
 
-JOBS = Path(__file__).resolve().parents[2] / "tests/jobs"
 NAMES = (
     "crashed size_mismatch skipped_collective cross_group_order p2p_deadlock dtype_mismatch "
     "transitive_wait stuck_dataloader gil_deadlock frozen never_joined straggler"
@@ -24,24 +22,23 @@ NAMES = (
 
 def time_verdict(name: str, truth: dict[str, Any]) -> str:
     last_line = "hangscope: SLOW" if truth["state"] == "slow" else "hangscope: the evidence"
-    with tempfile.TemporaryDirectory() as folder:
+    with new_site() as site:
         times: dict[str, float] = {}
-        with launch(JOBS / f"{name}.py", folder, [], subprocess.STDOUT) as job:
-            assert job.stdout is not None
-            for line in job.stdout:
-                for mark in ("FAULT-ARMED", f"hangscope: {truth['state'].upper()}", last_line):
-                    if mark in line.decode():
-                        times.setdefault(mark, time.perf_counter())
-                if last_line in times:
-                    break
-            for rank in ask("status").get("ranks", []):
-                if rank["state"] == "stopped":  # torchrun would wait 30 s for it.
-                    os.kill(rank["pid"], signal.SIGCONT)
-            job.terminate()
-            job.communicate()
+        command = [*torchrun(sys.executable), JOBS / f"{name}.py"]
+        # Through a pipe, so that each line is timed as it comes.
+        job = site.launch(*command, watch=[], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        for line in job.popen.stdout or ():
+            for mark in ("FAULT-ARMED", f"hangscope: {truth['state'].upper()}", last_line):
+                if mark in line.decode():
+                    times.setdefault(mark, time.perf_counter())
+            if last_line in times:
+                break
+        send_signal(descendants(job.pid), signal.SIGCONT)  # torchrun waits 30 s for a stopped rank.
+        job.popen.terminate()
+        job.popen.communicate()
         kinds = [
             json.loads(path.read_text())["findings"][0]["kind"]
-            for path in Path(folder).glob("hangscope-out/*/verdict.json")
+            for path in site.folder.glob("hangscope-out/*/verdict.json")
         ]
     if kinds != ([] if truth["state"] == "slow" else [truth["kind"]]) or last_line not in times:
         sys.exit(f"{name} left the incidents {kinds}, and printed {list(times)}")

@@ -19,14 +19,14 @@ def start():
     dist.init_process_group("gloo", timeout=TIMEOUT)
 
 
-def steps():
+def steps(pause=0.02):
     for step in itertools.count():
         yield step
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
-def strikes(step, rank=CULPRIT):
-    if RANK != rank or step != FAULT_STEP:
+def strikes(step, rank=CULPRIT, at=FAULT_STEP):
+    if RANK != rank or step != at:
         return False
     print("FAULT-ARMED", flush=True)
     return True

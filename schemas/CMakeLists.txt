@@ -10,7 +10,10 @@ add_library(schemas STATIC
   payloads/stacks.cc
   payloads/unanswered.cc
   snapshot/format1.cc
-  snapshot/snapshot_file.cc)
+  snapshot/snapshot_file.cc
+  summary/communicators.cc
+  summary/group_summary.cc
+  summary/operations.cc)
 target_include_directories(schemas SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR})
 target_compile_definitions(schemas PRIVATE MSGPACK_NO_BOOST HANGSCOPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(schemas PUBLIC fmt::fmt PRIVATE PkgConfig::zstd)

@@ -1,30 +1,27 @@
 add_library(analysis STATIC
   blockage.cc
-  clock_aligner.cc
+  profile/clock_aligner.cc
   close_up.cc
-  collective_table.cc
-  communicators.cc
   cycles_and_stalls.cc
   device_trouble.cc
   diagnosis.cc
   divergence.cc
   evidence.cc
   first_failure.cc
-  gpu_time.cc
-  habit.cc
-  lost_time.cc
-  meetings.cc
+  profile/gpu_time.cc
+  rules/habit.cc
+  sources/lost_time.cc
+  profile/meetings.cc
   mismatch.cc
-  operations.cc
   phrases.cc
-  profile_analysis.cc
+  profile/profile_analysis.cc
   reported_progress.cc
   roots.cc
-  source_files.cc
+  sources/frames.cc
   stack_verdict.cc
   straggler.cc
-  time_use.cc
-  traffic.cc
-  wait_graph.cc
+  profile/time_use.cc
+  profile/traffic.cc
+  waits/wait_graph.cc
   waits.cc)
 target_link_libraries(analysis PUBLIC schemas)

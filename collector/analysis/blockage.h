@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "collector/analysis/diagnosis.h"
-#include "collector/analysis/wait_graph.h"
+#include "collector/analysis/waits/wait_graph.h"
 
 namespace hangscope {
 

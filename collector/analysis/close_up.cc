@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 
 namespace hangscope {
 namespace {

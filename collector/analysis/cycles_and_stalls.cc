@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "collector/analysis/habit.h"
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/rules/habit.h"
+#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

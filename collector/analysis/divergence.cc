@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "collector/analysis/operations.h"
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "collector/analysis/operations.h"
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {
@@ -139,7 +139,7 @@ double RankEvidence::AgeOf(const CollectiveRecord& record) const {
 
 Evidence::Evidence(const Snapshot& snapshot)
     : snapshot_(snapshot),
-      tables_(BuildCollectiveTable(LastLook().collectives)),
+      tables_(SummariseGroups(LastLook().collectives)),
       ranks_(snapshot.world_size),
       world_(RankSet::FirstN(snapshot.world_size)) {
   for (const auto& [rank, placed] : LastLook().directory) {
@@ -159,7 +159,7 @@ Evidence::Evidence(const Snapshot& snapshot)
     for (const Rank rank : (group.waiting_for_gpu & world_).ToVector())
       ranks_[rank].waits_for_gpu = true;
   }
-  for (const GroupTable& table : tables_) {
+  for (const GroupSummary& table : tables_) {
     for (const auto& [rank, index] : table.sources) {
       if (!world_.Contains(rank)) continue;
       ranks_[rank].tables.resize(ranks_[rank].records->groups.size());
@@ -214,7 +214,7 @@ void Evidence::CompareLooks() {
 // Nobody can finish an all_reduce that a member has not entered, unless that member was dumped
 // earlier. The last one is exempt, since gloo retires an operation that times out.
 void Evidence::MarkStaleDumps() {
-  for (const GroupTable& table : tables_) {
+  for (const GroupSummary& table : tables_) {
     if (table.group.misnumbered || table.group.unconfirmed) continue;
     for (const CollectiveRow& row : table.rows) {
       if (row.missing.empty() || row.finished.empty() || !NeedsEveryMember(*row.calls.front().call))

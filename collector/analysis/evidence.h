@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "collector/analysis/collective_table.h"
 #include "schemas/snapshot/snapshot.h"
+#include "schemas/summary/group_summary.h"
 
 namespace hangscope {
 
@@ -13,7 +13,7 @@ struct RankEvidence {
   const PlacedRank* placed = nullptr;
   const Stack* stack = nullptr;  // the latest known
   const RankCollectives* records = nullptr;
-  std::vector<const GroupTable*> tables;  // for each of its groups
+  std::vector<const GroupSummary*> tables;  // for each of its groups
 
   bool exited = false;
   bool stopped = false;
@@ -49,7 +49,7 @@ class Evidence {
   // A live job of which no rank gives records, as after `attach`.
   bool StacksOnly() const { return snapshot_.live && LastLook().collectives.empty(); }
   Rank WorldSize() const { return static_cast<Rank>(ranks_.size()); }
-  const std::vector<GroupTable>& Tables() const { return tables_; }
+  const std::vector<GroupSummary>& Tables() const { return tables_; }
   const RankEvidence& operator[](Rank rank) const { return ranks_[rank]; }
 
   // Those of `ranks` for which `test(evidence)` holds.
@@ -75,7 +75,7 @@ class Evidence {
   void MarkStaleDumps();
 
   const Snapshot& snapshot_;
-  std::vector<GroupTable> tables_;
+  std::vector<GroupSummary> tables_;
   std::vector<RankEvidence> ranks_;
   RankSet world_;
 };

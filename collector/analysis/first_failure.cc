@@ -10,7 +10,7 @@
 #include "collector/analysis/blockage.h"
 #include "collector/analysis/mismatch.h"
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

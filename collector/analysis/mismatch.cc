@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "collector/analysis/divergence.h"
-#include "collector/analysis/operations.h"
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {
@@ -22,7 +22,7 @@ struct Side {
 };
 
 struct Split {
-  const GroupTable* table;
+  const GroupSummary* table;
   const CollectiveRow* row;
   std::vector<Side> sides;  // the largest first
 };
@@ -30,7 +30,7 @@ struct Split {
 class SplitFinder {
  public:
   // A group's first mismatch. Everything after it pairs up wrongly anyway.
-  std::optional<Split> First(const GroupTable& table) {
+  std::optional<Split> First(const GroupSummary& table) {
     if (table.group.misnumbered || table.group.name.empty()) return std::nullopt;
     for (const CollectiveRow& row : table.rows) {
       if (row.calls.size() < 2) continue;
@@ -64,7 +64,7 @@ class SplitFinder {
   }
 
   // The root of a gather or scatter shows in its sizes. With two, the usual one is right.
-  static std::vector<Side> ByRoot(const GroupTable& table, const CollectiveRow& row) {
+  static std::vector<Side> ByRoot(const GroupSummary& table, const CollectiveRow& row) {
     const auto roots_of = [](const CollectiveRow& of) {
       RankSet roots;
       for (const auto& [call, ranks] : of.calls) {
@@ -102,7 +102,7 @@ bool HasMajority(const Split& split) {
 }
 
 Finding Judge(const Evidence& evidence, const Split& split) {
-  const GroupTable* table = split.table;
+  const GroupSummary* table = split.table;
   const CollectiveRow* row = split.row;
   const std::vector<Side>& sides = split.sides;
   RankSet minority;
@@ -157,7 +157,7 @@ Finding Judge(const Evidence& evidence, const Split& split) {
 std::vector<Finding> FindMismatches(const Evidence& evidence) {
   SplitFinder finder;
   std::vector<Finding> findings;
-  for (const GroupTable& table : evidence.Tables()) {
+  for (const GroupSummary& table : evidence.Tables()) {
     if (const auto split = finder.First(table)) findings.push_back(Judge(evidence, *split));
   }
   // One rank's fault shows in each of its groups, and in a small one only as a tie.

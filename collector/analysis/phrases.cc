@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

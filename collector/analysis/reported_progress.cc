@@ -7,7 +7,7 @@
 #include <set>
 
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

@@ -7,9 +7,9 @@
 #include <set>
 #include <utility>
 
-#include "collector/analysis/habit.h"
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/rules/habit.h"
+#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

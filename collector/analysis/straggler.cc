@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "collector/analysis/operations.h"
 #include "collector/analysis/phrases.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {
@@ -29,7 +29,7 @@ struct Arrivals {
 };
 
 using ArrivalsByGroup =
-    std::unordered_map<const GroupTable*, std::unordered_map<int64_t, Arrivals>>;
+    std::unordered_map<const GroupSummary*, std::unordered_map<int64_t, Arrivals>>;
 
 struct Lateness {
   size_t count = 0;
@@ -83,7 +83,7 @@ std::optional<Lateness> Measure(const RankEvidence& its, const ArrivalsByGroup& 
   int64_t longest_gap = 0;
   size_t count = 0;
   bool costly = false;
-  std::vector<const GroupTable*> tables;
+  std::vector<const GroupSummary*> tables;
   for (auto record = records.records.rbegin(); record != records.records.rend(); ++record) {
     if (count >= kEnoughLateArrivals && end - previous >= kEnoughNs) break;
     const Call& call = records.calls[record->call];
@@ -94,7 +94,7 @@ std::optional<Lateness> Measure(const RankEvidence& its, const ArrivalsByGroup& 
       waited_since_late += std::max<int64_t>(record->finished_ns - ArrivalOf(*record), 0);
       continue;
     }
-    const GroupTable* table = its.tables[record->group];
+    const GroupSummary* table = its.tables[record->group];
     const auto& rows = groups.at(table);
     const auto row = rows.find(record->sequence);
     if (row == rows.end()) {
@@ -129,7 +129,7 @@ std::optional<Lateness> Measure(const RankEvidence& its, const ArrivalsByGroup& 
   lateness.share =
       std::min(lateness.mean_seconds * static_cast<double>(count - 1) / lateness.span_seconds, 1.0);
   if (lateness.share < kLeastShareLost) return std::nullopt;
-  for (const GroupTable* table : tables) lateness.peers |= table->group.members;
+  for (const GroupSummary* table : tables) lateness.peers |= table->group.members;
   return lateness;
 }
 

@@ -5,7 +5,7 @@
 
 #include "collector/analysis/diagnosis.h"
 #include "collector/analysis/evidence.h"
-#include "collector/analysis/lost_time.h"
+#include "collector/analysis/sources/lost_time.h"
 
 namespace hangscope {
 

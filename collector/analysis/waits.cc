@@ -7,10 +7,10 @@
 #include <set>
 
 #include "collector/analysis/first_failure.h"
-#include "collector/analysis/operations.h"
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {
@@ -39,7 +39,7 @@ bool CountersShowFinished(const RankCollectives& member, const RankCollectives& 
          theirs->completed <= holders->enqueued;
 }
 
-bool SomeoneFinished(const GroupTable& table, const CollectiveRecord& record) {
+bool SomeoneFinished(const GroupSummary& table, const CollectiveRecord& record) {
   const CollectiveRow* row = table.Row(record.sequence);
   return row != nullptr && !row->finished.empty();
 }
@@ -73,12 +73,12 @@ class WaitFinder {
   }
 
  private:
-  using Key = std::tuple<const GroupTable*, int64_t, Rank, Rank>;
+  using Key = std::tuple<const GroupSummary*, int64_t, Rank, Rank>;
   static constexpr int64_t kTransfer = -1;
 
   // Gloo retires an operation that timed out, as if it had finished without the missing member.
   void FindTimedOutCollectives() {
-    for (const GroupTable& table : evidence_.Tables()) {
+    for (const GroupSummary& table : evidence_.Tables()) {
       if (table.group.backend != "gloo" || table.rows.empty()) continue;
       const CollectiveRow& row = table.rows.back();
       if (!row.missing.empty() && NeedsEveryMember(*row.calls.front().call))
@@ -88,7 +88,7 @@ class WaitFinder {
 
   // Whatever is reported, nobody has finished an all_reduce that a member has not entered.
   void FindImpossibleEnds() {
-    for (const GroupTable& table : evidence_.Tables()) {
+    for (const GroupSummary& table : evidence_.Tables()) {
       if (!table.group.unconfirmed || table.group.misnumbered) continue;
       for (const CollectiveRow& row : table.rows) {
         if (!row.missing.empty() && NeedsEveryMember(*row.calls.front().call))
@@ -104,7 +104,7 @@ class WaitFinder {
                               !its.records->records.front().Finished();
     for (const CollectiveRecord& record : its.records->records) {
       const Call& call = its.records->calls[record.call];
-      const GroupTable* table = its.tables[record.group];
+      const GroupSummary* table = its.tables[record.group];
       const bool given_up = table->group.unconfirmed && record.finished_ns != 0;
       const bool open =
           !record.Finished() ||
@@ -137,7 +137,7 @@ class WaitFinder {
   }
 
   std::optional<size_t> CollectiveWait(Rank rank, const CollectiveRecord& record, const Call& call,
-                                       const GroupTable* table) {
+                                       const GroupSummary* table) {
     // Only a rank's first unfinished collective of a group matters: the rest queue behind it.
     if (!groups_seen_.emplace(rank, table).second) return std::nullopt;
     const int64_t position = table->group.misnumbered ? 0 : record.sequence;
@@ -171,7 +171,7 @@ class WaitFinder {
   }
 
   std::optional<size_t> TransferWait(Rank rank, const CollectiveRecord& record, const Call& call,
-                                     const GroupTable* table) {
+                                     const GroupSummary* table) {
     const bool sending = call.operation == "send";
     const bool peer_known = call.peer >= 0 && call.peer < evidence_.WorldSize();
     // Gloo's handle stays open until it is waited for, however long ago the data arrived.
@@ -202,7 +202,7 @@ class WaitFinder {
     return entry->second;
   }
 
-  int64_t Total(Rank of, Rank peer, bool sent, const GroupTable& table) const {
+  int64_t Total(Rank of, Rank peer, bool sent, const GroupSummary& table) const {
     const RankEvidence& its = evidence_[of];
     if (its.records == nullptr) return 0;
     for (const Channel& channel : its.records->channels) {
@@ -214,7 +214,7 @@ class WaitFinder {
 
   // Whether the other end has posted its half of all that this rank has, by their totals.
   bool Matched(Rank rank, const CollectiveRecord& record, const Call& call,
-               const GroupTable& table) const {
+               const GroupSummary& table) const {
     const bool sending = call.operation == "send";
     const auto total = [&](Rank of, Rank peer, bool sent) { return Total(of, peer, sent, table); };
     const int64_t mine = total(rank, call.peer, sending);
@@ -292,8 +292,8 @@ class WaitFinder {
   std::map<Key, size_t> indices_;
   std::map<std::tuple<Setup::Call, std::string, RankSet>, size_t> joins_;
   std::map<size_t, RankSet> behind_;
-  std::set<std::pair<Rank, const GroupTable*>> groups_seen_;
-  std::set<std::pair<const GroupTable*, int64_t>> falsely_finished_;
+  std::set<std::pair<Rank, const GroupSummary*>> groups_seen_;
+  std::set<std::pair<const GroupSummary*, int64_t>> falsely_finished_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ struct Wait {
 
   Type type = kCollective;
   std::string name;  // "all_reduce #6 of group tp [2-3]"
-  const GroupTable* table = nullptr;
+  const GroupSummary* table = nullptr;
   RankSet waiters;
   // Members that have not entered it, or of which we cannot tell.
   RankSet missing;

@@ -4,17 +4,17 @@
 #include <string>
 #include <vector>
 
-#include "collector/analysis/collective_table.h"
 #include "schemas/payloads/unanswered.h"
+#include "schemas/summary/group_summary.h"
 
 namespace hangscope {
 
 // Unless `everything` is set, long lists are cut short with a count of the rest. `ranks` give the
 // waits that leave no record.
-std::string CollectivesText(const std::vector<GroupTable>& tables,
+std::string CollectivesText(const std::vector<GroupSummary>& tables,
                             const std::vector<Unanswered>& unanswered, bool everything,
                             std::span<const RankCollectives> ranks = {});
-std::string CollectivesJson(const std::vector<GroupTable>& tables,
+std::string CollectivesJson(const std::vector<GroupSummary>& tables,
                             const std::vector<Unanswered>& unanswered,
                             std::span<const RankCollectives> ranks = {});
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 #include "collector/report/json.h"
 #include "collector/report/text/text_table.h"
 #include "schemas/base/text.h"

@@ -2,14 +2,14 @@
 
 #include <list>
 
-#include "collector/analysis/clock_aligner.h"
-#include "collector/analysis/operations.h"
+#include "collector/analysis/profile/clock_aligner.h"
 #include "collector/trace/write/rank_tracks.h"
 #include "collector/trace/write/trace_copier.h"
 #include "schemas/base/compression.h"
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/codec.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {

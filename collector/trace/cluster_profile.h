@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "collector/analysis/communicators.h"
 #include "collector/gather/files/saved_files.h"
 #include "collector/trace/read/torch_trace.h"
 #include "collector/trace/write/arrows.h"
 #include "schemas/payloads/unanswered.h"
+#include "schemas/summary/communicators.h"
 
 namespace hangscope {
 

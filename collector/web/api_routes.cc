@@ -61,7 +61,7 @@ HttpResponse Collectives(Site& site, const HttpRequest& request) {
   const bool only_active = request.Flag("only_active");
   return {kJsonType, site.Ask(request, {"recent", "only_active"}, [&](LiveJob& job) {
             const auto [ranks, unanswered] = job.Collectives({only_active ? 1 : recent});
-            std::vector<GroupTable> tables = BuildCollectiveTable(ranks);
+            std::vector<GroupSummary> tables = SummariseGroups(ranks);
             KeepRecentRows(tables, only_active ? 0 : recent);
             return CollectivesJson(tables, unanswered, ranks);
           })};

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "collector/analysis/gpu_time.h"
+#include "collector/analysis/profile/gpu_time.h"
 #include "collector/trace/read/event_stream.h"
 #include "collector/trace/read/trace_event.h"
 #include "collector/trace/write/lanes.h"

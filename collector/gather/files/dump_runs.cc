@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
-#include "collector/analysis/operations.h"
 #include "collector/gather/files/eras.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/analysis/interval.h"
+#include "collector/analysis/profile/interval.h"
 
 namespace hangscope {
 

@@ -1,7 +1,7 @@
 #include "collector/gather/live/live_job.h"
 
-#include "collector/analysis/communicators.h"
 #include "schemas/bus/codec.h"
+#include "schemas/summary/communicators.h"
 
 namespace hangscope {
 

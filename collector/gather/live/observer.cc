@@ -6,8 +6,8 @@
 
 #include "collector/analysis/close_up.h"
 #include "collector/analysis/device_trouble.h"
-#include "collector/analysis/lost_time.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
+#include "collector/analysis/sources/lost_time.h"
 #include "schemas/base/error.h"
 
 namespace hangscope {

@@ -1,10 +1,10 @@
 // The groups that matter most, each with the rows around the place where its members part.
 #include <algorithm>
 
-#include "collector/analysis/operations.h"
 #include "collector/analysis/phrases.h"
 #include "collector/report/views/views.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {
@@ -37,7 +37,7 @@ struct Parting {
 };
 
 // Ranks answer moments apart, so rows differ in a healthy job too. Only a finding's are marked.
-Parting FindParting(const GroupTable& table, const Diagnosis& diagnosis) {
+Parting FindParting(const GroupSummary& table, const Diagnosis& diagnosis) {
   for (const Finding& finding : diagnosis.findings) {
     const RankSet involved = finding.Implicated() & table.group.members;
     if (involved.empty() || finding.kind == Kind::kStraggler) continue;
@@ -80,7 +80,7 @@ Json RowView(const CollectiveRow& row, const RankSet& members) {
 }
 
 // Those around the parting and around the first unfinished one, or else the latest.
-Json RowsView(const GroupTable& table, const CollectiveRow* parting) {
+Json RowsView(const GroupSummary& table, const CollectiveRow* parting) {
   const std::vector<CollectiveRow>& rows = table.rows;
   const size_t active = std::ranges::find_if(rows, &CollectiveRow::Active) - rows.begin();
   const size_t parted = parting != nullptr ? parting - rows.data() : active;
@@ -95,7 +95,7 @@ Json RowsView(const GroupTable& table, const CollectiveRow* parting) {
   return view;
 }
 
-Json GroupView(const GroupTable& table, const Parting& parting) {
+Json GroupView(const GroupSummary& table, const Parting& parting) {
   const auto transfer_view = [](const Transfer& transfer) {
     return Json{{"rank", transfer.rank},
                 {"operation", DescribeOperation(transfer.call)},
@@ -119,10 +119,11 @@ Json GroupView(const GroupTable& table, const Parting& parting) {
 
 }  // namespace
 
-Json CollectivesView(const std::vector<GroupTable>& tables, const Diagnosis& diagnosis) {
-  std::vector<std::pair<const GroupTable*, Parting>> groups;
+Json CollectivesView(const std::vector<GroupSummary>& tables, const Diagnosis& diagnosis) {
+  std::vector<std::pair<const GroupSummary*, Parting>> groups;
   groups.reserve(tables.size());
-  for (const GroupTable& table : tables) groups.emplace_back(&table, FindParting(table, diagnosis));
+  for (const GroupSummary& table : tables)
+    groups.emplace_back(&table, FindParting(table, diagnosis));
   const RankSet implicated = diagnosis.Implicated();
   std::ranges::stable_sort(groups, {}, [&](const auto& group) {
     return std::pair(group.second.row == nullptr,
@@ -133,7 +134,7 @@ Json CollectivesView(const std::vector<GroupTable>& tables, const Diagnosis& dia
       {"groups",
        JsonArray(groups, [](const auto& group) { return GroupView(*group.first, group.second); })},
       {"count", tables.size()},
-      {"active", std::ranges::count_if(tables, &GroupTable::Active)}};
+      {"active", std::ranges::count_if(tables, &GroupSummary::Active)}};
 }
 
 Json RecordsView(const RankCollectives& records) {

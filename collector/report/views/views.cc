@@ -2,7 +2,7 @@
 
 #include "collector/analysis/first_failure.h"
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

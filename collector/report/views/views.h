@@ -13,7 +13,7 @@ namespace hangscope {
 // The verdict, with the wait graphs, the stacks and the collectives behind it.
 Json PictureView(const Evidence& evidence, const Waits& waits, const Diagnosis& diagnosis);
 Json WaitGraphView(const Evidence& evidence, const Waits& waits, const Finding& finding);
-Json CollectivesView(const std::vector<GroupTable>& tables, const Diagnosis& diagnosis);
+Json CollectivesView(const std::vector<GroupSummary>& tables, const Diagnosis& diagnosis);
 Json StacksView(const StacksAnswer& stacks, const std::vector<Unanswered>& unanswered);
 
 // `placed` and `records` may be null.

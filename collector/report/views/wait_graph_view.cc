@@ -5,7 +5,7 @@
 #include <set>
 
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 #include "collector/report/views/views.h"
 #include "schemas/base/text.h"
 

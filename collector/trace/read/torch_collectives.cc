@@ -4,9 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "collector/analysis/gpu_time.h"
-#include "collector/analysis/operations.h"
+#include "collector/analysis/profile/gpu_time.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {

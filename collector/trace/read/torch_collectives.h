@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/analysis/interval.h"
+#include "collector/analysis/profile/interval.h"
 #include "collector/trace/read/trace_event.h"
 #include "schemas/payloads/collectives.h"
 

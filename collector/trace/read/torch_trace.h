@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "collector/analysis/profile_analysis.h"
+#include "collector/analysis/profile/profile_analysis.h"
 #include "collector/trace/read/event_stream.h"
 #include "collector/trace/read/torch_collectives.h"
 

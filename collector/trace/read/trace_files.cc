@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include "collector/analysis/operations.h"
 #include "collector/gather/files/dump_names.h"
 #include "collector/gather/files/eras.h"
 #include "collector/gather/files/unpack.h"
@@ -10,6 +9,7 @@
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/codec.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {

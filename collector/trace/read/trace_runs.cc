@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "collector/analysis/clock_aligner.h"
+#include "collector/analysis/profile/clock_aligner.h"
 #include "collector/gather/files/eras.h"
 
 namespace hangscope {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "collector/analysis/interval.h"
+#include "collector/analysis/profile/interval.h"
 #include "schemas/payloads/collectives.h"
 
 namespace hangscope {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "collector/analysis/meetings.h"
+#include "collector/analysis/profile/meetings.h"
 #include "collector/trace/write/trace_writer.h"
 
 namespace hangscope {

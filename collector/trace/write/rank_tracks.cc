@@ -5,7 +5,7 @@
 #include <map>
 
 #include "collector/analysis/phrases.h"
-#include "collector/analysis/traffic.h"
+#include "collector/analysis/profile/traffic.h"
 #include "collector/trace/write/lanes.h"
 
 namespace hangscope {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "collector/analysis/interval.h"
+#include "collector/analysis/profile/interval.h"
 #include "schemas/base/rank_set.h"
 
 namespace hangscope {

@@ -2,10 +2,10 @@
 
 #include <fstream>
 
-#include "collector/analysis/communicators.h"
 #include "collector/analysis/device_trouble.h"
 #include "rank_agent/agent/collectives/nccl_twins.h"
 #include "rank_agent/agent/devices/infiniband.h"
+#include "schemas/summary/communicators.h"
 
 namespace hangscope {
 namespace {

@@ -1,4 +1,4 @@
-#include "collector/analysis/gpu_time.h"
+#include "collector/analysis/profile/gpu_time.h"
 
 namespace hangscope {
 

@@ -1,4 +1,4 @@
-#include "collector/analysis/wait_graph.h"
+#include "collector/analysis/waits/wait_graph.h"
 
 #include <algorithm>
 #include <map>

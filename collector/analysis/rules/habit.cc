@@ -1,4 +1,4 @@
-#include "collector/analysis/habit.h"
+#include "collector/analysis/rules/habit.h"
 
 #include <algorithm>
 #include <map>

@@ -1,8 +1,8 @@
-#include "collector/analysis/traffic.h"
+#include "collector/analysis/profile/traffic.h"
 
 #include <map>
 
-#include "collector/analysis/operations.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {

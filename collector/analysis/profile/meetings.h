@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "collector/analysis/interval.h"
+#include "collector/analysis/profile/interval.h"
 #include "schemas/payloads/collectives.h"
 
 namespace hangscope {

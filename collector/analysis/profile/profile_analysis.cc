@@ -1,4 +1,4 @@
-#include "collector/analysis/profile_analysis.h"
+#include "collector/analysis/profile/profile_analysis.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "collector/analysis/communicators.h"
+#include "schemas/summary/communicators.h"
 
 #include <algorithm>
 

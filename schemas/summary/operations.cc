@@ -1,4 +1,4 @@
-#include "collector/analysis/operations.h"
+#include "schemas/summary/operations.h"
 
 #include <algorithm>
 

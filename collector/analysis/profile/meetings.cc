@@ -1,6 +1,6 @@
-#include "collector/analysis/meetings.h"
+#include "collector/analysis/profile/meetings.h"
 
-#include "collector/analysis/operations.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "collector/analysis/meetings.h"
+#include "collector/analysis/profile/meetings.h"
 #include "schemas/base/clock_offset.h"
 
 namespace hangscope {

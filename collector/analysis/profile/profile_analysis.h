@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/analysis/diagnosis.h"
-#include "collector/analysis/time_use.h"
+#include "collector/analysis/profile/time_use.h"
 
 namespace hangscope {
 

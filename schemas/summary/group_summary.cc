@@ -1,4 +1,4 @@
-#include "collector/analysis/collective_table.h"
+#include "schemas/summary/group_summary.h"
 
 #include <algorithm>
 #include <functional>
@@ -6,7 +6,7 @@
 #include <set>
 #include <tuple>
 
-#include "collector/analysis/operations.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {
@@ -48,7 +48,7 @@ class GroupBuilder {
   }
 
   // `complete` are the ranks whose records go back to the job's start.
-  GroupTable Finish(const RankSet& complete) && {
+  GroupSummary Finish(const RankSet& complete) && {
     RankSet& members = table_.group.members;
     table_.members_known = !members.empty();
     members |= seen_;
@@ -94,7 +94,7 @@ class GroupBuilder {
     return variants;
   }
 
-  GroupTable table_;
+  GroupSummary table_;
   std::map<int64_t, Position> positions_;
   std::vector<std::pair<Rank, int64_t>> reached_;
   std::map<int64_t, Position>::iterator next_;
@@ -103,16 +103,16 @@ class GroupBuilder {
 
 }  // namespace
 
-bool GroupTable::Active() const {
+bool GroupSummary::Active() const {
   return !unfinished_transfers.empty() || std::ranges::any_of(rows, &CollectiveRow::Active);
 }
 
-const CollectiveRow* GroupTable::Row(int64_t sequence) const {
+const CollectiveRow* GroupSummary::Row(int64_t sequence) const {
   const auto row = std::ranges::lower_bound(rows, sequence, {}, &CollectiveRow::sequence);
   return row != rows.end() && row->sequence == sequence ? &*row : nullptr;
 }
 
-std::vector<GroupTable> BuildCollectiveTable(std::span<const RankCollectives> ranks) {
+std::vector<GroupSummary> SummariseGroups(std::span<const RankCollectives> ranks) {
   std::vector<const RankCollectives*> ascending;
   for (const RankCollectives& rank : ranks) ascending.push_back(&rank);
   std::ranges::sort(ascending, {}, &RankCollectives::rank);
@@ -140,21 +140,21 @@ std::vector<GroupTable> BuildCollectiveTable(std::span<const RankCollectives> ra
     }
   }
 
-  std::vector<GroupTable> tables;
+  std::vector<GroupSummary> tables;
   tables.reserve(builders.size());
   for (auto& [key, builder] : builders) tables.push_back(std::move(builder).Finish(complete));
-  std::stable_partition(tables.begin(), tables.end(), std::mem_fn(&GroupTable::Active));
+  std::stable_partition(tables.begin(), tables.end(), std::mem_fn(&GroupSummary::Active));
   return tables;
 }
 
-void KeepRecentRows(std::vector<GroupTable>& tables, size_t count) {
-  for (GroupTable& table : tables) {
+void KeepRecentRows(std::vector<GroupSummary>& tables, size_t count) {
+  for (GroupSummary& table : tables) {
     size_t settled = table.rows.size() - std::ranges::count_if(table.rows, &CollectiveRow::Active);
     std::erase_if(table.rows,
                   [&](const CollectiveRow& row) { return !row.Active() && settled-- > count; });
   }
   std::erase_if(tables,
-                [](const GroupTable& table) { return table.rows.empty() && !table.Active(); });
+                [](const GroupSummary& table) { return table.rows.empty() && !table.Active(); });
 }
 
 }  // namespace hangscope

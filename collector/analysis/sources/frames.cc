@@ -1,4 +1,4 @@
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
-#include "collector/analysis/time_use.h"
+#include "collector/analysis/profile/time_use.h"
 
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 
 namespace hangscope {
 namespace {

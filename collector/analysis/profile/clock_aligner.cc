@@ -1,6 +1,6 @@
-#include "collector/analysis/clock_aligner.h"
+#include "collector/analysis/profile/clock_aligner.h"
 
-#include "collector/analysis/operations.h"
+#include "schemas/summary/operations.h"
 
 namespace hangscope {
 namespace {

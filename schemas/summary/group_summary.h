@@ -36,7 +36,7 @@ struct Transfer {
   Call call;
 };
 
-struct GroupTable {
+struct GroupSummary {
   // If no rank knew the members, they are the ranks that have records of it.
   ProcessGroup group;
   bool members_known = true;
@@ -50,9 +50,9 @@ struct GroupTable {
 };
 
 // Groups with something unfinished come first.
-std::vector<GroupTable> BuildCollectiveTable(std::span<const RankCollectives> ranks);
+std::vector<GroupSummary> SummariseGroups(std::span<const RankCollectives> ranks);
 
 // Keeps the active rows and the last `count` of the others, and drops groups left with nothing.
-void KeepRecentRows(std::vector<GroupTable>& tables, size_t count);
+void KeepRecentRows(std::vector<GroupSummary>& tables, size_t count);
 
 }  // namespace hangscope

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "collector/analysis/gpu_time.h"
-#include "collector/analysis/lost_time.h"
-#include "collector/analysis/meetings.h"
+#include "collector/analysis/profile/gpu_time.h"
+#include "collector/analysis/profile/meetings.h"
+#include "collector/analysis/sources/lost_time.h"
 
 namespace hangscope {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "collector/analysis/interval.h"
+#include "collector/analysis/profile/interval.h"
 
 namespace hangscope {
 

@@ -1,10 +1,10 @@
-#include "collector/analysis/lost_time.h"
+#include "collector/analysis/sources/lost_time.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "collector/analysis/source_files.h"
+#include "collector/analysis/sources/frames.h"
 
 namespace hangscope {
 

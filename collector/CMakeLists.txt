@@ -1,4 +1,5 @@
 add_subdirectory(analysis)
+add_subdirectory(monitor)
 add_subdirectory(gather)
 add_subdirectory(report)
 add_subdirectory(trace)

@@ -9,14 +9,18 @@ SHARED = ["schemas", "broker/client"]
 SIDES = [
     ["broker/server"],
     [f"rank_agent/{name}" for name in "ipc probe inspect agent launcher".split()],
-    [f"collector/{name}" for name in "analysis gather trace report watchdog web cli".split()],
+    [f"collector/analysis/{name}" for name in "facts sources waits rules verdict profile".split()]
+    + [f"collector/{name}" for name in "monitor gather report/words trace report".split()]
+    + [f"collector/{name}" for name in "watchdog web cli".split()],
 ]
-# These are narrower than their place suggests: two live inside the job, and one does no I/O.
+# These are narrower than their place suggests: they live inside the job.
 ALLOWED = {
     "rank_agent/ipc": ["rank_agent/ipc"],
     "rank_agent/probe": ["rank_agent/ipc", "rank_agent/probe", "hangscope"],
-    "collector/analysis": ["schemas", "collector/analysis"],
 }
+WITHOUT_IO = ("collector/analysis/", "collector/monitor/")
+# What differs between backends is a trait, which only the sources work out.
+BACKEND = re.compile(r'"(gloo|nccl|mpi|xccl)')
 
 
 def folders_allowed_in(path: str) -> list[str] | None:
@@ -32,9 +36,13 @@ def main(paths: list[str]) -> int:
     faults = []
     for path in paths:
         allowed = folders_allowed_in(path)
-        for header in re.findall(r'^#include "(.+)"', Path(path).read_text(), re.MULTILINE):
-            if allowed is not None and not header.startswith(tuple(allowed)):
+        text = Path(path).read_text()
+        for header in re.findall(r'^#include "(.+)"', text, re.MULTILINE):
+            does_io = path.startswith(WITHOUT_IO) and header.startswith("broker/")
+            if does_io or (allowed is not None and not header.startswith(tuple(allowed))):
                 faults.append(f"{path} must not include {header}")
+        if path.startswith(WITHOUT_IO) and "/sources/" not in path and BACKEND.search(text):
+            faults.append(f"{path} must not name a backend")
     for fault in faults:
         print(fault, file=sys.stderr)
     return 1 if faults else 0

@@ -64,16 +64,17 @@ std::string NumericHost(const sockaddr* address) {
   return host;
 }
 
-bool HasCarrier(const std::string& own_ip) {
+// Of the interfaces that have a carrier.
+std::vector<std::string> LinkedAddresses() {
   ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) return false;
-  bool running = false;
+  if (getifaddrs(&list) != 0) return {};
+  std::vector<std::string> addresses;
   for (const ifaddrs* item = list; item != nullptr; item = item->ifa_next) {
-    running |= item->ifa_addr != nullptr && (item->ifa_flags & IFF_RUNNING) != 0 &&
-               NumericHost(item->ifa_addr) == own_ip;
+    if (item->ifa_addr != nullptr && (item->ifa_flags & IFF_RUNNING) != 0)
+      addresses.push_back(NumericHost(item->ifa_addr));
   }
   freeifaddrs(list);
-  return running;
+  return addresses;
 }
 
 std::string ShellWord(const std::string& text) {
@@ -171,9 +172,19 @@ Route RouteTo(const Address& address) {
         getsockname(probe.Get(), local.Raw(), &local.size) != 0)
       continue;
     const std::string own_ip = NumericHost(local.Raw());
-    return {own_ip, HasCarrier(own_ip)};
+    return {own_ip, std::ranges::count(LinkedAddresses(), own_ip) > 0};
   }
   return {};
+}
+
+std::vector<std::string> OwnAddresses() {
+  constexpr size_t kMost = 12;
+  std::vector<std::string> addresses = LinkedAddresses();
+  std::erase_if(addresses, [](const std::string& host) {
+    return host.empty() || Address{host}.IsLoopback() || host.starts_with("fe80:");
+  });
+  addresses.resize(std::min(addresses.size(), kMost));
+  return addresses;
 }
 
 bool HostAnswers(const std::string& host) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "schemas/base/unique_fd.h"
 
@@ -40,6 +41,9 @@ struct Route {
   bool link_up = false;
 };
 Route RouteTo(const Address& address);
+
+// The first few IP addresses at which other hosts might reach this one.
+std::vector<std::string> OwnAddresses();
 
 // Whether the host's kernel answers at all, on a port that nobody uses. Takes up to a second.
 bool HostAnswers(const std::string& host);

@@ -1,27 +1,32 @@
 add_library(analysis STATIC
-  blockage.cc
   profile/clock_aligner.cc
-  close_up.cc
-  cycles_and_stalls.cc
-  device_trouble.cc
-  diagnosis.cc
-  divergence.cc
-  evidence.cc
-  first_failure.cc
   profile/gpu_time.cc
-  rules/habit.cc
-  sources/lost_time.cc
   profile/meetings.cc
-  mismatch.cc
-  phrases.cc
   profile/profile_analysis.cc
-  reported_progress.cc
-  roots.cc
-  sources/frames.cc
-  stack_verdict.cc
-  straggler.cc
   profile/time_use.cc
   profile/traffic.cc
-  waits/wait_graph.cc
-  waits.cc)
+  rules/absent.cc
+  rules/cycle.cc
+  rules/disagreement.cc
+  rules/exited.cc
+  rules/habit.cc
+  rules/mismatch.cc
+  rules/silent.cc
+  rules/stalled.cc
+  rules/stopped.cc
+  rules/straggler.cc
+  sources/call_sites.cc
+  sources/close_ups.cc
+  sources/failures.cc
+  sources/frames.cc
+  sources/lost_time.cc
+  sources/read_facts.cc
+  sources/recorded_waits.cc
+  sources/reports.cc
+  sources/stacks.cc
+  sources/work.cc
+  verdict/checks.cc
+  verdict/decide.cc
+  verdict/docket.cc
+  waits/wait_graph.cc)
 target_link_libraries(analysis PUBLIC schemas)

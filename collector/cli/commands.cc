@@ -1,5 +1,8 @@
 #include "collector/cli/commands.h"
 
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "collector/cli/find_broker.h"
 #include "collector/cli/output.h"
 #include "collector/gather/files/saved_dumps.h"
@@ -16,6 +19,7 @@
 #include "collector/watchdog/watchdog.h"
 #include "collector/web/serve.h"
 #include "schemas/base/error.h"
+#include "schemas/base/system.h"
 #include "schemas/dumps/dump_writer.h"
 #include "schemas/flags/command_line.h"
 
@@ -48,13 +52,24 @@ StacksQuery StacksQueryOf(const Options& options) {
 
 int Deliver(Output& output, const std::string& report, const Diagnosis& diagnosis) {
   const int status = Deliver(output, report, diagnosis.unanswered);
+  if (diagnosis.state == JobState::kUnknown) return kExitSomeUnanswered;
   return diagnosis.state > JobState::kUnknown ? kExitProblemFound : status;
 }
 
-int Deliver(Output& output, const Diagnosis& diagnosis, bool json,
-            const StacksAnswer* stacks = nullptr) {
-  return Deliver(output, json ? DiagnosisJson(diagnosis, stacks) : DiagnosisText(diagnosis),
-                 diagnosis);
+int Deliver(Output& output, const Snapshot& snapshot, const Verdict& verdict,
+            const Options& options, const StacksAnswer* stacks = nullptr) {
+  const Diagnosis diagnosis = InWords(snapshot, verdict);
+  const auto explanation = options.explain ? std::optional(Explain(verdict)) : std::nullopt;
+  return Deliver(
+      output,
+      options.json ? DiagnosisJson(diagnosis, stacks, explanation ? &*explanation : nullptr)
+                   : DiagnosisText(diagnosis) + (explanation ? ExplanationText(*explanation) : ""),
+      diagnosis);
+}
+
+Audience& PageFor(const Options& options, const Address& broker) {
+  return StartPage({broker, options.page, options.watch.output, options.watch.hang_after,
+                    FromSeconds(options.timeout_seconds), options.json, options.launchers_job});
 }
 
 void SaveDumps(const std::string& folder, const std::vector<RankCollectives>& ranks) {
@@ -98,31 +113,51 @@ int DiagnoseJob(const Options& options) {
   Output output(options.output);
   LiveJob job = Connect(options);
   if (!options.save_folder.empty()) PrepareEmptyFolder(options.save_folder, "--save");
-  Observer observer(job, false, options.native);
-  observer.Seen().hang_after_seconds = options.hang_after_seconds;
-  observer.LookUntilSure();
+  // It watches for as long as it must to reach that limit.
+  Monitor monitor({.hang_after = options.hang_after_seconds,
+                   .patience = std::max(10.0, options.hang_after_seconds.value_or(0) + 2)});
+  Observer observer(job, monitor, {.may_pause = options.native});
+  observer.LookUntilSettled();
+  const Snapshot& snapshot = observer.Seen();
+  const Verdict& verdict = observer.LastVerdict();
   if (!options.save_folder.empty()) {
-    if (observer.Seen().profiles.empty()) observer.AddProfiles(std::chrono::milliseconds(300));
-    FillSnapshotFolder(options.save_folder, observer.Seen(), observer.Verdict());
+    if (snapshot.profiles.empty()) observer.AddProfiles(std::chrono::milliseconds(300));
+    FillSnapshotFolder(options.save_folder, snapshot, InWords(snapshot, verdict));
   }
-  const Diagnosis& diagnosis = observer.Verdict();
-  if (!options.with_stacks) return Deliver(output, diagnosis, options.json);
+  if (!options.with_stacks) return Deliver(output, snapshot, verdict, options);
   const StacksAnswer stacks = job.Stacks(StacksQueryOf(options)).answers;
   if (!options.json)
     output.Write(StackTree(stacks, DirectoryOfSmallGroups(job, stacks.groups), options.full) +
                  "\n");
-  return Deliver(output, diagnosis, options.json, &stacks);
+  return Deliver(output, snapshot, verdict, options, &stacks);
 }
 
 int WatchJob(const Options& options) {
-  const bool incident = Watch({FindBroker(options.broker), options.watch, options.json,
-                               options.launchers_job, options.took_over_ns});
-  return incident ? kExitProblemFound : kExitNothingWrong;
+  WatchOptions watch{
+      FindBroker(options.broker), options.watch, options.json,   options.launchers_job,
+      options.took_over_ns,       nullptr,       ForgetPageToken};
+  if (options.page_only) watch.page_only_timeout = FromSeconds(options.timeout_seconds);
+  if (options.page.http != kNoPage) {
+    try {
+      watch.audience = &PageFor(options, watch.broker);
+    } catch (const Error& error) {
+      if (options.page_only) throw;
+      Warn(error.what());  // The job is watched all the same.
+    }
+    send(STDIN_FILENO, "+", 1, MSG_DONTWAIT | MSG_NOSIGNAL);  // hangscope_start() waits for this.
+  }
+  const int status = Watch(watch) ? kExitProblemFound : kExitNothingWrong;
+  if (watch.audience != nullptr) _exit(status);  // Nothing is destroyed under the page's threads.
+  return status;
 }
 
 int ServeJob(const Options& options) {
-  Serve({FindBroker(options.broker), options.page, options.watch.output, options.hang_after_seconds,
-         FromSeconds(options.timeout_seconds), options.json, options.launchers_job});
+  const Address broker = FindBroker(options.broker);
+  Watch({.broker = broker,
+         .settings = options.watch,
+         .audience = &PageFor(options, broker),
+         .page_only_timeout = FromSeconds(options.timeout_seconds)});
+  return kExitNothingWrong;
 }
 
 int AnalyzeDumps(const Options& options) {
@@ -130,9 +165,9 @@ int AnalyzeDumps(const Options& options) {
   const auto [snapshot, inputs, notes] = LoadEvidence(options.paths);
   output.Spare(inputs);
   PrintNotes(notes);
-  const Diagnosis diagnosis = Diagnose(snapshot);
   if (options.json || !options.output.ends_with(".html"))
-    return Deliver(output, diagnosis, options.json);
+    return Deliver(output, snapshot, Judge(snapshot), options);
+  const Diagnosis diagnosis = Diagnose(snapshot);
   return Deliver(output, HtmlReport(snapshot, diagnosis), diagnosis);
 }
 

@@ -25,6 +25,7 @@ struct Options {
   bool json = false;
   std::string output;
 
+  bool explain = false;
   bool with_stacks = false;
   bool native = false;
   bool all_threads = false;
@@ -45,6 +46,7 @@ struct Options {
   PageSettings page;
   std::optional<std::string> launchers_job;
   std::optional<int64_t> took_over_ns;
+  bool page_only = false;
 };
 
 class LiveJob;

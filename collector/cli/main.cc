@@ -15,7 +15,7 @@ class CommandLine {
   CommandLine() {
     app_.footer(
         "Exit status: 0 nothing wrong, 1 a problem was found in the job, 2 the command could "
-        "not be\ncarried out, 3 some ranks did not answer.");
+        "not be\ncarried out, 3 some ranks did not answer, or the state is unknown.");
     CLI::App& diagnose =
         AddLive(app_, "diagnose", "Name the rank that holds up the job, the cause and the line",
                 DiagnoseJob);
@@ -26,6 +26,7 @@ class CommandLine {
             "How long a wait must last to be a hang (default: 3, or twice the job's usual pause)")
         ->type_name("TIME")
         ->transform(SecondsBetween(0, kMaxTimeoutSeconds));
+    AddExplain(diagnose);
     CLI::Option* with_stacks =
         diagnose.add_flag("--stacks", options_.with_stacks, "Show the stacks too");
     for (CLI::Option* flag : AddStackFlags(diagnose)) {
@@ -35,19 +36,15 @@ class CommandLine {
         .add_option("--save", options_.save_folder,
                     "Also save the evidence in this new folder, for analyze")
         ->type_name("DIR");
-    CLI::App& watch = AddLive(app_, "watch",
-                              "Stay, and record an incident when the job hangs or fails", WatchJob);
-    for (const char* name : {"--ranks", "--timeout", "--output"})
-      watch.remove_option(watch.get_option(name));
-    AddWatchFlags(watch, options_.watch);
-    watch.add_option("--under-launcher-of", options_.launchers_job)->group("");
-    watch.add_option("--took-over-at", options_.took_over_ns)->group("");
+    AddWatch();
     AddServe();
-    Add(app_, "analyze", "A verdict from an incident, or from PyTorch's flight recorder dumps",
-        AnalyzeDumps)
-        .add_option("PATH", options_.paths, "An incident, dumps, or folders that hold them")
+    CLI::App& analyze =
+        Add(app_, "analyze", "A verdict from an incident, or from PyTorch's flight recorder dumps",
+            AnalyzeDumps);
+    analyze.add_option("PATH", options_.paths, "An incident, dumps, or folders that hold them")
         ->required()
         ->type_name("");
+    AddExplain(analyze);
     AddLive(app_, "status", "List the ranks, and when each was last heard", ShowStatus);
     CLI::App& request = AddRequest();
     CLI::App& stacks = AddLive(
@@ -124,6 +121,29 @@ class CommandLine {
     return app;
   }
 
+  void AddExplain(CLI::App& app) {
+    app.add_flag("--explain", options_.explain,
+                 "Show the facts, each rule's claim, and the checks that decided it");
+  }
+
+  void AddWatch() {
+    CLI::App& app = AddLive(app_, "watch",
+                            "Stay, and record an incident when the job hangs or fails", WatchJob);
+    for (const char* name : {"--ranks", "--timeout", "--output"})
+      app.remove_option(app.get_option(name));
+    AddWatchFlags(app, options_.watch);
+    // Only a launcher gives these.
+    CLI::App& hidden = *app.add_option_group("");
+    app.preparse_callback([this](size_t) { options_.page.http = kNoPage; });
+    AddPageFlags(hidden, options_.page);
+    hidden.add_option("--http-timeout", options_.timeout_seconds);
+    hidden.add_option("--under-launcher-of", options_.launchers_job);
+    hidden.add_option("--took-over-at", options_.took_over_ns);
+    hidden.add_option("--since", options_.page.since);
+    hidden.add_flag("--announced", options_.page.announced);
+    hidden.add_flag("--page-only", options_.page_only);
+  }
+
   void AddServe() {
     CLI::App& app = AddLive(app_, "serve", "Serve the web page, a JSON API and metrics", ServeJob);
     for (const char* name : {"--ranks", "--output"}) app.remove_option(app.get_option(name));
@@ -132,12 +152,9 @@ class CommandLine {
     app.add_option("-o,--output", options_.watch.output,
                    "Where the watchdog saves incidents (default: hangscope-out)")
         ->type_name("DIR");
-    app.add_option("--hang-after", options_.hang_after_seconds, "As for diagnose")
+    app.add_option("--hang-after", options_.watch.hang_after, "As for watch (default: 30)")
         ->type_name("TIME")
         ->transform(SecondsBetween(0, 1e7));
-    app.add_option("--under-launcher-of", options_.launchers_job)->group("");
-    app.add_option("--since", options_.page.since)->group("");
-    app.add_flag("--announced", options_.page.announced)->group("");
   }
 
   void AddProfile(CLI::App& request) {

@@ -16,7 +16,6 @@ add_library(gather STATIC
   live/live_handlers.cc
   live/live_job.cc
   live/observer.cc
-  live/placement.cc
-  live/pulse.cc)
-target_link_libraries(gather PUBLIC analysis bus_client dumps
+  live/placement.cc)
+target_link_libraries(gather PUBLIC monitor bus_client dumps
   PRIVATE ${ARCHIVE_LIBRARY} BZip2::BZip2 PkgConfig::lzma PkgConfig::nettle PkgConfig::zstd ZLIB::ZLIB)

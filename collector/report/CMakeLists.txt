@@ -3,6 +3,18 @@ add_custom_command(OUTPUT page_files.cc DEPENDS embed_page.cmake ${page_files}
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/page -DOUTPUT=page_files.cc
           -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_page.cmake)
 
+# Traces use these too.
+add_library(words STATIC
+  words/device_trouble.cc
+  words/diagnosis.cc
+  words/explanation.cc
+  words/findings.cc
+  words/held_up.cc
+  words/notices.cc
+  words/phrases.cc
+  words/reasons.cc)
+target_link_libraries(words PUBLIC analysis)
+
 add_library(report STATIC
   collectives_report.cc
   devices_report.cc
@@ -24,6 +36,5 @@ add_library(report STATIC
   views/rank_states.cc
   views/stacks_view.cc
   views/views.cc
-  views/wait_graph_view.cc
-  words/reasons.cc)
+  views/wait_graph_view.cc)
 target_link_libraries(report PUBLIC analysis gather trace PRIVATE nlohmann_json::nlohmann_json)

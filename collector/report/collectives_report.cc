@@ -4,10 +4,10 @@
 
 #include <map>
 
-#include "collector/analysis/phrases.h"
 #include "collector/analysis/profile/traffic.h"
 #include "collector/report/json.h"
 #include "collector/report/text/text_table.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

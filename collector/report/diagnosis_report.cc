@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "collector/analysis/phrases.h"
 #include "collector/analysis/sources/frames.h"
 #include "collector/report/json.h"
 #include "collector/report/text/text_table.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
@@ -20,7 +20,8 @@ std::string Headline(const Diagnosis& diagnosis) {
   std::string state(NameOf(diagnosis.state));
   for (char& letter : state) letter = static_cast<char>(std::toupper(letter));
   double seconds = 0;
-  for (const Finding& finding : diagnosis.findings) seconds = std::max(seconds, finding.seconds);
+  for (const WordedFinding& finding : diagnosis.findings)
+    seconds = std::max(seconds, finding.seconds);
   const bool lasting = diagnosis.state == JobState::kHung || diagnosis.state == JobState::kSlow;
   return lasting && seconds > 0 ? fmt::format("{} for {}.", state, DescribeSeconds(seconds))
                                 : state + ".";
@@ -37,7 +38,7 @@ std::vector<std::string> Glimpse(const Stack& stack) {
   return lines;
 }
 
-std::string Details(const Finding& finding) {
+std::string Details(const WordedFinding& finding) {
   TextTable table;
   if (finding.where) {
     table.Add({finding.Implicated().Label(),
@@ -46,14 +47,13 @@ std::string Details(const Finding& finding) {
   for (const StackGroup& other : finding.waits_on) {
     std::string heading = DescribeThread(other);
     for (const ThreadState& state : other.states) heading += ", " + Describe(state);
-    table.Add({other.holding_lock.empty() && other.holding_gil.empty() ? "perhaps on" : "held by",
+    table.Add({std::string(HowWaitedOn(other)),
                heading + (other.holding_gil.empty() ? "" : ", with the GIL")});
     for (const std::string& line : Glimpse(other.frames)) table.Add({"", "  " + line});
   }
   if (const auto& divergence = finding.first_divergence) {
-    table.Add({"began at", fmt::format("#{}, where a call from {} paired with one from {}",
-                                       divergence->sequence, Describe(divergence->culprit),
-                                       Describe(divergence->peers))});
+    table.Add(
+        {"began at", fmt::format("#{}, where {}", divergence->sequence, Describe(*divergence))});
   }
   if (!finding.suspects.empty())
     table.Add({"suspects", finding.suspects.Label() + "; the evidence does not decide"});
@@ -72,17 +72,36 @@ std::string Details(const Finding& finding) {
   return table.Render("  ");
 }
 
+Json ExplanationJson(const Explanation& explanation) {
+  Json facts = Json::object();
+  for (const auto& [name, ranks] : explanation.facts) facts[std::string(name)] = ToJson(ranks);
+  const auto case_json = [](const Explanation::Case& one) {
+    Json checks = Json::object();
+    for (const Explanation::Answer& answer : one.answers)
+      checks[std::string(answer.check)] = answer.answer;
+    return Json{{"kind", one.kind},
+                {"accused", ToJson(one.accused)},
+                {"outcome", one.outcome},
+                {"why", one.why},
+                {"checks", checks}};
+  };
+  return {{"facts", facts},
+          {"waits", explanation.waits},
+          {"claims", JsonArray(explanation.cases, case_json)}};
+}
+
 }  // namespace
 
-Json FindingJson(const Finding& finding) {
+Json FindingJson(const WordedFinding& finding) {
   const auto link_json = [](const WaitLink& link) {
     return Json{{"ranks", ToJson(link.ranks)}, {"wait_for", ToJson(link.wait_for)}};
   };
   Json divergence;
   if (const auto& found = finding.first_divergence) {
     divergence = ToJson(found->culprit);
-    divergence.update(
-        {{"group", found->group}, {"sequence", found->sequence}, {"peers", ToJson(found->peers)}});
+    divergence.update({{"group", Describe(found->group)},
+                       {"sequence", found->sequence},
+                       {"peers", ToJson(found->peers)}});
   }
   return {{"kind", NameOf(finding.kind)},
           {"culprits", ToJson(finding.culprits)},
@@ -102,7 +121,7 @@ Json FindingJson(const Finding& finding) {
 
 std::string DiagnosisLine(const Diagnosis& diagnosis) {
   if (diagnosis.findings.empty()) return Headline(diagnosis) + " " + diagnosis.summary;
-  const Finding& finding = diagnosis.findings.front();
+  const WordedFinding& finding = diagnosis.findings.front();
   return Printable(Headline(diagnosis) + " " + finding.summary +
                    (finding.where ? " In " + Describe(*finding.where) + "." : ""));
 }
@@ -126,14 +145,43 @@ std::string DiagnosisText(const Diagnosis& diagnosis) {
   return text + UnansweredText(diagnosis.unanswered);
 }
 
-std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks) {
+std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks,
+                          const Explanation* explanation) {
   const bool explained = !diagnosis.summary.empty() || diagnosis.findings.empty();
   Json json = {{"state", NameOf(diagnosis.state)},
                {"summary", explained ? diagnosis.summary : diagnosis.findings.front().summary},
                {"findings", JsonArray(diagnosis.findings, FindingJson)},
                {"unanswered", ToJson(diagnosis.unanswered)}};
   if (stacks != nullptr) json["groups"] = GroupsJson(*stacks);
+  if (explanation != nullptr) json["explanation"] = ExplanationJson(*explanation);
   return Serialise(json);
+}
+
+std::string ExplanationText(const Explanation& explanation) {
+  constexpr size_t kMostShown = 12;
+  const auto rest = [&](size_t count, std::string_view what) {
+    return count > kMostShown ? fmt::format("--json has {}.\n", Count(count - kMostShown, what))
+                              : "";
+  };
+  TextTable facts;
+  for (const auto& [name, ranks] : explanation.facts) facts.Add({std::string(name), ranks.Label()});
+  for (size_t i = 0; i < explanation.waits.size() && i < kMostShown; ++i)
+    facts.Add({i == 0 ? "waits" : "", explanation.waits[i]});
+  std::string text = "\nFacts\n" + facts.Render("  ") + rest(explanation.waits.size(), "more wait");
+  if (explanation.cases.empty()) text += "\nNo rule has made a claim.\n";
+  for (size_t i = 0; i < explanation.cases.size() && i < kMostShown; ++i) {
+    const Explanation::Case& one = explanation.cases[i];
+    TextTable checks;
+    for (const auto& [check, answer, question, settled_by] : one.answers) {
+      checks.Add({std::string(answer), std::string(check),
+                  fmt::format("{}{}", question,
+                              settled_by.empty() ? "" : fmt::format(" It needs {}.", settled_by))});
+    }
+    text += fmt::format("\nClaim: {}, against {}: {} {}\n{}", one.kind,
+                        one.accused.empty() ? "no rank" : one.accused.Label(), one.outcome, one.why,
+                        checks.Render("  "));
+  }
+  return text + rest(explanation.cases.size(), "more claim");
 }
 
 }  // namespace hangscope

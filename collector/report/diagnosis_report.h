@@ -3,14 +3,17 @@
 
 #include <string>
 
-#include "collector/analysis/diagnosis.h"
+#include "collector/report/words/diagnosis.h"
+#include "collector/report/words/explanation.h"
 
 namespace hangscope {
 
-// Fits a screen, whatever the job's size.
 // The state and the first finding, with no line break.
 std::string DiagnosisLine(const Diagnosis& diagnosis);
+// Fits a screen, whatever the job's size.
 std::string DiagnosisText(const Diagnosis& diagnosis);
-std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks = nullptr);
+std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks = nullptr,
+                          const Explanation* explanation = nullptr);
+std::string ExplanationText(const Explanation& explanation);
 
 }  // namespace hangscope

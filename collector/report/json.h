@@ -38,8 +38,8 @@ Json ToJson(const std::vector<Item>& items) {
   return JsonArray(items, [](const Item& item) { return ToJson(item); });
 }
 
-struct Finding;
-Json FindingJson(const Finding& finding);
+struct WordedFinding;
+Json FindingJson(const WordedFinding& finding);
 
 struct HostDevices;
 Json DevicesJson(const std::vector<HostDevices>& hosts);

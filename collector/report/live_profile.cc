@@ -22,9 +22,11 @@ ProfileReport TakeProfile(LiveJob& job, ProfileQuery query, ClusterProfile& prof
   // A window cannot tell a hang from a long wait, and only all ranks can tell whose it is.
   if (report.summary.conclusion.stuck && job.IsWhole()) {
     try {
-      Observer observer(job, true);
-      observer.LookUntilSure();
-      if (!observer.Verdict().findings.empty()) report.diagnosis = observer.Verdict();
+      Monitor monitor({});
+      Observer observer(job, monitor);
+      observer.LookUntilSettled();
+      if (!observer.LastVerdict().findings.empty())
+        report.diagnosis = InWords(observer.Seen(), observer.LastVerdict());
     } catch (const Error&) {
       // The job has just ended, and its profile stands without a verdict.
     }
@@ -35,7 +37,12 @@ ProfileReport TakeProfile(LiveJob& job, ProfileQuery query, ClusterProfile& prof
 
 ProfileReport Conclude(ClusterProfile& profile) {
   const ProfileSummary& summary = profile.Analyse();
-  return {summary, {.state = JobState::kSlow, .findings = summary.conclusion.findings}};
+  const ProfileConclusion& conclusion = summary.conclusion;
+  if (conclusion.verdict.state != JobState::kSlow) return {summary};
+  Diagnosis diagnosis = InWords(*conclusion.snapshot, conclusion.verdict);
+  diagnosis.findings.front().next_step =
+      "In the trace, arrows lead from it to the ranks that wait.";
+  return {summary, std::move(diagnosis)};
 }
 
 }  // namespace hangscope

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "collector/analysis/phrases.h"
 #include "collector/report/json.h"
 #include "collector/report/text/text_table.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

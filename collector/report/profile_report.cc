@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "collector/analysis/phrases.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/json.h"
 #include "collector/report/text/text_table.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

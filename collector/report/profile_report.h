@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/report/words/diagnosis.h"
 #include "collector/trace/read/trace_files.h"
 
 namespace hangscope {

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "collector/analysis/diagnosis.h"
+#include "collector/report/words/diagnosis.h"
 
 namespace hangscope {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "collector/analysis/phrases.h"
 #include "collector/report/json.h"
+#include "collector/report/words/phrases.h"
 
 namespace hangscope {
 namespace {

@@ -11,4 +11,4 @@ add_library(trace STATIC
   write/rank_tracks.cc
   write/trace_copier.cc
   write/trace_writer.cc)
-target_link_libraries(trace PUBLIC gather PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson)
+target_link_libraries(trace PUBLIC gather words PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson)

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "collector/analysis/diagnosis.h"
+#include "collector/report/words/diagnosis.h"
 #include "schemas/flags/watch_settings.h"
 
 namespace hangscope {

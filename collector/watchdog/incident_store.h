@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <map>
 
-#include "collector/analysis/diagnosis.h"
+#include "collector/report/words/diagnosis.h"
 
 namespace hangscope {
 

@@ -5,11 +5,10 @@ add_library(web STATIC
   gate.cc
   http.cc
   http_server.cc
+  job_board.cc
   metrics.cc
-  page_monitor.cc
   page_routes.cc
   profile_desk.cc
-  pulse_log.cc
   recorder_json.cc
   serve.cc
   site.cc

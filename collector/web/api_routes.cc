@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 HttpResponse Summary(Site& site, const HttpRequest&) {
-  const Situation now = site.monitor.AwaitVerdict(false, 5s);
+  const Situation now = site.board.AwaitVerdict(false, 5s);
   Json ranks = Json::object();
   for (const auto& [state, its_ranks] : now.states) ranks[std::string(state)] = its_ranks.size();
   const Picture* picture = now.connected ? now.picture.get() : nullptr;
@@ -32,10 +32,9 @@ HttpResponse Summary(Site& site, const HttpRequest&) {
                      {"ranks_by_state", ranks}})};
 }
 
-HttpResponse Verdict(Site& site, const HttpRequest& request) {
+HttpResponse LatestDiagnosis(Site& site, const HttpRequest& request) {
   site.RequireJob();
-  const Situation now =
-      site.monitor.AwaitVerdict(request.Flag("fresh"), site.options.timeout + 30s);
+  const Situation now = site.board.AwaitVerdict(request.Flag("fresh"), site.options.timeout + 30s);
   if (!now.connected) throw HttpError(kUnavailable, "{}", now.problem);
   if (!now.picture) throw HttpError(kUnavailable, "there is no verdict on any rank yet: try again");
   return {kJsonType, DiagnosisJson(now.picture->diagnosis)};
@@ -140,10 +139,10 @@ Routes ApiRoutes(Site& site) {
   };
   const auto metrics = [&](const HttpRequest&) -> HttpResponse {
     return {"text/plain; version=0.0.4; charset=utf-8",
-            MetricsText(site.monitor.AwaitVerdict(false, 5s))};
+            MetricsText(site.board.AwaitVerdict(false, 5s))};
   };
   return {{"GET /api/v1/summary", std::bind_front(Summary, std::ref(site))},
-          {"GET /api/v1/diagnosis", std::bind_front(Verdict, std::ref(site))},
+          {"GET /api/v1/diagnosis", std::bind_front(LatestDiagnosis, std::ref(site))},
           {"GET /api/v1/status", std::bind_front(Status, std::ref(site))},
           {"GET /api/v1/stacks", std::bind_front(Stacks, std::ref(site))},
           {"GET /api/v1/collectives", std::bind_front(Collectives, std::ref(site))},

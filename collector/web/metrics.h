@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "collector/web/pulse_log.h"
+#include "collector/web/job_board.h"
 
 namespace hangscope {
 

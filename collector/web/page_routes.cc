@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 HttpResponse Index(Site& site, const HttpRequest& request) {
-  const Situation now = site.monitor.Watch();
+  const Situation now = site.board.Ask();
   const std::string verdict = now.picture ? DiagnosisLine(now.picture->diagnosis) : now.problem;
   const std::string body = fmt::format("<noscript><p>{}</p></noscript>\n<footer>{}</footer>",
                                        EscapeHtml(verdict), PlainLinks(request));
@@ -25,8 +25,8 @@ HttpResponse Index(Site& site, const HttpRequest& request) {
 HttpResponse Live(Site& site, const HttpRequest& request) {
   const auto since_ms = static_cast<int64_t>(request.Number("since", 0, 0, 1e15));
   const Situation now = request.Flag("fresh")
-                            ? site.monitor.AwaitVerdict(true, site.options.timeout + 10s)
-                            : site.monitor.Watch();
+                            ? site.board.AwaitVerdict(true, site.options.timeout + 10s)
+                            : site.board.Ask();
   const auto sample_view = [](const ProgressSample& one) {
     return Json::array({one.time_ms, one.state, one.running, one.waiting, one.ranks});
   };
@@ -41,7 +41,7 @@ HttpResponse Live(Site& site, const HttpRequest& request) {
                      {"picture_age", now.picture ? Seconds(Clock::now() - now.picture->taken) : 0},
                      {"progress_age", Seconds(Clock::now() - now.last_progress)},
                      {"time_ms", WallNs() / 1'000'000},
-                     {"samples", JsonArray(site.log.SamplesAfter(since_ms), sample_view)}})};
+                     {"samples", JsonArray(site.board.SamplesAfter(since_ms), sample_view)}})};
 }
 
 std::string OneRank(LiveJob& job, bool native) {
@@ -71,10 +71,11 @@ HttpResponse ReportPage(Site& site, const HttpRequest& request) {
   if (request.Ranks())
     throw HttpError(kBadRequest, "a report takes no ranks: any could be the cause");
   const auto diagnose = [&](LiveJob& job) {
-    Observer observer(job, true);
-    observer.LookUntilSure();
-    observer.ApplyHangAfter(site.options.hang_after_seconds);
-    return HtmlReport(observer.Seen(), observer.Verdict());
+    Monitor monitor({.hang_after = site.options.hang_after_seconds.value_or(kDefaultHangSeconds),
+                     .patience = 4});
+    Observer observer(job, monitor, {.lasting = true});
+    observer.LookUntilSettled();
+    return HtmlReport(observer.Seen(), InWords(observer.Seen(), observer.LastVerdict()));
   };
   return {kHtmlType, site.Ask(request, {}, diagnose), kOk, "report.html"};
 }
@@ -83,7 +84,7 @@ HttpResponse ReportPage(Site& site, const HttpRequest& request) {
 
 Routes PageRoutes(Site& site) {
   const auto picture = [&](const HttpRequest&) -> HttpResponse {
-    const Situation now = site.log.Now();
+    const Situation now = site.board.Now();
     return {kJsonType, now.picture ? now.picture->view : "null"};
   };
   const auto hosts = [&](const HttpRequest& request) -> HttpResponse {

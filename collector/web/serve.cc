@@ -1,11 +1,11 @@
 #include "collector/web/serve.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <mutex>
 #include <thread>
 
 #include "broker/client/key.h"
@@ -44,10 +44,13 @@ std::string ChooseToken() {
   return token;
 }
 
+std::mutex token_mutex;
+std::optional<RuntimeFile> token_file;
+
 // Never in the log, which others read. Returns where its owner finds it, as the end of a sentence.
-std::string KeepToken(const std::string& token, uint16_t port, std::optional<RuntimeFile>& file) {
+std::string KeepToken(const std::string& token, uint16_t port) {
   try {
-    file.emplace(RuntimeFile::kToken, port, token);
+    token_file.emplace(RuntimeFile::kToken, port, token);
     return fmt::format("it is in {} on {}", RuntimeFile::PathOf(RuntimeFile::kToken, port).string(),
                        HostName());
   } catch (const Error&) {
@@ -56,15 +59,9 @@ std::string KeepToken(const std::string& token, uint16_t port, std::optional<Run
 }
 
 // A job that ends at once has no page to speak of.
-[[noreturn]] void AnnounceAndLeaveWithLauncher(const std::string& line,
-                                               std::optional<RuntimeFile>& token_file) {
-  send(STDIN_FILENO, "+", 1, MSG_DONTWAIT);  // hangscope_start() waits until we listen.
+void AnnounceUnlessDismissed(const std::string& line) {
   pollfd input{STDIN_FILENO, POLLIN, 0};
-  if (!line.empty() && poll(&input, 1, 1000) <= 0) Warn(line);
-  while (poll(&input, 1, -1) <= 0) {
-  }
-  token_file.reset();
-  _exit(0);
+  if (poll(&input, 1, 1000) <= 0) Warn(line);
 }
 
 HttpResponse Refuse(const HttpRequest& request, HttpStatus status, std::string_view why) {
@@ -88,7 +85,12 @@ HttpResponse Respond(const Gate& gate, const Routes& routes, const HttpRequest& 
 
 }  // namespace
 
-void Serve(const ServeOptions& options) {
+void ForgetPageToken() {
+  const std::lock_guard lock(token_mutex);
+  token_file.reset();
+}
+
+Audience& StartPage(const ServeOptions& options) {
   const std::string& http = options.page.http;
   if (http == kNoPage) throw Error("with --http off there is nothing to serve: give a port");
   const std::string token = ChooseToken();
@@ -97,8 +99,7 @@ void Serve(const ServeOptions& options) {
   const bool everywhere = wanted.host == "0.0.0.0" || wanted.host == "::";
   const Address place{everywhere ? HostName() : wanted.host, BoundPort(listener)};
   const std::string url = fmt::format("http://{}/", place.ToString());
-  std::optional<RuntimeFile> token_file;
-  const std::string whereabouts = KeepToken(token, place.port, token_file);
+  const std::string whereabouts = KeepToken(token, place.port);
 
   std::signal(SIGPIPE, SIG_IGN);
   RaiseDescriptorLimit();
@@ -120,15 +121,20 @@ void Serve(const ServeOptions& options) {
     WriteAll(STDOUT_FILENO,
              Serialise({{"url", url + "?token=" + PercentEncode(token)}, {"port", place.port}}));
   }
-  if (options.launchers_job) {
-    std::thread(AnnounceAndLeaveWithLauncher, options.page.announced ? "" : line,
-                std::ref(token_file))
-        .detach();
-  } else {
+  if (!options.launchers_job) {
     Warn(line);
+  } else if (!options.page.announced) {
+    std::thread(AnnounceUnlessDismissed, line).detach();
   }
-  RunHttpServer(std::move(listener),
-                [&](const HttpRequest& request) { return Respond(gate, routes, request); });
+  std::thread([listener = std::move(listener), gate, routes = std::move(routes)]() mutable {
+    try {
+      RunHttpServer(std::move(listener),
+                    [&](const HttpRequest& request) { return Respond(gate, routes, request); });
+    } catch (const std::exception& error) {
+      Warn(error.what());
+    }
+  }).detach();
+  return site.board;
 }
 
 }  // namespace hangscope

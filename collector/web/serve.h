@@ -1,4 +1,4 @@
-// `hangscope serve`: the web page, the JSON API and the metrics of one job.
+// The web page, the JSON API and the metrics of one job.
 #pragma once
 
 #include <optional>
@@ -17,11 +17,16 @@ struct ServeOptions {
   std::optional<double> hang_after_seconds;
   Duration timeout;
   bool json = false;  // once it listens, print where on stdout
-  // Under a launcher we serve only its job, and leave when standard input ends.
+  // Under a launcher we serve only its job.
   std::optional<std::string> launchers_job;
 };
 
-// Outlasts the broker, and goes on when one is back. Throws Error if it cannot listen.
-[[noreturn]] void Serve(const ServeOptions& options);
+class Audience;
+
+// Serves on threads of its own for as long as the process lives, and shows what the result is told.
+// Throws Error if it cannot listen.
+Audience& StartPage(const ServeOptions& options);
+// Removes the file that holds its token. Any thread may call it.
+void ForgetPageToken();
 
 }  // namespace hangscope

@@ -5,8 +5,8 @@ namespace hangscope {
 void Site::RequireJob() const {
   // A job that has only just started is worth a moment.
   const Situation now =
-      log.Await([](const Situation& one) { return one.connected && one.pulse.world_size > 0; },
-                std::chrono::seconds(2));
+      board.Await([](const Situation& one) { return one.connected && one.pulse.world_size > 0; },
+                  std::chrono::seconds(2));
   if (!now.connected) throw HttpError(kUnavailable, "{}", now.problem);
 }
 

@@ -4,8 +4,9 @@
 #include <filesystem>
 
 #include "collector/watchdog/archive.h"
-#include "collector/web/page_monitor.h"
+#include "collector/web/job_board.h"
 #include "collector/web/profile_desk.h"
+#include "collector/web/serve.h"
 #include "collector/web/shared_answers.h"
 
 namespace hangscope {
@@ -26,8 +27,7 @@ class Site {
   std::vector<std::filesystem::path> Incidents();
 
   const ServeOptions options;
-  PulseLog log{options};
-  PageMonitor monitor{options, log};
+  JobBoard board;
   SharedAnswers answers;
   ProfileDesk profiles;
   Archive archive{options.incidents, "", {}};

@@ -1,11 +1,11 @@
 // The routes of PyTorch's debug server. Like those, each is HTML with its content in the response.
-#include "collector/analysis/phrases.h"
 #include "collector/report/collectives_report.h"
 #include "collector/report/handler_report.h"
 #include "collector/report/json.h"
 #include "collector/report/page/page.h"
 #include "collector/report/text/stack_tree.h"
 #include "collector/report/text/text_table.h"
+#include "collector/report/words/phrases.h"
 #include "collector/web/recorder_json.h"
 #include "collector/web/site.h"
 
@@ -42,7 +42,7 @@ HttpResponse Plain(const HttpRequest& request, const std::string& title, const s
 
 // The first few ranks that were asked for, and a note if there are more.
 std::pair<RankSet, std::string> RanksListed(Site& site, const HttpRequest& request) {
-  const RankSet world = RankSet::FirstN(site.log.Now().pulse.world_size);
+  const RankSet world = RankSet::FirstN(site.board.Now().pulse.world_size);
   std::vector<Rank> ranks = (request.Ranks().value_or(world) & world).ToVector();
   const size_t count = ranks.size();
   ranks.resize(std::min(count, kMostRanksListed));

@@ -20,6 +20,7 @@ add_library(agent STATIC
   processes/probe_notes.cc
   processes/process_table.cc
   processes/process_tracker.cc
+  processes/socket_meter.cc
   processes/torch_spawn.cc
   processes/vital_signs.cc
   processes/work_done.cc

@@ -1,13 +1,16 @@
 #include "rank_agent/agent/handlers.h"
 
+#include <future>
 #include <thread>
 
+#include "broker/client/address.h"
 #include "rank_agent/agent/launcher_link.h"
 #include "rank_agent/agent/rank_handlers.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/codec.h"
+#include "schemas/payloads/knock.h"
 
 namespace hangscope {
 namespace {
@@ -41,6 +44,25 @@ void HandleProcesses(const Work& work) {
   work.answer->Send(work.answer->Ranks(), Encode(others));
 }
 
+KnockAnswer::Result KnockAt(const std::string& host) {
+  // Every host has the address of Docker's bridge, for one.
+  if (IsLocal({host})) return KnockAnswer::kNoAddress;
+  if (!RouteTo({host, 1}).link_up) return KnockAnswer::kOwnLinkDown;
+  return HostAnswers(host) ? KnockAnswer::kAnswered : KnockAnswer::kNoAnswer;
+}
+
+void HandleKnock(const Work& work) {
+  constexpr size_t kMostAddresses = 16;
+  std::vector<std::future<KnockAnswer::Result>> knocks;
+  for (const std::string& host : Decode<KnockQuery>(work.answer->Arguments()).addresses) {
+    if (knocks.size() < kMostAddresses)
+      knocks.push_back(std::async(std::launch::async, KnockAt, host));
+  }
+  KnockAnswer answer;
+  for (auto& knock : knocks) answer.result = std::max(answer.result, knock.get());
+  work.answer->Send(work.answer->Ranks(), Encode(answer));
+}
+
 void HandleRelease(const Work& work) {
   work.tracker.ReleaseDying();
   HandlePing(work);
@@ -63,6 +85,7 @@ auto* HandlerFor(std::string_view command) {
   if (command == kHandlersCommand) return &ListRankHandlers;
   if (command == kDevicesCommand) return &HandleDevices;
   if (command == kPingCommand) return &HandlePing;
+  if (command == kKnockCommand) return &HandleKnock;
   if (command == kReleaseCommand) return &HandleRelease;
   if (command == kTerminateCommand) return &HandleTerminate;
   throw Error("its agent (hangscope {}) has no command '{}'", Version(), command);

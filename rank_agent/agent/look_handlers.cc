@@ -56,9 +56,12 @@ Gathered<StacksAnswer> GatherStacks(const Work& work, const StacksQuery& asked, 
     query.never_pause |= for_look && rank.probe && !rank.probe->Notes().groups.empty();
     ProcessStacks process(rank.info.pid);
     std::vector<StackGroup> groups = process.Read(query, rank.number, rank.info.idle);
+    if (for_look && query.native && rank.info.idle && !rank.info.joined &&
+        process.Delegates(groups[0]))
+      groups[0].delegating = {rank.number};
     groups[0].usage = UsageSinceLastLook(rank.info);
     const Activity activity =
-        query.activity ? MeasureActivity(rank, process.ThreadsInPython()) : Activity{};
+        query.activity ? MeasureActivity(rank, process, groups[0]) : Activity{};
     if (query.helpers) AddHelpers(rank, query, groups);
     const std::lock_guard lock(merged->mutex);
     for (StackGroup& group : groups)

@@ -115,10 +115,12 @@ class Agent {
     if (now == published_) return;
     Remember(now);
     const std::string tracebacks = now.tracebacks.empty() ? "" : Compress(Encode(now.tracebacks));
-    session_.Publish({{Encode(now.status)}, {tracebacks}}, urgent);
+    session_.Publish({{Encode(AgentStatus{now.status.processes, OwnAddresses()})}, {tracebacks}},
+                     urgent);
     for (const ProcessInfo& info : now.status.processes) {
-      if (info.joined && !info.Exited() && watched_.insert(info.slot).second)
-        TellLauncher({AgentNews::kRankJoined, info.pid});
+      const bool with_peers = info.joined || info.memberships.back().size > 1;
+      if (with_peers && !info.Exited() && watched_.insert(info.slot).second)
+        TellLauncher({AgentNews::kWatchRank, info.pid});
     }
     published_ = now;
   }

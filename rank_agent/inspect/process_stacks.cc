@@ -92,6 +92,7 @@ StackGroup ProcessStacks::ReadThread(const Thread& thread, bool native, bool may
       sleeps = true;
       state.call = call->Name();
       state.target = call->Target(*process_);
+      state.timer_seconds = call->Timer(*process_);
     }
   }
   group.frames = ReadFrames(thread, native,
@@ -138,6 +139,25 @@ bool ProcessStacks::EventQueryIsBlocked() {
     const Stack frames = id == process_->pid ? Stack() : WaitingFrames({id});
     return InGpuLibrary(frames) && InFunction(frames, "cudaEventQuery") &&
            InFunction(frames, "c10d::");
+  });
+}
+
+int ProcessStacks::ComputingThreads(const std::vector<pid_t>& apart_from) {
+  return static_cast<int>(std::ranges::count_if(ListThreads(process_->pid), [&](pid_t id) {
+    return std::ranges::count(apart_from, id) == 0 &&
+           ReadStat(process_->pid, id).value_or(ProcessStat{}).state == 'R' &&
+           !SearchRunningStack(*process_, unwinder_, id);
+  }));
+}
+
+bool ProcessStacks::Delegates(const StackGroup& main) {
+  if (main.states.empty() || main.states[0].call != "futex") return false;
+  const std::vector<pid_t> in_python = ThreadsInPython();
+  return std::ranges::any_of(ListThreads(process_->pid), [&](pid_t id) {
+    if (std::ranges::count(in_python, id) > 0) return false;
+    const Stack frames = WaitingFrames({id});
+    return InFunction(frames, "gloo::transport::tcp::UnboundBuffer::wait") ||
+           InFunction(frames, "PMPI_") || InFunction(frames, "MPI_");
   });
 }
 

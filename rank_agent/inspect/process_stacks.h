@@ -30,6 +30,10 @@ class ProcessStacks {
   bool EventQueryIsBlocked();
   // The kernel's ids of the main thread and of those that are running Python code.
   std::vector<pid_t> ThreadsInPython();
+  // How many other threads are running, and not in a library whose waits spin.
+  int ComputingThreads(const std::vector<pid_t>& apart_from);
+  // Whether `main` is blocked while a thread without Python is in a collective of gloo or MPI.
+  bool Delegates(const StackGroup& main);
 
   // For sampling: Python's threads as they are now, or else the main thread. All throw Error.
   std::vector<Thread> CurrentThreads();

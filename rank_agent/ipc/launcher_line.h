@@ -47,7 +47,7 @@ struct AgentNews {
   enum Kind {
     kReported,
     kEndTheJob,
-    kRankJoined,   // `number` is its pid
+    kWatchRank,    // `number` is its pid
     kStoreIsAt,    // `address`
     kBrokerIsAt,   // `address`, and `number` is when the one before was last heard
     kNotYetKnown,  // what a failed read leaves

@@ -47,13 +47,13 @@ UniqueFd WaitForBrokerPort(const Address& address, bool everywhere) {
   return {};
 }
 
-UniqueFd WaitForPost(const Address& broker, const std::string& name) {
+UniqueFd TakePost(const Address& broker, const std::string& name, bool waits) {
   prctl(PR_SET_NAME, "watch-standby");
   if (!ResolvesToThisHost(broker)) return {};
   UniqueFd post(socket(AF_UNIX, SOCK_STREAM, 0));
   const probe::SocketName address(name);
   while (bind(post.Get(), address.Raw(), address.size) != 0) {
-    if (LauncherEndsWithin(500)) return {};
+    if (!waits || LauncherEndsWithin(500)) return {};
   }
   return post;
 }

@@ -12,6 +12,6 @@ UniqueFd WaitForBrokerPort(const Address& address, bool everywhere);
 
 // The same for a post that only one launcher on the broker's host may hold. The descriptor that
 // holds it stays open across exec.
-UniqueFd WaitForPost(const Address& broker, const std::string& name);
+UniqueFd TakePost(const Address& broker, const std::string& name, bool waits);
 
 }  // namespace hangscope

@@ -193,9 +193,9 @@ int Main(std::span<char*> words) {
   }
   if (!watch.on_incident.empty()) options.hook_seconds = watch.on_incident_timeout;
   options.http = page.http;
-  options.page_flags = ServeFlags(page, watch);
+  options.page_flags = PageFlags(page);
   if (page_timeout && !options.page_flags.empty())
-    options.page_flags.push_back(fmt::format("--timeout={}", *page_timeout));
+    options.page_flags.push_back(fmt::format("--http-timeout={}", *page_timeout));
   if (beside.pid != 0) return StayBeside(beside, options);
   Launch(options, command, own_words);
 }

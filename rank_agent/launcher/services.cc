@@ -102,18 +102,7 @@ void Services::FollowBroker(const Address& broker, int64_t last_heard_ns) {
 
 void Services::BeginBrokersHelpers(std::optional<int64_t> took_over_ns) {
   helpers_[0].Begin(BrokerProgram());
-  if (std::vector<std::string> flags = options_.watch_flags; !options_.no_watchdog) {
-    if (took_over_ns) flags.push_back(fmt::format("--took-over-at={}", *took_over_ns));
-    Watchdog().Begin({CollectorOnBrokersHost("watch", flags, false)});
-  }
-  if (std::vector<std::string> flags = options_.page_flags; !flags.empty()) {
-    if (Page().Running()) flags.emplace_back("--announced");
-    Page().Begin(
-        {[token = token_, run = CollectorOnBrokersHost("serve", flags, adoption_.invited)] {
-          setenv(kTokenVariable, token.c_str(), 1);
-          run();
-        }});
-  }
+  if (!options_.no_watchdog || HasPage()) Watchdog().Begin(WatchdogProgram(took_over_ns));
   try {
     listing_.reset();
     if (adoption_.listed) listing_.emplace(ListedJob{broker_, rendezvous_.job, command_});
@@ -153,18 +142,26 @@ Helper::Program Services::AgentProgram() const {
   return {[command] { Exec(command); }, probe_socket_.Get()};
 }
 
-std::function<void()> Services::CollectorOnBrokersHost(const std::string& subcommand,
-                                                       std::vector<std::string> flags,
-                                                       bool on_any_host) const {
+Helper::Program Services::WatchdogProgram(std::optional<int64_t> took_over_ns) {
   const std::string job = rendezvous_.any_job ? std::string(kAnyJob) : rendezvous_.job;
-  flags.insert(flags.begin(), {programs_ + "collector", subcommand, "--broker", broker_.ToString(),
-                               "--under-launcher-of=" + job});
-  const std::string post = fmt::format("hangscope-{}-{}-{}-{:x}", subcommand, geteuid(),
-                                       broker_.port, std::hash<std::string>()(job));
-  return [=, host = on_any_host ? Address{"127.0.0.1", 0} : broker_] {
-    if (const UniqueFd held = WaitForPost(host, post)) Exec(flags);
-    _exit(0);
-  };
+  std::vector<std::string> command = {programs_ + "collector", "watch", "--broker",
+                                      broker_.ToString(), "--under-launcher-of=" + job};
+  command.insert(command.end(), options_.watch_flags.begin(), options_.watch_flags.end());
+  command.insert(command.end(), options_.page_flags.begin(), options_.page_flags.end());
+  if (took_over_ns) command.push_back(fmt::format("--took-over-at={}", *took_over_ns));
+  if (Watchdog().Running()) command.emplace_back("--announced");
+  const std::string post =
+      fmt::format("hangscope-{}-{}-{}-{:x}", options_.no_watchdog ? "serve" : "watch", geteuid(),
+                  broker_.port, std::hash<std::string>()(job));
+  return {[this, command, post]() mutable {
+    // A rank that has called start() has its page at once, whoever watches.
+    const bool at_once = adoption_.invited && HasPage();
+    const UniqueFd held = TakePost(broker_, post, !at_once);
+    if (!held && !at_once) _exit(0);
+    if (!held || options_.no_watchdog) command.emplace_back("--page-only");
+    if (HasPage()) setenv(kTokenVariable, token_.c_str(), 1);
+    Exec(command);
+  }};
 }
 
 }  // namespace hangscope

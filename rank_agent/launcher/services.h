@@ -1,5 +1,5 @@
 // Everything that hangscope adds to a job: its environment, our helpers, and the job's listing.
-// Every launcher has all four helpers. Those that belong on the broker's host leave at once on any
+// Every launcher has all three helpers. Those that belong on the broker's host leave at once on any
 // other, and stand by where another launcher's run already.
 #pragma once
 
@@ -22,7 +22,7 @@ struct LaunchOptions {
   std::vector<std::string> watch_flags;  // for `hangscope watch`
   double hook_seconds = 0;               // how long its --on-incident command may run
   std::string http;                      // the value of --http
-  std::vector<std::string> page_flags;   // for `hangscope serve`; none for no page
+  std::vector<std::string> page_flags;   // the same; none for no page
 };
 
 // What is known of ranks that are running already.
@@ -57,10 +57,11 @@ class Services {
 
   const Environment& JobEnvironment() const { return job_environment_; }
   const Address& Broker() const { return broker_; }
-  std::array<Helper, 4>& Helpers() { return helpers_; }
+  std::array<Helper, 3>& Helpers() { return helpers_; }
   Helper& Agent() { return helpers_[1]; }
+  // It also serves the page.
   Helper& Watchdog() { return helpers_[2]; }
-  Helper& Page() { return helpers_[3]; }
+  bool HasPage() const { return !options_.page_flags.empty(); }
   // How long the watchdog may take over its last incident.
   Duration WatchdogsGrace() const { return FromSeconds(8 + options_.hook_seconds); }
 
@@ -68,9 +69,7 @@ class Services {
   void BeginBrokersHelpers(std::optional<int64_t> took_over_ns);
   Helper::Program BrokerProgram() const;
   Helper::Program AgentProgram() const;
-  std::function<void()> CollectorOnBrokersHost(const std::string& subcommand,
-                                               std::vector<std::string> flags,
-                                               bool on_any_host) const;
+  Helper::Program WatchdogProgram(std::optional<int64_t> took_over_ns);
 
   LaunchOptions options_;
   const std::string command_;
@@ -83,10 +82,8 @@ class Services {
   UniqueFd memory_;
   UniqueFd probe_socket_;
   UniqueFd broker_socket_;  // for a port that the kernel chose, so that it stays ours
-  std::array<Helper, 4> helpers_{{{"broker", memory_.Get()},
-                                  {"agent", memory_.Get()},
-                                  {"watchdog", memory_.Get()},
-                                  {"page", memory_.Get()}}};
+  std::array<Helper, 3> helpers_{
+      {{"broker", memory_.Get()}, {"agent", memory_.Get()}, {"watchdog", memory_.Get()}}};
   std::optional<JobListing> listing_;
 };
 

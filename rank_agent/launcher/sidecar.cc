@@ -79,7 +79,8 @@ class Sidecar {
   // The page sends a byte once it listens.
   bool PageIsComing() {
     char byte = 0;
-    return services_.Page().Running() && recv(services_.Page().Line(), &byte, 1, MSG_DONTWAIT) != 1;
+    return services_.HasPage() && services_.Watchdog().Running() &&
+           recv(services_.Watchdog().Line(), &byte, 1, MSG_DONTWAIT) != 1;
   }
 
   void SayReady() const {

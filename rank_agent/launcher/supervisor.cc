@@ -74,7 +74,7 @@ void Supervisor::HearAgent() try {
   if (news.kind == AgentNews::kStoreIsAt) services_.LearnStore(Address::Parse(news.address));
   if (news.kind == AgentNews::kBrokerIsAt)
     services_.FollowBroker(Address::Parse(news.address), news.number);
-  if (news.kind != AgentNews::kRankJoined) return;
+  if (news.kind != AgentNews::kWatchRank) return;
   if (UniqueFd pidfd{static_cast<int>(syscall(SYS_pidfd_open, news.number, 0))})
     ranks_[static_cast<pid_t>(news.number)] = std::move(pidfd);
 } catch (const Error&) {

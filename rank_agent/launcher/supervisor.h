@@ -43,7 +43,7 @@ class Supervisor {
   Services& services_;
   const UniqueFd signals_;
   std::deque<LauncherNews> told_;
-  // Joined ranks, whose ends we note since the kernel may have killed the agent first.
+  // Ranks, whose ends we note: they may have no probe, or the kernel may have killed the agent.
   std::map<pid_t, UniqueFd> ranks_;
   bool reported_ = false;
   bool asked_to_end_ = false;

@@ -1,5 +1,6 @@
 #include "rank_agent/probe/last_words.h"
 
+#include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,6 +15,17 @@ namespace {
 constexpr int kFatalSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
 void (*announcer)(std::string_view) = nullptr;
+struct sigaction earlier_actions[NSIG];
+
+// It prints the stacks and then dies. Any other handler may be one that recovers, as a JVM's does.
+bool IsPythonsFaultHandler(const struct sigaction& action) {
+  Dl_info handler{};
+  Dl_info python{};
+  return (action.sa_flags & SA_NODEFER) != 0 &&
+         dladdr(reinterpret_cast<void*>(action.sa_handler), &handler) != 0 &&
+         dladdr(dlsym(RTLD_DEFAULT, "Py_IsInitialized"), &python) != 0 &&
+         handler.dli_fbase == python.dli_fbase;
+}
 
 void OnFatalSignal(int signal, siginfo_t* info, void*) {
   timespec now{};
@@ -35,7 +47,7 @@ void OnFatalSignal(int signal, siginfo_t* info, void*) {
   announcer({note, end});
 
   // It arrives again, with its own details, as this returns to where it first did.
-  std::signal(signal, SIG_DFL);
+  sigaction(signal, &earlier_actions[signal], nullptr);
   if (syscall(SYS_rt_tgsigqueueinfo, getpid(), thread, signal, info) != 0) raise(signal);
 }
 
@@ -45,7 +57,10 @@ void WatchFatalSignals(void (*announce)(std::string_view)) {
   announcer = announce;
   for (const int signal : kFatalSignals) {
     struct sigaction action {};
-    if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+    if (sigaction(signal, nullptr, &action) != 0 ||
+        (action.sa_handler != SIG_DFL && !IsPythonsFaultHandler(action)))
+      continue;
+    earlier_actions[signal] = action;
     action.sa_sigaction = OnFatalSignal;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
     sigaction(signal, &action, nullptr);
@@ -56,7 +71,7 @@ void UnwatchFatalSignals() {
   for (const int signal : kFatalSignals) {
     struct sigaction action {};
     if (sigaction(signal, nullptr, &action) == 0 && action.sa_sigaction == OnFatalSignal)
-      std::signal(signal, SIG_DFL);
+      sigaction(signal, &earlier_actions[signal], nullptr);
   }
 }
 

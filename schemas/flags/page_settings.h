@@ -1,4 +1,4 @@
-// The web page's flags, which the launcher takes and hands on to `hangscope serve`.
+// The web page's flags, which the launcher takes and hands on to its watchdog.
 // CLI11's App is a template parameter, so that this does not include that heavy header.
 #pragma once
 
@@ -57,12 +57,10 @@ auto* AddPageFlags(App& app, PageSettings& settings) {
   return http;
 }
 
-// For `hangscope serve`; none if there is to be no page.
-inline std::vector<std::string> ServeFlags(const PageSettings& page, const WatchSettings& watch) {
+// None if there is to be no page.
+inline std::vector<std::string> PageFlags(const PageSettings& page) {
   if (page.http == kNoPage) return {};
-  std::vector<std::string> flags = {"--http=" + page.http, "--perfetto=" + page.perfetto,
-                                    "--output=" + watch.output};
-  if (watch.hang_after) flags.push_back(fmt::format("--hang-after={}", *watch.hang_after));
+  std::vector<std::string> flags = {"--http=" + page.http, "--perfetto=" + page.perfetto};
   for (const std::string& name : page.allowed_hosts) flags.push_back("--allow-host=" + name);
   return flags;
 }

@@ -29,7 +29,9 @@ struct Ending {
   std::string thread;                 // that got the signal, unless it was the main one
   bool out_of_memory = false;
   bool announced = false;  // by its probe, before any other rank could notice
-  HANGSCOPE_MAP(time_ns, cause_ns, signal, exit_code, exceptions, thread, out_of_memory, announced)
+  bool alone = false;      // of a signal to end that its launcher's other ranks did not get
+  HANGSCOPE_MAP(time_ns, cause_ns, signal, exit_code, exceptions, thread, out_of_memory, announced,
+                alone)
   bool operator==(const Ending&) const = default;
 
   // By Ctrl-C, a scheduler or its launcher. A handler's exit code is 128 more than the signal.
@@ -38,7 +40,7 @@ struct Ending {
     return asked_by == SIGTERM || asked_by == SIGINT || asked_by == SIGHUP;
   }
   bool Failed() const {
-    return !Requested() && (signal != 0 || exit_code > 0 || !exceptions.empty());
+    return alone || (!Requested() && (signal != 0 || exit_code > 0 || !exceptions.empty()));
   }
 };
 

@@ -42,7 +42,7 @@ struct ProcessInfo {
   bool joined = false;        // it has joined a process group, and its probe has said so
   bool idle = false;          // no group's counters have moved in the last second
   bool pausing = false;       // within the time that it gave to expect_pause
-  bool asked_to_end = false;  // its launcher has had SIGTERM, SIGINT or SIGHUP
+  bool asked_to_end = false;  // its launcher has had a signal that accounts for any `ending`
   std::optional<Ending> ending;
   int64_t exited_ns = 0;   // when the agent found it gone, on the host's wall clock
   bool is_helper = false;  // of a rank in another world
@@ -53,7 +53,7 @@ struct ProcessInfo {
   bool Exited() const { return state == ProcessState::kExited; }
   // Commands that a script runs before the trainer pass for ranks, and may fail harmlessly.
   bool Failed() const {
-    return ending && ending->Failed() &&
+    return ending && ending->Failed() && !asked_to_end &&
            (joined || (!memberships.empty() && memberships.back().size > 1));
   }
 };
@@ -61,7 +61,8 @@ struct ProcessInfo {
 // Only the processes that have a membership, since the others come and go too often.
 struct AgentStatus {
   std::vector<ProcessInfo> processes;
-  HANGSCOPE_ROW(processes)
+  std::vector<std::string> addresses;  // its host's, at which others can knock
+  HANGSCOPE_ROW(processes, addresses)
   bool operator==(const AgentStatus&) const = default;
 };
 

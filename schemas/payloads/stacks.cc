@@ -18,6 +18,7 @@ void Absorb(StackGroup& into, StackGroup&& other) {
   into.holding_gil |= other.holding_gil;
   into.holding_lock |= other.holding_lock;
   into.waiting_for_gpu |= other.waiting_for_gpu;
+  into.delegating |= other.delegating;
   for (ThreadState& state : other.states) {
     const auto like = std::ranges::find_if(into.states, [&](const ThreadState& known) {
       return known.state == state.state && known.call == state.call;
@@ -28,6 +29,7 @@ void Absorb(StackGroup& into, StackGroup&& other) {
     }
     like->ranks |= state.ranks;
     KeepCommon(like->target, state.target);
+    like->timer_seconds = std::max(like->timer_seconds, state.timer_seconds);
   }
   if (!other.usage) return;
   if (!into.usage) into.usage = other.usage;
@@ -46,7 +48,8 @@ std::vector<StackGroup> GroupsOf(const std::vector<StackGroup>& groups, const Ra
   for (const StackGroup& group : groups) {
     if ((group.ranks & ranks).empty()) continue;
     StackGroup& part = kept.emplace_back(group);
-    for (RankSet* set : {&part.ranks, &part.holding_gil, &part.holding_lock, &part.waiting_for_gpu})
+    for (RankSet* set : {&part.ranks, &part.holding_gil, &part.holding_lock, &part.waiting_for_gpu,
+                         &part.delegating})
       *set = *set & ranks;
     for (ThreadState& state : part.states) state.ranks = state.ranks & ranks;
     std::erase_if(part.states, [](const ThreadState& state) { return state.ranks.empty(); });

@@ -54,7 +54,8 @@ struct ThreadState {
   std::string state;
   std::string call;  // the system call, if it is in one
   Resource target;
-  HANGSCOPE_MAP(ranks, state, call, target)
+  std::optional<double> timer_seconds;  // within which that call ends by itself
+  HANGSCOPE_MAP(ranks, state, call, target, timer_seconds)
 };
 
 struct Span {
@@ -86,27 +87,37 @@ struct StackGroup {
   RankSet holding_lock;  // a mutex that its process's main thread waits for
   // Known only of a Python rank that stands still. A thread in backward waits through autograd's.
   RankSet waiting_for_gpu;
+  // Another thread of its process is in a collective, as in JAX. Known only with native frames.
+  RankSet delegating;
   HANGSCOPE_MAP(ranks, frames, helper, thread, note, count, states, usage, holding_gil,
-                holding_lock, waiting_for_gpu)
+                holding_lock, waiting_for_gpu, delegating)
 };
 
 // The groups as far as they concern `ranks`. Their counts and usage stay those of all.
 std::vector<StackGroup> GroupsOf(const std::vector<StackGroup>& groups, const RankSet& ranks);
 
-// Running totals of a rank's work, for comparing between two looks. They cover its Python threads
-// and child processes, and leave out native threads, since those of NCCL and MPI spin as they wait.
+// Running totals of a rank's work, for comparing between two looks.
 struct Activity {
   Rank rank = 0;
   int64_t taken_ns = 0;  // on a steady clock of its host
-  int64_t cpu_ns = 0;
+  int64_t cpu_ns = 0;    // of its Python threads
   int64_t page_faults = 0;
   int64_t children_cpu_ns = 0;
-  int64_t io_bytes = 0;
-  int64_t wakeups = 0;  // of the main thread
-  int64_t reports = 0;  // its calls of hangscope.progress
-  int64_t step = 0;     // what the last one said
+  int64_t io_bytes = 0;       // of its Python threads and its children
+  int64_t wakeups = 0;        // of the main thread
+  int64_t reports = 0;        // its calls of hangscope.progress
+  int64_t step = 0;           // what the last one said
+  int64_t native_cpu_ns = 0;  // of the threads that Python does not run
+  int64_t native_page_faults = 0;
+  int64_t native_io_bytes = 0;
+  // The rest is measured only while the rank is idle.
+  int32_t computing_threads = 0;  // native ones that run now, and not in CUDA, NCCL or MPI
+  int64_t received_bytes = 0;     // over TCP, by it and its children
+  int64_t sent_bytes = 0;
+  int64_t awaited_bytes = 0;  // those of the socket that its main thread is blocked on
   HANGSCOPE_ROW(rank, taken_ns, cpu_ns, page_faults, children_cpu_ns, io_bytes, wakeups, reports,
-                step)
+                step, native_cpu_ns, native_page_faults, native_io_bytes, computing_threads,
+                received_bytes, sent_bytes, awaited_bytes)
 };
 
 struct StacksQuery {

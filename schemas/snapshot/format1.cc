@@ -80,6 +80,9 @@ struct Snapshot1 : Snapshot {
   std::vector<Look1> looks;
   std::vector<RankCollectives1> with_call_sites;
   std::vector<StacksAnswer1> close_ups;
+  std::optional<double> waited_seconds;
+  bool overdue = false;
+  bool unsteady = false;
   HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
                 waited_seconds, overdue, unsteady, devices)
 };
@@ -127,6 +130,14 @@ class Migration {
     snapshot.with_call_sites = Convert<RankCollectives>(old.with_call_sites);
     snapshot.close_ups = Convert<StacksAnswer>(old.close_ups);
     if (snapshot.live) snapshot.worlds = {{snapshot.world_size}};
+    if (old.unsteady || old.waited_seconds) snapshot.history.emplace();
+    // The watchdog had timed one wait for the whole job, and found it long enough.
+    if (const double waited = old.waited_seconds.value_or(0); waited > 0 && !old.unsteady) {
+      const RankSet world = RankSet::FirstN(std::clamp(snapshot.world_size, 0, kRankLimit));
+      snapshot.history->episodes = {{UINT32_MAX, 0, world, waited, waited}};
+      snapshot.hang_after_seconds = waited;
+      if (old.overdue) snapshot.slow_limit_seconds = waited;
+    }
     return snapshot;
   }
 

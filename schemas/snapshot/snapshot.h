@@ -6,6 +6,7 @@
 
 #include "schemas/payloads/collectives.h"
 #include "schemas/payloads/devices.h"
+#include "schemas/payloads/knock.h"
 #include "schemas/payloads/profile.h"
 #include "schemas/payloads/unanswered.h"
 #include "schemas/snapshot/rank_directory.h"
@@ -30,6 +31,23 @@ struct Look {
                 parked, tracebacks)
 };
 
+// A finding that the monitor has been following, timed by its own clock.
+struct Episode {
+  uint32_t kinds = 0;     // a bit for each kind of finding that continues it
+  uint64_t position = 0;  // of the wait that it holds up; 0 for any
+  RankSet accused;
+  double seconds = 0;
+  double quiet_seconds = 0;  // since anyone was seen to work on it
+  bool reported = false;
+  HANGSCOPE_MAP(kinds, position, accused, seconds, quiet_seconds, reported)
+};
+
+struct History {
+  std::vector<Episode> episodes;
+  RankSet out_of_sight;  // they fell silent while the job went on
+  HANGSCOPE_MAP(episodes, out_of_sight)
+};
+
 struct Snapshot {
   Rank world_size = 0;
   bool live = false;
@@ -39,18 +57,19 @@ struct Snapshot {
   std::vector<RankProfile> profiles;
   std::vector<StacksAnswer> close_ups;  // of one rank each, with all its threads and helpers
   std::vector<HostDevices> devices;
+  // At the host of the first unheard rank, by a few others. Format 1 had no way to ask.
+  std::optional<std::vector<KnockAnswer>> knocks;
 
   // How long a wait must last to count as a hang. By default it follows the job's own pauses.
   std::optional<double> hang_after_seconds;
-  // The watchdog has timed the wait itself, and found that work has gone on past its limit.
-  std::optional<double> waited_seconds;
-  bool overdue = false;
-  // Its findings never held from one look to the next.
-  bool unsteady = false;
+  // How long work may hold up the job. Only the watchdog has such a limit.
+  std::optional<double> slow_limit_seconds;
+  // Without one, the records' own times say how long a wait has lasted.
+  std::optional<History> history;
   // Of a live job, the main one first. All the rest speaks of that one.
   std::vector<World> worlds;
   HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
-                waited_seconds, overdue, unsteady, devices, worlds)
+                slow_limit_seconds, history, devices, knocks, worlds)
 };
 
 }  // namespace hangscope

@@ -1,7 +1,9 @@
-// Snapshots of a simulated job, as the collector would gather them.
+// Snapshots of a simulated job, as the collector would gather them, and ways to vary them.
 #pragma once
 
-#include "collector/analysis/diagnosis.h"
+#include <functional>
+
+#include "collector/report/words/diagnosis.h"
 #include "tests/matchers.h"
 #include "tools/simulator/simulation.h"
 
@@ -15,42 +17,33 @@ struct Gaps {
   RankSet without_stacks;
 };
 
-inline Look LookAt(const Simulation& simulation, int second, const Gaps& gaps, bool live) {
-  const int64_t now_ns = kStartNs + second * 1'000'000'000LL;
-  Look look{.seconds = static_cast<double>(second), .unheard = gaps.unheard};
-  for (Rank rank = 0; rank < simulation.WorldSize(); ++rank) {
-    const ProcessInfo info = simulation.InfoOf(rank);
-    if (live) look.directory[rank] = {.info = info, .host = "node" + std::to_string(rank)};
-    if (gaps.unheard.Contains(rank)) continue;
-    if (live && info.state != ProcessState::kExited && !gaps.without_stacks.Contains(rank)) {
-      look.stacks.push_back({{rank}, simulation.StackOf(rank, now_ns)});
-      look.activity.push_back(simulation.ActivityOf(rank, now_ns));
-    }
-    if (info.joined && info.state == ProcessState::kAlive && !gaps.without_records.Contains(rank)) {
-      look.collectives.push_back(simulation.RecordsOf(rank, {}, now_ns));
-      if (!live) look.collectives.back().taken_ns = 0;
-    } else if (!live) {
-      look.unheard.Add(rank);
-    }
-  }
-  return look;
-}
+// Every step is one all_reduce of all ranks.
+Schedule FlatSchedule(Rank ranks);
 
-inline Snapshot LiveSnapshot(const Simulation& simulation, const Gaps& gaps = {}) {
-  Snapshot snapshot{.world_size = simulation.WorldSize(), .live = true};
-  for (int second = 0; second < 4; ++second)
-    snapshot.looks.push_back(LookAt(simulation, second, gaps, true));
-  return snapshot;
-}
+Look LookAt(const Simulation& simulation, double second, const Gaps& gaps = {}, bool live = true);
+// Four looks, whose findings a monitor has followed for a minute. Silent hosts are down.
+Snapshot LiveSnapshot(const Simulation& simulation, const Gaps& gaps = {});
+Snapshot SavedSnapshot(const Simulation& simulation, const Gaps& gaps = {});
 
-inline Snapshot SavedSnapshot(const Simulation& simulation, const Gaps& gaps = {}) {
-  return {.world_size = simulation.WorldSize(), .looks = {LookAt(simulation, 0, gaps, false)}};
-}
+// These change every look.
+void ChangeProcess(Snapshot& snapshot, Rank rank, const std::function<void(ProcessInfo&)>& change);
+// `change` gets the look's time in nanoseconds too.
+void ChangeActivity(Snapshot& snapshot, Rank rank,
+                    const std::function<void(Activity&, int64_t)>& change);
+// `innermost` goes on top of the training loop.
+void SetStack(Snapshot& snapshot, Rank rank, const Stack& innermost);
+// Waits sleep, and records say gloo.
+void UseGloo(Snapshot& snapshot);
+// As under MPI. Only those in `sampled` have given samples, and those that work were seen to move.
+void DropRecords(Snapshot& snapshot, const RankSet& sampled);
+// Transfers that follow one another end together, as those of batch_isend_irecv do.
+void BatchTransfers(Snapshot& snapshot);
+// It fails at the last look, with an error of the backend's.
+void TimeOut(Snapshot& snapshot, Rank rank);
 
-inline RankSet Blamed(const Diagnosis& diagnosis) {
-  RankSet ranks;
-  for (const Finding& finding : diagnosis.findings) ranks |= finding.culprits;
-  return ranks;
-}
+// Rank r becomes `numbers[r]`.
+void Renumber(Snapshot& snapshot, const std::vector<Rank>& numbers);
+// One job of two that share no group. The second's ranks follow the first's.
+Snapshot Combined(Snapshot first, Snapshot second);
 
 }  // namespace hangscope::simulator

@@ -1,6 +1,5 @@
 #include <fstream>
 
-#include "collector/watchdog/blind_spots.h"
 #include "collector/watchdog/incident_store.h"
 #include "tests/matchers.h"
 
@@ -8,11 +7,8 @@ namespace hangscope {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::chrono_literals;
 using testing::ElementsAre;
-using testing::HasSubstr;
 using testing::IsEmpty;
-using testing::Optional;
 using testing::UnorderedElementsAre;
 
 class Incidents : public testing::Test {
@@ -62,25 +58,6 @@ TEST_F(Incidents, AreToldApartByJobAndByRun) {
   Add(store, "theirs");
   EXPECT_THAT(IncidentsIn(root_, IncidentFilter{"ours"}), ElementsAre(ours));
   EXPECT_THAT(IncidentsIn(root_, IncidentFilter{"ours", time(nullptr) + 1}), IsEmpty());
-}
-
-TEST(BlindSpots, AJobWithNoRanksIsToldOfOnce) {
-  BlindSpots spots;
-  const Instant start = Clock::now();
-  EXPECT_EQ(spots.OnPulse({}, start), std::nullopt);
-  EXPECT_THAT(spots.OnPulse({}, start + 61s), Optional(HasSubstr("put `hangscope --` there")));
-  EXPECT_EQ(spots.OnPulse({}, start + 1h), std::nullopt);
-}
-
-TEST(BlindSpots, MissingRanksAreToldOfOnlyOnceTheJobMoves) {
-  BlindSpots spots;
-  const Instant start = Clock::now();
-  for (const Duration time : {0h, 1h})
-    EXPECT_EQ(spots.OnPulse({.world_size = 4, .idle = {0, 1}}, start + time), std::nullopt);
-  const Pulse moving{.world_size = 4, .moving = {0, 1}};
-  EXPECT_EQ(spots.OnPulse(moving, start + 2h), std::nullopt);
-  EXPECT_THAT(spots.OnPulse(moving, start + 3h), Optional(HasSubstr("ranks 2-3 of 4")));
-  EXPECT_EQ(spots.OnPulse(moving, start + 4h), std::nullopt);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-add_library(fuzz_targets STATIC agent_targets.cc collector_targets.cc)
+add_library(fuzz_targets STATIC agent_targets.cc collector_targets.cc ../collector/simulated_snapshot.cc)
 target_link_libraries(fuzz_targets PUBLIC agent bus_server report simulator
   PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(fuzz_targets PRIVATE -O0)

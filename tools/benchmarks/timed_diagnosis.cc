@@ -9,9 +9,10 @@ int main(int argc, char** argv) {
   using namespace hangscope;
   const Instant start = Clock::now();
   LiveJob job(Address::Parse(argv[argc - 1]), {}, std::chrono::minutes(5));
-  Observer observer(job, false);
-  observer.LookUntilSure();
-  const std::string verdict = DiagnosisText(observer.Verdict());
+  Monitor monitor({});
+  Observer observer(job, monitor);
+  observer.LookUntilSettled();
+  const std::string verdict = DiagnosisText(InWords(observer.Seen(), observer.LastVerdict()));
   fmt::print("{} {} {}", Seconds(Clock::now() - start - observer.Paused()),
              observer.Seen().looks.size(), verdict);
 }

@@ -4,6 +4,7 @@
 
 #include "schemas/base/error.h"
 #include "schemas/bus/codec.h"
+#include "schemas/payloads/knock.h"
 #include "schemas/payloads/look.h"
 #include "schemas/payloads/profile.h"
 
@@ -107,6 +108,8 @@ void AnswerProfile(const Simulation& simulation, const std::string& host, Answer
 void AnswerRequest(const Simulation& simulation, const std::string& host, Answer& answer) {
   if (answer.Command() == kPingCommand) {
     answer.Send(answer.Ranks(), Encode(PingAnswer{host}));
+  } else if (answer.Command() == kKnockCommand) {
+    answer.Send(answer.Ranks(), Encode(KnockAnswer{KnockAnswer::kNoAnswer}));
   } else if (answer.Command() == kStacksCommand) {
     const auto query = Decode<StacksQuery>(answer.Arguments());
     answer.Send(answer.Ranks(), Encode(StacksOf(simulation, query, answer.Ranks())));

@@ -1,5 +1,6 @@
 #include "collector/analysis/profile/meetings.h"
 
+#include "collector/analysis/sources/sources.h"
 #include "schemas/summary/operations.h"
 
 namespace hangscope {
@@ -61,7 +62,8 @@ void Meetings::Explain(const RankCollectives& records, const Group* group, Stay&
   stay.span = {arrival, record.Finished() ? std::max(record.finished_ns, arrival) : INT64_MAX};
   if (record.finished_ns != 0) stay.end = Stay::kMeasured;
   // PyTorch notices the end of NCCL's work only every 100 ms.
-  const bool exact = record.started_ns != 0 || records.groups[record.group].backend == "gloo";
+  const bool exact =
+      record.started_ns != 0 || !TraitsOf(records.groups[record.group]).host_runs_ahead;
   stay.waiting_until = exact || !record.Finished() ? stay.span.end : arrival;
   if (call.p2p) {
     // An irecv may stay open while the rank goes on with other things.

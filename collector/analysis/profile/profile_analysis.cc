@@ -2,16 +2,17 @@
 
 #include <cmath>
 
-#include "collector/analysis/straggler.h"
+#include "collector/analysis/rules/rules.h"
+#include "collector/analysis/sources/sources.h"
+#include "collector/analysis/verdict/decide.h"
 
 namespace hangscope {
 namespace {
 
 // For the rule on stragglers, over all ranks.
 constexpr size_t kRecordsKept = 400'000;
-// On a crowded host, any rank can be late for a shorter time.
-constexpr double kLeastWatchSeconds = 1.9;
-// Unless it plainly does something that its peers do not.
+// On a crowded host any rank can be late for a moment, so less than the usual watch will do only
+// for one that plainly does something that its peers do not.
 constexpr double kLeastExplainedSeconds = 0.4;
 constexpr double kPlainExcess = 0.25;
 
@@ -21,7 +22,7 @@ ProfileAnalysis::ProfileAnalysis(Interval window, size_t rank_count)
     : window_(window),
       records_kept_(std::max<size_t>(kRecordsKept / std::max<size_t>(rank_count, 1), 32)),
       meetings_(window),
-      history_(Snapshot{.live = true, .looks = {Look{}}}) {}
+      history_(new Snapshot{.live = true, .looks = {Look{}}}) {}
 
 void ProfileAnalysis::Meet(const RankProfile& profile) {
   if (!profile.collectives) return;
@@ -35,14 +36,15 @@ void ProfileAnalysis::Meet(const RankProfile& profile) {
 }
 
 void ProfileAnalysis::FindStragglersOnce() {
-  if (!history_) return;
+  if (facts_) return;
   std::vector<RankCollectives>& ranks = history_->looks.front().collectives;
   for (RankCollectives& records : ranks) {
     // Where we do not know the members, the last that we see may not be the last.
     for (ProcessGroup& group : records.groups) group.misnumbered |= group.members.empty();
   }
-  conclusion_.findings = FindStragglers(Evidence(*history_));
-  history_.reset();
+  facts_ = ReadFacts(*history_);
+  facts_->moving = facts_->world;  // The window itself has seen them arrive.
+  claims_ = FindStragglers(*facts_, WaitGraph(*facts_));
 }
 
 void ProfileAnalysis::Measure(const RankProfile& profile, const TraceTimes* times) {
@@ -61,33 +63,34 @@ void ProfileAnalysis::Measure(const RankProfile& profile, const TraceTimes* time
   use.gpu = GpuTimeOf(profile, window_.Length());
   if (!use.gpu && times != nullptr) use.gpu = times->gpu;
 
-  const Finding* finding = conclusion_.findings.empty() ? nullptr : conclusion_.findings.data();
-  if (finding != nullptr && finding->to_compare.Contains(profile.rank))
-    culprits_shares_ = use.shares;
-  if (finding != nullptr && finding->waiting.Contains(profile.rank)) {
+  const Claim* claim = claims_.empty() ? nullptr : claims_.data();
+  if (claim != nullptr && claim->to_compare.Contains(profile.rank)) culprits_shares_ = use.shares;
+  if (claim != nullptr && std::get<StragglerDetail>(claim->detail).peers.Contains(profile.rank)) {
     AddShares(use.shares, 1, peers_shares_);
     ++peers_;
   }
   const double noise =
       profile.samples > 0 ? 1 / std::sqrt(static_cast<double>(profile.samples)) : 0;
   classifier_.Add(profile.rank, use, noise,
-                  finding != nullptr && finding->culprits.Contains(profile.rank));
+                  claim != nullptr && claim->accused.Contains(profile.rank));
 }
 
 ProfileConclusion ProfileAnalysis::Conclude() const {
   ProfileConclusion conclusion = conclusion_;
   conclusion.classes = classifier_.Classes();
-  if (conclusion.findings.empty()) return conclusion;
+  if (claims_.empty()) return conclusion;
 
-  Finding& finding = conclusion.findings.front();
+  std::vector<Claim> claims = claims_;
   Shares usual;
   AddShares(peers_shares_, 1 / static_cast<double>(std::max<size_t>(peers_, 1)), usual);
-  const std::vector<LostTime> lost = Excesses(culprits_shares_, usual);
-  if (!lost.empty()) PointAt(lost.front(), finding);
-  finding.next_step = "In the trace, arrows lead from it to the ranks that wait.";
-  const bool plain = !lost.empty() && lost.front().share - lost.front().peers_share > kPlainExcess;
-  if (finding.watched_seconds < (plain ? kLeastExplainedSeconds : kLeastWatchSeconds))
-    conclusion.findings.clear();
+  Policy policy{.waived = {Check::kSeenTwice}};
+  if (const std::vector<LostTime> lost = Excesses(culprits_shares_, usual); !lost.empty()) {
+    PointAt(lost.front(), claims.front());
+    if (lost.front().share - lost.front().peers_share > kPlainExcess)
+      policy.least_watch_seconds = kLeastExplainedSeconds;
+  }
+  conclusion.verdict = Decide(facts_, WaitGraph(*facts_), std::move(claims), policy);
+  conclusion.snapshot = history_;
   return conclusion;
 }
 

@@ -2,8 +2,8 @@
 // Measure, and keeps a bounded digest in between.
 #pragma once
 
-#include "collector/analysis/diagnosis.h"
 #include "collector/analysis/profile/time_use.h"
+#include "collector/analysis/verdict/verdict.h"
 
 namespace hangscope {
 
@@ -16,9 +16,10 @@ struct TraceTimes {
 
 struct ProfileConclusion {
   std::vector<RankClass> classes;
-  std::vector<Finding> findings;  // stragglers
-  bool stuck = false;             // a rank waited in one operation for much of the window
-  bool met = false;               // some collective was paired across ranks
+  Verdict verdict;                           // on stragglers
+  std::shared_ptr<const Snapshot> snapshot;  // that it points into
+  bool stuck = false;  // a rank waited in one operation for much of the window
+  bool met = false;    // some collective was paired across ranks
 };
 
 class ProfileAnalysis {
@@ -40,7 +41,9 @@ class ProfileAnalysis {
   const Interval window_;
   const size_t records_kept_;
   Meetings meetings_;
-  std::optional<Snapshot> history_;
+  const std::shared_ptr<Snapshot> history_;
+  std::shared_ptr<Facts> facts_;
+  std::vector<Claim> claims_;
   ProfileConclusion conclusion_;
   Classifier classifier_;
   Shares culprits_shares_;

@@ -60,19 +60,20 @@ bool IsProgramsOwn(const Frame& frame) {
                               [&](const char* start) { return frame.function.starts_with(start); });
 }
 
+bool InOwnFile(const Frame& frame) {
+  // pip's stub for a console script, or multiprocessing's for a child, is nobody's code.
+  const bool stub = frame.function == "<module>" &&
+                    (frame.file == "<string>" ||
+                     frame.file.ends_with("/bin/" + std::string(BaseName(frame.file))));
+  return !IsRuntime(frame) && !WithinPackages(frame.file) && !stub;
+}
+
 // Which frames of this stack are the user's.
 auto UserTest(const Stack& stack) {
-  const auto own_file = [](const Frame& frame) {
-    // pip's stub for a console script, or multiprocessing's for a child, is nobody's code.
-    const bool stub = frame.function == "<module>" &&
-                      (frame.file == "<string>" ||
-                       frame.file.ends_with("/bin/" + std::string(BaseName(frame.file))));
-    return !IsRuntime(frame) && !WithinPackages(frame.file) && !stub;
-  };
-  const bool has_own_files = std::ranges::any_of(stack, own_file);
+  const bool has_own_files = RunsOwnFiles(stack);
   const bool native = IsNativeProgram(stack);
   return [=](const Frame& frame) {
-    return native ? IsProgramsOwn(frame) : has_own_files ? own_file(frame) : !IsRuntime(frame);
+    return native ? IsProgramsOwn(frame) : has_own_files ? InOwnFile(frame) : !IsRuntime(frame);
   };
 }
 
@@ -201,6 +202,31 @@ bool OutsideCommunication(const Stack& stack) {
   if (IsWaitingLibrary(InnermostPython(stack).file)) return true;
   return !stack.empty() && stack.front().Native() && !InCommunication(stack) &&
          !InDeviceWait(stack) && !InNativeCode(stack, {"/libtorch", "/libc10", kUnreadFrames});
+}
+
+bool AwaitsOtherThreads(const Stack& stack) {
+  constexpr std::string_view kCalls[] = {
+      "join",        "result",    "as_completed",         "shutdown",
+      "communicate", "_run_once", "_wait_for_tstate_lock"};
+  for (const Frame& frame : CalledByUser(stack)) {
+    if (frame.Native()) continue;
+    const std::string_view file = ShortPath(frame.file);
+    if (std::ranges::count(kCalls, frame.function) > 0 || file == "subprocess.py" ||
+        file.starts_with("concurrent/") || file == "multiprocessing/pool.py")
+      return true;
+  }
+  if (!OutsideCommunication(stack)) return false;
+  return InNativeCode(stack, {"-packages/", "pthread_join", "pthread_clockjoin"});
+}
+
+bool RunsOwnFiles(const Stack& stack) {
+  return std::ranges::any_of(stack, InOwnFile);
+}
+
+bool InDataLoader(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return WithinTorch(frame.file).value_or("").starts_with("utils/data/");
+  });
 }
 
 bool WaitsForChild(const Stack& stack) {

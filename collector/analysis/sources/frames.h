@@ -36,6 +36,12 @@ bool InCompiler(const Stack& stack);
 // It is plainly in something else, such as a queue or a DataLoader. A frame of the user's own
 // counts only with the native ones, since `work.wait()` and `loss.item()` show no others.
 bool OutsideCommunication(const Stack& stack);
+// It waits for a thread, a future or a child to finish, or is inside a library's native code. A
+// wait for a queue, a lock or an event says nothing of whom it is for.
+bool AwaitsOtherThreads(const Stack& stack);
+// It has a frame outside the standard library and all installed packages.
+bool RunsOwnFiles(const Stack& stack);
+bool InDataLoader(const Stack& stack);
 // It is in a DataLoader, a pool or `subprocess`.
 bool WaitsForChild(const Stack& stack);
 

@@ -49,7 +49,7 @@ bool StaysOnOneLine(const RankProfile& profile) {
   return stacks.size() == 1;
 }
 
-std::optional<LostTime> FindLostTime(const std::vector<RankProfile>& profiles, Rank rank,
+std::optional<LostTime> FindLostTime(std::span<const RankProfile> profiles, Rank rank,
                                      const RankSet& peers) {
   const auto own = std::ranges::find(profiles, rank, &RankProfile::rank);
   const auto peer_count =

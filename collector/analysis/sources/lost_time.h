@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "schemas/payloads/profile.h"
@@ -30,7 +31,7 @@ void AddShares(const Shares& shares, double weight, Shares& sum);
 // a difference between a few hundred samples means nothing.
 std::vector<LostTime> Excesses(const Shares& own, const Shares& usual, double margin = 0.05);
 
-std::optional<LostTime> FindLostTime(const std::vector<RankProfile>& profiles, Rank rank,
+std::optional<LostTime> FindLostTime(std::span<const RankProfile> profiles, Rank rank,
                                      const RankSet& peers);
 
 // Whether its main thread was in the same place in every sample.

@@ -6,21 +6,74 @@
 #include <unordered_set>
 #include <utility>
 
-namespace hangscope {
+#include "schemas/summary/operations.h"
 
-WaitGraph::WaitGraph(const Waits& waits, const RankSet& released)
-    : waits_(waits),
-      rank_count_(waits.of_rank.size()),
-      edges_(rank_count_ + waits.all.size()),
-      reverse_edges_(edges_.size()) {
+namespace hangscope {
+namespace {
+
+// In a ring, a rank that stalls starves the next, so of two neighbours one may be healthy.
+bool HasNeighbours(const RankSet& ranks, const RankSet& members) {
+  const std::vector<Rank> order = members.ToVector();
+  for (size_t i = 0; i < order.size(); ++i) {
+    if (ranks.Contains(order[i]) && ranks.Contains(order[(i + 1) % order.size()])) return true;
+  }
+  return false;
+}
+
+RankSet FindHolders(const Facts& facts) {
+  RankSet holders;
+  for (const Wait& wait : facts.waits.all) {
+    // In a broadcast, a healthy rank can be left holding the part of one that takes another root.
+    if (wait.finished.empty() || !NeedsEveryMember(*wait.call) || !wait.missing.empty() ||
+        wait.opaque || Overlap(wait.waiters, facts.transferring))
+      continue;
+    const RankSet& members = wait.group->group.members;
+    if (!HasNeighbours(members - wait.finished, members) || wait.peers_went_on)
+      holders |= wait.waiters - wait.queued;
+  }
+  return holders;
+}
+
+}  // namespace
+
+WaitGraph::WaitGraph(const Facts& facts)
+    : waits_(facts.waits), rank_count_(facts.ranks.size()), holders_(FindHolders(facts)) {
+  Connect(holders_);
+  std::vector<Sink> sinks = Sinks();
+  // An operation posted ahead of time, such as an irecv, can close a cycle that does not exist. A
+  // rank in one that is plainly doing something else is not held by it.
+  RankSet bystanders;
+  for (const Sink& sink : sinks) {
+    if (!sink.waits.empty()) bystanders |= sink.ranks & facts.elsewhere;
+  }
+  if (!bystanders.empty()) {
+    Connect(holders_ | bystanders);
+    sinks = Sinks();
+  }
+  std::vector<Rank> roots;
+  for (Sink& sink : sinks) {
+    if (sink.waits.empty()) {
+      roots.push_back(sink.ranks.First());
+    } else {
+      // Ranks queued behind their own operations form a sink, but wait for no other rank.
+      (sink.ranks.size() > 1 && sink.waits.size() > 1 ? cycles_ : stalls_)
+          .push_back(std::move(sink));
+    }
+  }
+  roots_ = RankSet::Of(std::move(roots)) - holders_;
+}
+
+void WaitGraph::Connect(const RankSet& released) {
+  edges_.assign(rank_count_ + waits_.all.size(), {});
+  reverse_edges_.assign(edges_.size(), {});
   const auto connect = [&](Node from, Node to) {
     edges_[from].push_back(to);
     reverse_edges_[to].push_back(from);
   };
-  for (size_t index = 0; index < waits.all.size(); ++index) {
-    const Wait& wait = waits.all[index];
+  for (size_t index = 0; index < waits_.all.size(); ++index) {
+    const Wait& wait = waits_.all[index];
     const RankSet waiters = wait.waiters - released;
-    if (waiters.empty()) continue;
+    if (waiters.empty() && !wait.Presumed()) continue;
     for (const Rank rank : waiters.ToVector()) connect(rank, rank_count_ + index);
     // A released rank that has entered is not carrying the operation out either.
     const RankSet needs =
@@ -72,7 +125,10 @@ std::vector<Sink> WaitGraph::Sinks() const {
   }
   std::map<uint32_t, Sink> sinks;
   for (Node node = 0; node < edges_.size(); ++node) {
-    if (has_way_out[component[node]] || reverse_edges_[node].empty()) continue;
+    // A job that has stopped reporting is itself what waits.
+    const bool awaited = !reverse_edges_[node].empty() ||
+                         (!IsRank(node) && waits_.all[node - rank_count_].Presumed());
+    if (has_way_out[component[node]] || !awaited) continue;
     Sink& sink = sinks[component[node]];
     IsRank(node) ? sink.ranks.Add(static_cast<Rank>(node))
                  : sink.waits.push_back(node - rank_count_);
@@ -89,7 +145,8 @@ std::vector<size_t> WaitGraph::WaitsFor(Rank rank) const {
   return waits;
 }
 
-void WaitGraph::Trace(const Sink& cause, Finding& finding) const {
+Trail WaitGraph::Trace(const Sink& cause) const {
+  Trail trail;
   std::vector<Rank> reached = cause.ranks.ToVector();
   std::unordered_set<Node> seen(reached.begin(), reached.end());
   std::vector<size_t> waits = cause.waits;
@@ -107,15 +164,21 @@ void WaitGraph::Trace(const Sink& cause, Finding& finding) const {
     const RankSet wait_for = nearest ? cause.ranks : RankSet::Of(std::move(awaited));
     reached.clear();
     for (const size_t wait : std::exchange(waits, {})) {
-      if (nearest) finding.seconds = std::max(finding.seconds, waits_.all[wait].seconds);
+      (nearest ? trail.nearest : trail.further).push_back(wait);
+      if (nearest) trail.seconds = std::max(trail.seconds, waits_.all[wait].seconds);
       for (const Node rank : reverse_edges_[rank_count_ + wait]) {
         if (seen.insert(rank).second) reached.push_back(static_cast<Rank>(rank));
       }
     }
-    if (!reached.empty()) finding.chain.push_back({RankSet::Of(reached), wait_for});
+    if (!reached.empty()) trail.chain.push_back({RankSet::Of(reached), wait_for});
     all.insert(all.end(), reached.begin(), reached.end());
   }
-  finding.waiting = RankSet::Of(std::move(all));
+  trail.waiting = RankSet::Of(std::move(all));
+  // Ranks answer moments apart, so a fraction of a second does not make one wait the older.
+  const auto oldest = std::ranges::find_if(
+      trail.nearest, [&](size_t wait) { return waits_.all[wait].seconds + 0.5 >= trail.seconds; });
+  if (oldest != trail.nearest.end()) std::rotate(trail.nearest.begin(), oldest, oldest + 1);
+  return trail;
 }
 
 std::vector<std::pair<Rank, size_t>> WaitGraph::CycleThrough(Rank start) const {

@@ -4,8 +4,7 @@
 
 #include <vector>
 
-#include "collector/analysis/diagnosis.h"
-#include "collector/analysis/waits.h"
+#include "collector/analysis/facts/facts.h"
 
 namespace hangscope {
 
@@ -15,19 +14,35 @@ struct Sink {
   std::vector<size_t> waits;
 };
 
+struct WaitLink {
+  RankSet ranks;
+  RankSet wait_for;
+};
+
+// All that a cause holds up.
+struct Trail {
+  RankSet waiting;
+  std::vector<WaitLink> chain;  // nearest to the cause first
+  std::vector<size_t> nearest;  // the waits that it holds up directly, the oldest first
+  std::vector<size_t> further;
+  double seconds = 0;
+};
+
 class WaitGraph {
  public:
-  // The waits of `released` ranks are taken not to be what holds them.
-  WaitGraph(const Waits& waits, const RankSet& released);
+  explicit WaitGraph(const Facts& facts);
 
-  // Leaves out ranks that neither wait nor are waited for.
-  std::vector<Sink> Sinks() const;
-  bool Waiting(Rank rank) const { return !edges_[rank].empty(); }
+  // Ranks that others wait for, and that are in no wait that we can see.
+  const RankSet& Roots() const { return roots_; }
+  // Ranks that still hold, as their oldest operation, a collective that their peers have finished.
+  const RankSet& Holders() const { return holders_; }
+  // The other sinks: ranks that wait for each other, and operations that every member has entered.
+  const std::vector<Sink>& Cycles() const { return cycles_; }
+  const std::vector<Sink>& Stalls() const { return stalls_; }
+
   // The waits that need this rank.
   std::vector<size_t> WaitsFor(Rank rank) const;
-
-  // Fills in who waits for `cause`, directly and at each further remove, and for how long.
-  void Trace(const Sink& cause, Finding& finding) const;
+  Trail Trace(const Sink& cause) const;
   // A shortest way from `start` round to itself, as (rank, the wait that it is in).
   std::vector<std::pair<Rank, size_t>> CycleThrough(Rank start) const;
 
@@ -35,19 +50,21 @@ class WaitGraph {
   // Ranks come first, then waits.
   using Node = uint32_t;
 
+  // The waits of `released` ranks are taken not to be what holds them.
+  void Connect(const RankSet& released);
   std::vector<uint32_t> Components() const;
+  // Leaves out ranks that neither wait nor are waited for.
+  std::vector<Sink> Sinks() const;
   bool IsRank(Node node) const { return node < rank_count_; }
 
   const Waits& waits_;
   const uint32_t rank_count_;
   std::vector<std::vector<Node>> edges_;
   std::vector<std::vector<Node>> reverse_edges_;
-};
-
-struct Scene {
-  const Evidence& evidence;
-  const Waits& waits;
-  const WaitGraph& graph;
+  RankSet roots_;
+  RankSet holders_;
+  std::vector<Sink> cycles_;
+  std::vector<Sink> stalls_;
 };
 
 }  // namespace hangscope

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "collector/analysis/diagnosis.h"
+#include "collector/analysis/verdict/verdict.h"
 #include "collector/gather/files/dump_names.h"
 #include "collector/gather/files/dump_owners.h"
 #include "collector/gather/files/dump_runs.h"
@@ -66,12 +66,6 @@ std::string WhyOld(const Age& age) {
   return fmt::format("it is from an earlier run, {} older than the newest dump{}",
                      DescribeGap(age.behind_ns),
                      age.run == Age::kEarlier ? "" : ", unless its host's clock is off");
-}
-
-RankSet CulpritsOf(const Diagnosis& diagnosis) {
-  RankSet ranks;
-  for (const Finding& finding : diagnosis.findings) ranks |= finding.culprits;
-  return ranks;
 }
 
 class SnapshotMaker {
@@ -159,9 +153,9 @@ class SnapshotMaker {
     std::erase_if(look.collectives,
                   [&](const RankCollectives& records) { return doubted.Contains(records.rank); });
     const RankSet unheard = std::exchange(look.unheard, look.unheard | doubted);
-    const Diagnosis cautious = Diagnose(without);
-    const bool harmless = (CulpritsOf(cautious) - doubted).empty() ||
-                          (CulpritsOf(Diagnose(snapshot_)) - cautious.Implicated()).empty();
+    const Verdict cautious = Judge(without);
+    const bool harmless = (cautious.Culprits() - doubted).empty() ||
+                          (Judge(snapshot_).Culprits() - cautious.Implicated()).empty();
     if (harmless) {
       const DumpFile& first = *owners_.at(doubted.First());
       return notes_.push_back(fmt::format(

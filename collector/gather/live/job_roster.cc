@@ -27,8 +27,11 @@ class ShareList {
 };
 
 void Open(const Report& report, const Report& before, KnownAgent& agent) try {
-  if (report.status != before.status)
-    agent.processes = Decode<AgentStatus>(report.status.value).processes;
+  if (report.status != before.status) {
+    auto [processes, addresses] = Decode<AgentStatus>(report.status.value);
+    agent.processes = std::move(processes);
+    agent.addresses = std::move(addresses);
+  }
   if (!report.tracebacks.value.empty() && report.tracebacks != before.tracebacks)
     agent.tracebacks =
         Decode<std::vector<Traceback>>(Decompress(report.tracebacks.value, kMaxPartBytes));

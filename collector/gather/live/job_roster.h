@@ -6,7 +6,7 @@
 
 #include "broker/client/collector_session.h"
 #include "collector/gather/live/placement.h"
-#include "collector/gather/live/pulse.h"
+#include "collector/monitor/pulse.h"
 
 namespace hangscope {
 

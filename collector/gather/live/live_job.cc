@@ -159,6 +159,19 @@ std::vector<HostDevices> LiveJob::Devices(const std::optional<RankSet>& only) {
   return hosts;
 }
 
+std::vector<KnockAnswer> LiveJob::Knock(Rank rank, const RankSet& by) {
+  if (roster_.Worlds().empty()) return {};
+  const std::vector<Holder>& holders = roster_.Worlds().front().holders;
+  const auto holder = std::ranges::find(holders, rank, &Holder::rank);
+  if (holder == holders.end()) return {};
+  std::vector<KnockAnswer> answers;
+  const auto keep = [&](const RankSet&, std::string_view payload) {
+    answers.push_back(Decode<KnockAnswer>(payload));
+  };
+  Ask({kKnockCommand, Encode(KnockQuery{holder->agent->addresses}), 3s, keep}, by);
+  return answers;
+}
+
 Gathered<std::vector<RoundTrip>> LiveJob::Ping() {
   Gathered<std::vector<RoundTrip>> gathered;
   Roster();  // So that fetching it is not counted.

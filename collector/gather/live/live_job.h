@@ -9,6 +9,7 @@
 #include "collector/gather/live/job_roster.h"
 #include "schemas/payloads/devices.h"
 #include "schemas/payloads/handlers.h"
+#include "schemas/payloads/knock.h"
 #include "schemas/payloads/look.h"
 #include "schemas/payloads/profile.h"
 #include "schemas/payloads/stacks.h"
@@ -28,6 +29,7 @@ class LiveJob {
 
   const Address& Broker() const { return session_.Broker(); }
   bool IsWhole() const { return !ranks_; }
+  Duration Timeout() const { return timeout_; }
   void SetTimeout(Duration timeout) { timeout_ = timeout; }
   const std::optional<RankSet>& Ranks() const { return ranks_; }
   // As it is now. Only a `whole` one has tracebacks, and the latest of every clock and hearing.
@@ -44,6 +46,8 @@ class LiveJob {
                                                      const std::optional<RankSet>& only = {});
   // One entry a host. Agents that do not answer are left out.
   std::vector<HostDevices> Devices(const std::optional<RankSet>& only = {});
+  // Has the agents of `by` knock at the host of `rank`.
+  std::vector<KnockAnswer> Knock(Rank rank, const RankSet& by);
   Gathered<std::vector<RoundTrip>> Ping();
   // Equal answers are merged, the rarest first. Only one rank answers for kStoreHandler.
   Gathered<std::vector<HandlerAnswer>> CallHandler(const HandlerQuery& query);

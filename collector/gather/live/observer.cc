@@ -4,8 +4,6 @@
 #include <thread>
 #include <utility>
 
-#include "collector/analysis/close_up.h"
-#include "collector/analysis/device_trouble.h"
 #include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/lost_time.h"
 #include "schemas/base/error.h"
@@ -15,8 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kPause = 1s;
-constexpr double kLongestWatchSeconds = 10;
 // Details are large, so few ranks are asked.
 constexpr size_t kMostCulpritsAsked = 4;
 constexpr size_t kMostInFull = 1024;
@@ -87,87 +83,41 @@ RankSet WokenFromTheirWait(const Look& before, const Look& after) {
 
 }  // namespace
 
-void Observer::TakeLook() {
-  constexpr size_t kLooksKeptUnattended = 4;
-  std::vector<Look>& looks = snapshot_.looks;
-  const Instant began = Clock::now();
-  const uint32_t records =
-      looks.empty() && !unattended_
-          ? 1
-          : RecordsPerRank(looks.empty() ? job_.Roster().WorldSize() : snapshot_.world_size);
-  // An earlier look is needed only for where each rank stood. Doing this first halves our memory,
-  // but the watchdog needs its last look whole if the next fails.
-  const auto shrink_last_look = [&] {
-    if (looks.empty()) return;
-    for (RankCollectives& earlier : looks.back().collectives) KeepOnlyPosition(earlier);
-  };
-  if (!unattended_) shrink_last_look();
-  // Earlier steps decide some findings, so the ranks of one give all that they have while it lasts.
-  in_full_ = diagnosis_.findings.empty()
-                 ? RankSet()
-                 : FirstFew(in_full_ | diagnosis_.Implicated(), kMostInFull);
-  // Only native frames tell a wait that leaves no record from any other, and a rank without
-  // PyTorch's records may have no other frames.
-  const bool without_records = !unattended_ && (looks.empty() ? !AnyHasJoined(job_.Roster())
-                                                              : looks.back().collectives.empty());
-  const StacksQuery stacks{.activity = true,
-                           .native = !diagnosis_.findings.empty() || without_records,
-                           .never_pause = !may_pause_};
-  Look look = LookAt(job_, {{.recent = records, .in_full = in_full_}, stacks}, snapshot_);
-  look.seconds = Seconds(began - start_);
-  look.sampled = std::exchange(sampled_, {});
-  look.parked = std::exchange(parked_, {});
-  if (!look.parked.empty()) look.parked = look.parked - WokenFromTheirWait(looks.back(), look);
-  if (unattended_) shrink_last_look();
-  if (unattended_ && looks.size() == kLooksKeptUnattended) looks.erase(looks.begin());
-  looks.push_back(std::move(look));
-  snapshot_.close_ups.clear();
-  snapshot_.devices.clear();
-  snapshot_.profiles.clear();
-  Rejudge();
+Actions Observer::Step(const Event& event) {
+  const Actions asked = monitor_.Step(event, Clock::now());
+  if (asked.restarted) Forget();
+  if (asked.look == Actions::kNone) return asked;
+  if (asked.look == Actions::kSampleAndLook && !snapshot_.looks.empty()) Sample();
+  asked.look == Actions::kExamineFailure ? ExamineFailure() : TakeLook();
+  SettleChecks();
+  Actions actions = monitor_.Step(&verdict_, Clock::now());
+  actions.restarted = asked.restarted;
+  actions.notices.insert(actions.notices.begin(), asked.notices.begin(), asked.notices.end());
+  return actions;
 }
 
-void Observer::LookUntilSure() {
-  const double patience =
-      std::max(kLongestWatchSeconds, snapshot_.hang_after_seconds.value_or(0) + 2);
-  while (true) {
-    const Instant began = Clock::now();
-    const RankSet before = diagnosis_.Implicated();
-    TakeLook();
-    // Ranks answer moments apart, which can fake a fault once but not twice running.
-    const bool repeated = (diagnosis_.Implicated() - before).empty();
-    if (repeated && !diagnosis_.wants_another_look) break;
-    if (snapshot_.looks.size() > 3 && snapshot_.looks.back().seconds >= patience) {
-      if (repeated) break;
-      snapshot_.unsteady = true;
-      return Rejudge();
-    }
-    if (snapshot_.looks.back().collectives.empty()) SampleUntil(began + kPause);
-    paused_ += std::max<Duration>(began + kPause - Clock::now(), 0s);
-    std::this_thread::sleep_until(began + kPause);
+void Observer::LookUntilSettled() {
+  // A job that has only just started may show its ranks to a request.
+  if (job_.Roster().WorldSize() == 0) job_.Ping();
+  monitor_.Step(job_.Roster().TakePulse(), Clock::now());
+  for (Event event = Question{true}; !Step(event).settled; event = Tick()) {
+    std::this_thread::sleep_for(10ms);
+    paused_ += 10ms;
   }
   AddDetails();
-}
-
-void Observer::ApplyHangAfter(std::optional<double> seconds) {
-  const std::vector<Finding>& findings = diagnosis_.findings;
-  if (!seconds || findings.empty() || std::ranges::any_of(findings, &Finding::certain)) return;
-  snapshot_.hang_after_seconds = seconds;
-  Rejudge();
-}
-
-void Observer::AddDetails() {
-  AddCloseUps();
-  AddDevices();
-  AddCallSites();
-  if (std::ranges::count(diagnosis_.findings, Kind::kStraggler, &Finding::kind) > 0)
+  if (std::ranges::count(verdict_.findings, Kind::kStraggler, &Finding::kind) > 0)
     AddProfiles(1500ms);
 }
 
+void Observer::Forget() {
+  verdict_ = {};
+  snapshot_ = {.live = true, .knocks = std::vector<KnockAnswer>()};
+  start_ = Clock::now();
+}
+
 // Two equal stacks do not show that a rank has stayed there, when no records say so.
-void Observer::SampleUntil(Instant end) {
-  const Duration duration = std::max<Duration>(end - Clock::now() - 250ms, 500ms);
-  job_.Profile(job_.PlanProfile({.duration_ns = Nanoseconds(duration), .rate_hz = 97}),
+void Observer::Sample() {
+  job_.Profile(job_.PlanProfile({.duration_ns = Nanoseconds(750ms), .rate_hz = 97}),
                [&](const RankProfile& profile) {
                  sampled_.Add(profile.rank);
                  if (StaysOnOneLine(profile)) parked_.Add(profile.rank);
@@ -175,31 +125,138 @@ void Observer::SampleUntil(Instant end) {
                {});
 }
 
-void Observer::AddCloseUps() try {
-  for (const Finding& finding : diagnosis_.findings) {
-    if (!WantsCloseUp(finding) || snapshot_.close_ups.size() == kMostCulpritsAsked) continue;
-    snapshot_.close_ups.push_back(
+void Observer::TakeLook() {
+  constexpr size_t kLooksKept = 4;
+  std::vector<Look>& looks = snapshot_.looks;
+  const Instant began = Clock::now();
+  const bool first = looks.empty();
+  const uint32_t records =
+      first && !options_.lasting
+          ? 1
+          : RecordsPerRank(first ? job_.Roster().WorldSize() : snapshot_.world_size);
+  // Earlier steps decide some findings, so the ranks of one give all that they have while it lasts.
+  in_full_ = verdict_.findings.empty() ? RankSet()
+                                       : FirstFew(in_full_ | verdict_.Implicated(), kMostInFull);
+  // Only native frames tell a wait that leaves no record from any other, and a rank without
+  // PyTorch's records may have no other frames.
+  const bool native = !verdict_.findings.empty() ||
+                      (first ? monitor_.Asked() && !AnyHasJoined(job_.Roster())
+                             : !verdict_.facts->recorded &&
+                                   (monitor_.Asked() || (snapshot_.world_size > 1 &&
+                                                         !verdict_.facts->standing.empty())));
+  // An earlier look is needed only for where each rank stood. Doing this first halves our memory,
+  // but the watchdog needs its last look whole if the next fails.
+  const auto shrink_last_look = [&] {
+    verdict_ = {};
+    if (first) return;
+    for (RankCollectives& earlier : looks.back().collectives) KeepOnlyPosition(earlier);
+  };
+  if (!options_.lasting) shrink_last_look();
+  Look look = LookAt(job_,
+                     {{.recent = records, .in_full = in_full_},
+                      {.activity = true, .native = native, .never_pause = !options_.may_pause}},
+                     snapshot_);
+  look.seconds = Seconds(began - start_);
+  look.sampled = std::exchange(sampled_, {});
+  look.parked = std::exchange(parked_, {});
+  if (!first) look.parked = look.parked - WokenFromTheirWait(looks.back(), look);
+  if (options_.lasting) shrink_last_look();
+  if (options_.lasting && looks.size() == kLooksKept) looks.erase(looks.begin());
+  looks.push_back(std::move(look));
+  snapshot_.close_ups.clear();
+  snapshot_.devices.clear();
+  snapshot_.profiles.clear();
+  if (looks.back().unheard.empty()) snapshot_.knocks.emplace();
+  monitor_.Brief(snapshot_, Clock::now());
+  Rejudge();
+}
+
+// The failed rank holds on for 2 s at most, and the job lasts only as long as it does.
+void Observer::ExamineFailure() {
+  const Duration timeout = job_.Timeout();
+  job_.SetTimeout(FromSeconds(0.6 + job_.Roster().WorldSize() / 4000.0));
+  auto knocks = std::move(snapshot_.knocks);
+  Forget();
+  snapshot_.knocks = std::move(knocks);
+  TakeLook();
+  // Meanwhile the others arrive in the operation that failed, or fail in their turn.
+  AddProfiles(100ms);
+  Snapshot earlier = snapshot_;
+  const auto restarted = [&](const auto& entry) {
+    const RankDirectory& now = snapshot_.looks.back().directory;
+    return entry.second.info.ending &&
+           (!now.contains(entry.first) || now.at(entry.first).info.pid != entry.second.info.pid);
+  };
+  bool better = false;
+  try {
+    TakeLook();
+    better = snapshot_.looks.back().collectives.size() >= earlier.looks.back().collectives.size() &&
+             std::ranges::none_of(earlier.looks.back().directory, restarted);
+  } catch (const Error&) {
+    // The first look stands.
+  }
+  if (better) snapshot_.profiles = std::move(earlier.profiles);
+  if (!better) snapshot_ = std::move(earlier);
+  Rejudge();
+  job_.SetTimeout(timeout);
+}
+
+void Observer::SettleChecks() try {
+  const auto any = [&](const auto& test) { return std::ranges::any_of(verdict_.findings, test); };
+  if (!verdict_.facts->failures.empty() && !verdict_.facts->failures.back().outlived &&
+      verdict_.facts->watched_seconds < 2)
+    return;  // There is no time.
+  if (any([](const Finding& one) { return one.kind == Kind::kSilent; }) &&
+      Clock::now() > knocked_at_ + 4s) {
+    const RankSet unheard = verdict_.facts->unheard - verdict_.facts->unreported;
+    const std::vector<Rank> heard =
+        (verdict_.facts->world - verdict_.facts->unheard - verdict_.facts->exited).ToVector();
+    if (!unheard.empty() && !heard.empty()) {
+      // From more than one host, since the link of the one that knocks may be what is down.
+      snapshot_.knocks = job_.Knock(
+          unheard.First(), RankSet::Of({heard.front(), heard[heard.size() / 2], heard.back()}));
+      knocked_at_ = Clock::now();
+      Rejudge();
+    }
+  }
+  if (!options_.lasting) return;
+  if (any([](const Finding& one) { return !one.doubt && one.state == JobState::kHung; }))
+    AddCloseUps();
+  // Nothing waits for the verdict on a job that runs on, and it will overwrite those records.
+  if (any([](const Finding& one) { return one.kind == Kind::kMismatch && one.waits.empty(); }))
+    AddCallSites();
+} catch (const Error&) {
+  // Those checks stay unknown.
+}
+
+void Observer::AddDetails() try {
+  AddCallSites();
+  AddCloseUps();
+  RankSet wanted;
+  for (const Finding& finding : verdict_.findings) wanted |= finding.WhoseDevicesMatter();
+  if (!wanted.empty()) snapshot_.devices = job_.Devices(wanted);
+} catch (const Error&) {
+}
+
+void Observer::AddCloseUps() {
+  if (!snapshot_.close_ups.empty()) return;
+  std::vector<StacksAnswer> close_ups;
+  for (const Finding& finding : verdict_.findings) {
+    const bool in_own_code = finding.kind == Kind::kAbsent || finding.kind == Kind::kBusy ||
+                             finding.kind == Kind::kNeverJoined;
+    if (!in_own_code || !finding.where || close_ups.size() == kMostCulpritsAsked) continue;
+    close_ups.push_back(
         job_.Stacks({.all_threads = true, .helpers = true}, RankSet{finding.Implicated().First()})
             .answers);
   }
-  for (Finding& finding : diagnosis_.findings) AddCloseUp(snapshot_.close_ups, finding);
-} catch (const Error&) {
+  if (close_ups.empty()) return;
+  snapshot_.close_ups = std::move(close_ups);
+  Rejudge();
 }
 
-void Observer::AddDevices() try {
+void Observer::AddCallSites() {
   RankSet wanted;
-  for (const Finding& finding : diagnosis_.findings) wanted |= RanksWhoseDevicesMatter(finding);
-  if (wanted.empty()) return;
-  snapshot_.devices = job_.Devices(wanted);
-  std::erase_if(snapshot_.devices,
-                [&](const HostDevices& host) { return TroublesOf(host, wanted).empty(); });
-  if (!snapshot_.devices.empty()) Rejudge();
-} catch (const Error&) {
-}
-
-void Observer::AddCallSites() try {
-  RankSet wanted;
-  for (const Finding& finding : diagnosis_.findings) {
+  for (const Finding& finding : verdict_.findings) {
     if (finding.kind == Kind::kMismatch) wanted |= finding.to_compare;
   }
   wanted = FirstFew(wanted, 2 * kMostCulpritsAsked);
@@ -209,21 +266,22 @@ void Observer::AddCallSites() try {
   std::ranges::move(job_.Collectives({.call_sites = true}, wanted).answers,
                     std::back_inserter(fetched));
   Rejudge();
-} catch (const Error&) {
 }
 
 void Observer::AddProfiles(Duration duration) try {
   RankSet wanted;
-  for (const Finding& finding : diagnosis_.findings) {
+  for (const Finding& finding : verdict_.findings) {
     if (wanted.size() < 2 * kMostCulpritsAsked)
       wanted |=
           finding.to_compare | FirstFew(finding.Implicated(), 2) | FirstFew(finding.waiting, 3);
   }
   if (wanted.empty()) return;
+  std::vector<RankProfile> profiles;
   // A rate that shares no rhythm with a step of a round length.
   job_.Profile(
       job_.PlanProfile({.duration_ns = Nanoseconds(duration), .rate_hz = 197}),
-      [&](const RankProfile& profile) { snapshot_.profiles.push_back(profile); }, {}, wanted);
+      [&](const RankProfile& profile) { profiles.push_back(profile); }, {}, wanted);
+  snapshot_.profiles = std::move(profiles);
   Rejudge();
 } catch (const Error&) {
 }

@@ -1,54 +1,60 @@
-// Builds a snapshot of a live job, look by look.
+// Takes the looks that a monitor asks for, and keeps the snapshot and its verdict.
 #pragma once
 
-#include "collector/analysis/diagnosis.h"
 #include "collector/gather/live/live_job.h"
+#include "collector/monitor/monitor.h"
 
 namespace hangscope {
 
 class Observer {
  public:
-  // One that is `unattended` keeps only the last few looks. Only one that `may_pause` ever pauses a
-  // thread, and only in a job without PyTorch's records.
-  Observer(LiveJob& job, bool unattended, bool may_pause = false)
-      : job_(job), unattended_(unattended), may_pause_(may_pause) {}
+  struct Options {
+    bool lasting = false;    // it keeps only the last few looks
+    bool may_pause = false;  // a thread, and only in a job without PyTorch's records
+  };
 
-  // Throws Error.
-  void TakeLook();
-  // For a job without records: finds, for the next look, which ranks stay on one line.
-  void SampleUntil(Instant end);
-  // Looks until the analysis is sure, or time is up: about a second for a healthy job, and a few
-  // for one that is not. Then adds the details. Throws Error.
-  void LookUntilSure();
+  Observer(LiveJob& job, Monitor& monitor) : Observer(job, monitor, {}) {}
+  Observer(LiveJob& job, Monitor& monitor, Options options)
+      : job_(job), monitor_(monitor), options_(options) {}
 
-  // Details on the ranks that the findings are about. The job may have ended meanwhile, and the
-  // verdict then stands without them.
-  void AddCloseUps();
-  void AddDevices();
-  void AddCallSites();
-  void AddProfiles(Duration duration);
-  // All of those that the findings call for.
+  // Returns the actions that are left for the caller. Throws Error.
+  Actions Step(const Event& event);
+  // Asks, and looks until the verdict is settled: about a second for a healthy job, and a few for
+  // one that is not. Then adds the details. Throws Error.
+  void LookUntilSettled();
+
+  // These add to the verdict on the ranks that it is about. The job may have ended meanwhile, and
+  // the verdict then stands without them.
   void AddDetails();
-  // Holds the verdict to this limit, unless it is of a wait that can never end by itself.
-  void ApplyHangAfter(std::optional<double> seconds);
+  void AddProfiles(Duration duration);
 
-  // For the settings in it; call Rejudge after changing them.
-  Snapshot& Seen() { return snapshot_; }
-  const Diagnosis& Verdict() const { return diagnosis_; }
-  void Rejudge() { diagnosis_ = Diagnose(snapshot_); }
-  // How long LookUntilSure has slept, which benchmarks leave out.
+  const Snapshot& Seen() const { return snapshot_; }
+  const Verdict& LastVerdict() const { return verdict_; }
+  // How long LookUntilSettled has slept, which benchmarks leave out.
   Duration Paused() const { return paused_; }
 
  private:
+  void Forget();
+  // For a job without records: finds, for the next look, which ranks stay on one line.
+  void Sample();
+  void TakeLook();
+  void ExamineFailure();
+  // Fetches what the checks that are unknown ask for.
+  void SettleChecks();
+  void AddCloseUps();
+  void AddCallSites();
+  void Rejudge() { verdict_ = Judge(snapshot_); }
+
   LiveJob& job_;
-  const bool unattended_;
-  const bool may_pause_;
-  const Instant start_ = Clock::now();
-  Snapshot snapshot_{.live = true};
-  Diagnosis diagnosis_;
+  Monitor& monitor_;
+  const Options options_;
+  Instant start_ = Clock::now();
+  Snapshot snapshot_{.live = true, .knocks = std::vector<KnockAnswer>()};
+  Verdict verdict_;
   RankSet in_full_;
   RankSet sampled_;
   RankSet parked_;
+  Instant knocked_at_;
   Duration paused_{};
 };
 

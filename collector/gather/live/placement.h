@@ -19,6 +19,7 @@ struct KnownAgent {
   ClockOffset clock;
   std::vector<ProcessInfo> processes;
   std::vector<Traceback> tracebacks;
+  std::vector<std::string> addresses;
 
   bool Heard() const { return hearing == Hearing::kHeard; }
 };

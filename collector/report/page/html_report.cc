@@ -1,5 +1,6 @@
 #include "collector/report/page/html_report.h"
 
+#include "collector/analysis/sources/sources.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/page/page.h"
 #include "collector/report/views/views.h"
@@ -17,19 +18,19 @@ StacksAnswer StacksOf(const Snapshot& snapshot, Rank rank) {
 }
 
 // Those nearest to the cause, and then the lowest. The others have their stacks in the picture.
-Json RanksInDetail(const Evidence& evidence, const Diagnosis& diagnosis) {
+Json RanksInDetail(const Snapshot& snapshot, const Facts& facts, const Diagnosis& diagnosis) {
   std::vector<RankSet> by_interest = {diagnosis.Implicated()};
   for (const Finding& finding : diagnosis.findings) {
     if (!finding.chain.empty()) by_interest.push_back(finding.chain.front().ranks);
   }
-  const RankSet world = RankSet::FirstN(evidence.WorldSize());
+  const RankSet& world = facts.world;
   by_interest.push_back(world);
   Json ranks = Json::object();
   for (const RankSet& some : by_interest) {
     for (const Rank rank : (some & world).ToVector()) {
       if (ranks.size() == kMostRanksInDetail) return ranks;
-      ranks[std::to_string(rank)] = RankView(
-          evidence[rank].placed, StacksOf(evidence.Source(), rank), evidence[rank].records, {});
+      ranks[std::to_string(rank)] =
+          RankView(facts[rank].placed, StacksOf(snapshot, rank), facts[rank].records, {});
     }
   }
   return ranks;
@@ -44,14 +45,15 @@ Json TimeTaken(const Look& look) {
 }  // namespace
 
 std::string HtmlReport(const Snapshot& snapshot, const Diagnosis& diagnosis) {
-  const Evidence evidence(snapshot);
+  const auto facts = ReadFacts(snapshot);
+  const Look& look = snapshot.looks.back();
   const Json data = {{"saved", true},
-                     {"time", TimeTaken(evidence.LastLook())},
+                     {"time", TimeTaken(look)},
                      {"world_size", snapshot.world_size},
                      {"states", StatesView(StatesOf(PulseOf(snapshot), diagnosis))},
-                     {"hosts", HostsView(evidence.LastLook().directory)},
-                     {"picture", PictureView(evidence, FindWaits(evidence), diagnosis)},
-                     {"ranks", RanksInDetail(evidence, diagnosis)}};
+                     {"hosts", HostsView(look.directory)},
+                     {"picture", PictureView(look, *facts, diagnosis)},
+                     {"ranks", RanksInDetail(snapshot, *facts, diagnosis)}};
   return PageHtml(
       {"hangscope report",
        fmt::format("<noscript><pre>{}</pre></noscript>", EscapeHtml(DiagnosisText(diagnosis))),

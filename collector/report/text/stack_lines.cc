@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "collector/analysis/phrases.h"
 #include "collector/analysis/sources/frames.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <map>
 
-#include "collector/analysis/phrases.h"
 #include "collector/report/text/stack_lines.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

@@ -1,8 +1,8 @@
 // The groups that matter most, each with the rows around the place where its members part.
 #include <algorithm>
 
-#include "collector/analysis/phrases.h"
 #include "collector/report/views/views.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 #include "schemas/summary/operations.h"
 
@@ -25,39 +25,16 @@ std::string DescribeOperation(const Call& call) {
                      call.operation == "recv" ? "from" : "to", call.peer);
 }
 
-bool CallsDiffer(const CollectiveRow& row) {
-  return std::ranges::any_of(row.calls, [&](const CallVariant& variant) {
-    return ContractOf(*variant.call) != ContractOf(*row.calls.front().call);
-  });
-}
-
-struct Parting {
-  const CollectiveRow* row = nullptr;
-  std::string why;
-};
-
 // Ranks answer moments apart, so rows differ in a healthy job too. Only a finding's are marked.
-Parting FindParting(const GroupSummary& table, const Diagnosis& diagnosis) {
-  for (const Finding& finding : diagnosis.findings) {
-    const RankSet involved = finding.Implicated() & table.group.members;
-    if (involved.empty() || finding.kind == Kind::kStraggler) continue;
-    const auto& found = finding.first_divergence;
-    if (found && found->group == Describe(table.group) && table.Row(found->sequence) != nullptr) {
-      return {table.Row(found->sequence),
-              fmt::format("a call from {} paired with one from {}", Describe(found->culprit),
-                          Describe(found->peers))};
-    }
-    for (const CollectiveRow& row : table.rows) {
-      if (finding.kind == Kind::kMismatch && CallsDiffer(row))
-        return {&row, "the members made different calls"};
-      if (const RankSet absent = involved & row.missing; !absent.empty())
-        return {&row,
-                fmt::format("{} {} not entered", absent.Label(), Verb(absent, "has", "have"))};
-      if (const RankSet unknown = involved & row.unknown; !unknown.empty() && row.Active())
-        return {&row, fmt::format("it waits, and {} gave no records", unknown.Label())};
+const Parting* PartingIn(const GroupSummary& table, const Diagnosis& diagnosis) {
+  for (const WordedFinding& finding : diagnosis.findings) {
+    for (const Parting& parting : finding.partings) {
+      if (SameGroup(parting.group, table.group) && parting.group.members == table.group.members &&
+          table.Row(parting.sequence) != nullptr)
+        return &parting;
     }
   }
-  return {};
+  return nullptr;
 }
 
 Json RowView(const CollectiveRow& row, const RankSet& members) {
@@ -95,7 +72,7 @@ Json RowsView(const GroupSummary& table, const CollectiveRow* parting) {
   return view;
 }
 
-Json GroupView(const GroupSummary& table, const Parting& parting) {
+Json GroupView(const GroupSummary& table, const Parting* parting) {
   const auto transfer_view = [](const Transfer& transfer) {
     return Json{{"rank", transfer.rank},
                 {"operation", DescribeOperation(transfer.call)},
@@ -103,8 +80,7 @@ Json GroupView(const GroupSummary& table, const Parting& parting) {
   };
   const auto transfers = FirstFew(table.unfinished_transfers);
   Json divergence;
-  if (parting.row != nullptr)
-    divergence = {{"sequence", parting.row->sequence}, {"why", parting.why}};
+  if (parting != nullptr) divergence = {{"sequence", parting->sequence}, {"why", parting->why}};
   return {{"name", Printable(table.group.name)},
           {"description", Printable(table.group.description)},
           {"backend", Printable(table.group.backend)},
@@ -112,7 +88,7 @@ Json GroupView(const GroupSummary& table, const Parting& parting) {
           {"members_known", table.members_known},
           {"active", table.Active()},
           {"divergence", divergence},
-          {"rows", RowsView(table, parting.row)},
+          {"rows", RowsView(table, parting != nullptr ? table.Row(parting->sequence) : nullptr)},
           {"transfers", JsonArray(transfers, transfer_view)},
           {"more_transfers", table.unfinished_transfers.size() - transfers.size()}};
 }
@@ -120,14 +96,12 @@ Json GroupView(const GroupSummary& table, const Parting& parting) {
 }  // namespace
 
 Json CollectivesView(const std::vector<GroupSummary>& tables, const Diagnosis& diagnosis) {
-  std::vector<std::pair<const GroupSummary*, Parting>> groups;
+  std::vector<std::pair<const GroupSummary*, const Parting*>> groups;
   groups.reserve(tables.size());
-  for (const GroupSummary& table : tables)
-    groups.emplace_back(&table, FindParting(table, diagnosis));
+  for (const GroupSummary& table : tables) groups.emplace_back(&table, PartingIn(table, diagnosis));
   const RankSet implicated = diagnosis.Implicated();
   std::ranges::stable_sort(groups, {}, [&](const auto& group) {
-    return std::pair(group.second.row == nullptr,
-                     (group.first->group.members & implicated).empty());
+    return std::pair(group.second == nullptr, (group.first->group.members & implicated).empty());
   });
   groups.resize(std::min(groups.size(), kMostGroups));
   return {

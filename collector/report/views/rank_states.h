@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "collector/analysis/diagnosis.h"
-#include "collector/gather/live/pulse.h"
+#include "collector/monitor/pulse.h"
+#include "collector/report/words/diagnosis.h"
 
 namespace hangscope {
 

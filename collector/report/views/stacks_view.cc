@@ -1,9 +1,9 @@
 // Stacks as lists of indices into one table of frames. The page merges them into a tree.
 #include <set>
 
-#include "collector/analysis/phrases.h"
 #include "collector/analysis/sources/frames.h"
 #include "collector/report/views/views.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

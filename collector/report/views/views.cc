@@ -1,8 +1,7 @@
 #include "collector/report/views/views.h"
 
-#include "collector/analysis/first_failure.h"
-#include "collector/analysis/phrases.h"
 #include "collector/analysis/sources/frames.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
@@ -10,19 +9,15 @@ namespace {
 
 constexpr size_t kMostFindings = 8;
 
-Json FindingView(const Evidence& evidence, const Waits& waits, const Finding& finding) {
+Json FindingView(const Facts& facts, const WordedFinding& finding) {
   std::vector<std::string> lines;
   for (const StackGroup& other : finding.waits_on) {
     const auto own = InnermostUserFrame(other.frames);
-    const bool holds = !other.holding_lock.empty() || !other.holding_gil.empty();
-    lines.push_back(fmt::format("{} {}{}", holds ? "held up by its" : "perhaps waiting for its",
-                                DescribeThread(other), own ? ", in " + Describe(*own) : ""));
+    lines.push_back(fmt::format("{} its {}{}", HowWaitedOn(other), DescribeThread(other),
+                                own ? ", in " + Describe(*own) : ""));
   }
-  if (const auto& divergence = finding.first_divergence) {
-    lines.push_back(fmt::format("it began at #{}, where a call from {} paired with one from {}",
-                                divergence->sequence, Describe(divergence->culprit),
-                                Describe(divergence->peers)));
-  }
+  if (const auto& began = finding.first_divergence)
+    lines.push_back(fmt::format("it began at #{}, where {}", began->sequence, Describe(*began)));
   for (const std::string& line : finding.evidence) lines.push_back(Printable(line));
   return {{"kind", NameOf(finding.kind)},
           {"summary", Printable(finding.summary)},
@@ -35,7 +30,7 @@ Json FindingView(const Evidence& evidence, const Waits& waits, const Finding& fi
           {"doing", Printable(finding.doing)},
           {"evidence", lines},
           {"next_step", Printable(finding.next_step)},
-          {"graph", WaitGraphView(evidence, waits, finding)}};
+          {"graph", WaitGraphView(facts, finding)}};
 }
 
 Json ProcessView(const PlacedRank& placed) {
@@ -51,17 +46,17 @@ Json ProcessView(const PlacedRank& placed) {
 
 }  // namespace
 
-Json PictureView(const Evidence& evidence, const Waits& waits, const Diagnosis& diagnosis) {
+Json PictureView(const Look& look, const Facts& facts, const Diagnosis& diagnosis) {
   const std::span findings(diagnosis.findings.data(),
                            std::min(diagnosis.findings.size(), kMostFindings));
-  const auto finding_view = [&](const Finding& one) { return FindingView(evidence, waits, one); };
+  const auto finding_view = [&](const WordedFinding& one) { return FindingView(facts, one); };
   return {{"state", NameOf(diagnosis.state)},
           {"summary", Printable(diagnosis.summary)},
           {"findings", JsonArray(findings, finding_view)},
           {"more_findings", diagnosis.findings.size() - findings.size()},
           {"unanswered", UnansweredView(diagnosis.unanswered)},
-          {"stacks", StacksView({evidence.LastLook().stacks}, {})},
-          {"collectives", CollectivesView(evidence.Tables(), diagnosis)}};
+          {"stacks", StacksView({look.stacks}, {})},
+          {"collectives", CollectivesView(facts.groups, diagnosis)}};
 }
 
 Json RankView(const PlacedRank* placed, const StacksAnswer& stacks, const RankCollectives* records,

@@ -4,15 +4,14 @@
 
 #include <fmt/core.h>
 
-#include "collector/analysis/waits.h"
 #include "collector/report/json.h"
 #include "collector/report/views/rank_states.h"
 
 namespace hangscope {
 
 // The verdict, with the wait graphs, the stacks and the collectives behind it.
-Json PictureView(const Evidence& evidence, const Waits& waits, const Diagnosis& diagnosis);
-Json WaitGraphView(const Evidence& evidence, const Waits& waits, const Finding& finding);
+Json PictureView(const Look& look, const Facts& facts, const Diagnosis& diagnosis);
+Json WaitGraphView(const Facts& facts, const WordedFinding& finding);
 Json CollectivesView(const std::vector<GroupSummary>& tables, const Diagnosis& diagnosis);
 Json StacksView(const StacksAnswer& stacks, const std::vector<Unanswered>& unanswered);
 

@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <set>
 
-#include "collector/analysis/phrases.h"
-#include "collector/analysis/sources/frames.h"
 #include "collector/report/views/views.h"
+#include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
@@ -22,8 +21,7 @@ struct Node {
 
 class GraphViewer {
  public:
-  GraphViewer(const Evidence& evidence, const Waits& waits, const Finding& finding)
-      : evidence_(evidence), waits_(waits), finding_(finding) {
+  GraphViewer(const Facts& facts, const WordedFinding& finding) : facts_(facts), finding_(finding) {
     const RankSet cause = finding.Implicated();
     if (finding.kind == Kind::kCycle && cause.size() <= kMostNodesInColumn) {
       for (const Rank rank : cause.ToVector()) nodes_.push_back({0, {rank}});
@@ -47,7 +45,7 @@ class GraphViewer {
  private:
   // The oldest that it is in. A straggler's peers are in another one at each look.
   const Wait* WaitOf(Rank rank) const {
-    if (finding_.kind == Kind::kStraggler || rank >= evidence_.WorldSize() ||
+    if (finding_.kind == Kind::kStraggler || !facts_.world.Contains(rank) ||
         waits_.of_rank[rank].empty())
       return nullptr;
     return &waits_.all[waits_.of_rank[rank].front()];
@@ -56,10 +54,9 @@ class GraphViewer {
   // "all_reduce in dp", whichever of the dp groups and whatever the number.
   static std::string KindOf(const Wait* wait) {
     if (wait == nullptr) return "";
-    if (wait->type == Wait::kJoin || wait->type == Wait::kFirstUse) return "joining a group";
-    const std::string& description = wait->table->group.description;
-    return (wait->type == Wait::kTransfer ? "send or recv"
-                                          : wait->name.substr(0, wait->name.find(" #"))) +
+    if (wait->group == nullptr) return wait->Presumed() ? "communication" : "joining a group";
+    const std::string& description = wait->group->group.description;
+    return (wait->type == Wait::kTransfer ? "send or recv" : Printable(wait->call->operation)) +
            (description.empty() ? "" : " in " + Printable(description));
   }
 
@@ -96,9 +93,8 @@ class GraphViewer {
   // The line of the user's code that they are all on, or else how many lines there are.
   std::string Where(const RankSet& ranks) const {
     std::set<Frame> lines;
-    for (const StackGroup& group : evidence_.LastLook().stacks) {
-      if ((group.ranks & ranks).empty()) continue;
-      if (const auto own = InnermostUserFrame(group.frames)) lines.insert(*own);
+    for (const Rank rank : (ranks & facts_.world).ToVector()) {
+      if (const auto& line = facts_[rank].place->line) lines.insert(*line);
     }
     if (lines.empty() || finding_.kind == Kind::kStraggler) return "";
     return lines.size() == 1 ? Describe(*lines.begin()) : Count(lines.size(), "different line");
@@ -115,7 +111,7 @@ class GraphViewer {
     const bool at_its_line = cause && finding_.where && node.ranks == finding_.Implicated();
     std::string doing = cause ? Printable(finding_.doing) : "";
     if (waits.size() == 1) {
-      doing = "in " + (*waits.begin())->name;
+      doing = "in " + Describe(**waits.begin());
     } else if (!waits.empty()) {
       doing = kinds.size() == 1 ? fmt::format("{}, {} separate ones", *kinds.begin(), waits.size())
                                 : "in " + Count(waits.size(), "operation");
@@ -131,16 +127,16 @@ class GraphViewer {
             {"waits_for", Targets(node, waits)}};
   }
 
-  const Evidence& evidence_;
-  const Waits& waits_;
-  const Finding& finding_;
+  const Facts& facts_;
+  const Waits& waits_ = facts_.waits;
+  const WordedFinding& finding_;
   std::vector<Node> nodes_;
 };
 
 }  // namespace
 
-Json WaitGraphView(const Evidence& evidence, const Waits& waits, const Finding& finding) {
-  return GraphViewer(evidence, waits, finding).View();
+Json WaitGraphView(const Facts& facts, const WordedFinding& finding) {
+  return GraphViewer(facts, finding).View();
 }
 
 }  // namespace hangscope

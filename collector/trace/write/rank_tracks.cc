@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "collector/analysis/phrases.h"
 #include "collector/analysis/profile/traffic.h"
+#include "collector/report/words/phrases.h"
 #include "collector/trace/write/lanes.h"
 
 namespace hangscope {

@@ -7,6 +7,7 @@
 
 #include "rank_agent/agent/processes/pace.h"
 #include "rank_agent/agent/processes/probe_link.h"
+#include "rank_agent/agent/processes/socket_meter.h"
 #include "schemas/base/error.h"
 
 namespace hangscope {
@@ -17,6 +18,7 @@ struct LocalRank {
   std::shared_ptr<ProbeLink> probe;  // null until it has stated its rank, failed or called us
   // How many threads are reading this process. Shared by all copies.
   std::shared_ptr<std::atomic<int>> readers = std::make_shared<std::atomic<int>>(0);
+  std::shared_ptr<SocketMeter> sockets = std::make_shared<SocketMeter>();
   std::vector<pid_t> helpers;
   bool scripted = false;  // a shell with the same rank started it
   Stack traceback;

@@ -209,7 +209,7 @@ bool ProcessTracker::Measure(int64_t now_ns, bool release) {
       if (row.probe->Descriptor() >= 0 && info.Exited()) row.probe->OnReadable();
       info.joined = row.probe->Joined();
     }
-    vital_signs_.Measure(info, row.probe.get(), row.scripted);
+    vital_signs_.Measure(row, table_.Rows());
     if (row.probe && info.ending && !info.ending->exceptions.empty() && row.traceback.empty())
       row.traceback = row.probe->Notes().traceback;
     if (row.probe && row.probe->WaitStatus() && !info.Exited()) {

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "rank_agent/inspect/proc/process.h"
 #include "schemas/base/system.h"
 
 namespace hangscope {
@@ -11,8 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Longer than schedulers wait before they kill. A job that ignores the signal is watched again.
-constexpr auto kEndingTakes = 5min;
 constexpr auto kBetweenMeasures = 900ms;
 
 int64_t OutOfMemoryKills() {
@@ -20,6 +19,27 @@ int64_t OutOfMemoryKills() {
   const std::string counters = ReadFile("/proc/vmstat", 1 << 16).value_or("");
   const size_t at = counters.find(kName);
   return at == std::string::npos ? 0 : std::strtoll(&counters[at + kName.size()], nullptr, 10);
+}
+
+bool IsBeingEnded(pid_t pid) {
+  constexpr uint64_t kEnding = 1 << (SIGHUP - 1) | 1 << (SIGKILL - 1) | 1 << (SIGTERM - 1);
+  const uint64_t pending = std::strtoull(ReadStatusField(pid, 0, "ShdPnd").c_str(), nullptr, 16);
+  const auto stat = ReadStat(pid);
+  return !stat || stat->wait_status || (pending & kEnding) != 0;
+}
+
+// A launcher such as torchrun ends all of its ranks in one go, so an only child tells nothing, and
+// nor does a parent that may be in the middle of that.
+bool EndsAlone(const LocalRank& rank, const std::map<Slot, LocalRank>& ranks) {
+  bool has_siblings = false;
+  for (const auto& [slot, other] : ranks) {
+    const bool long_gone = other.info.Exited() && WallNs() - other.info.exited_ns > Nanoseconds(5s);
+    if (slot == rank.info.slot || other.info.is_helper || long_gone) continue;
+    if (other.info.ending || IsBeingEnded(other.info.pid)) return false;
+    has_siblings |= other.info.parent == rank.info.parent;
+  }
+  return rank.scripted || rank.info.parent == getppid() ||
+         (has_siblings && ReadStat(rank.info.parent).value_or(ProcessStat{}).state == 'S');
 }
 
 }  // namespace
@@ -30,7 +50,9 @@ void VitalSigns::OnNews(const LauncherNews& news) {
   if (news.pid != 0) ends_[news.pid] = news;
 }
 
-void VitalSigns::Measure(ProcessInfo& info, ProbeLink* probe, bool scripted) {
+void VitalSigns::Measure(LocalRank& rank, const std::map<Slot, LocalRank>& ranks) {
+  ProcessInfo& info = rank.info;
+  ProbeLink* probe = rank.probe.get();
   const Instant now = Clock::now();
   CountKills(now);
   History& history =
@@ -42,29 +64,52 @@ void VitalSigns::Measure(ProcessInfo& info, ProbeLink* probe, bool scripted) {
         history.pace.KeptUp(probe == nullptr ? 0 : probe->Logs().reports.load(), now);
     // One whose progress cannot be read may well be making some.
     history.idle = !reports && (!asks || (progress && progress == history.progress));
+    if (progress && !history.idle && !history.last_ending) history.moved_ns = WallNs();
     if (progress) history.progress = progress;
     history.measured = now;
   }
   info.idle = history.idle;
   info.pausing =
       probe != nullptr && Nanoseconds(now.time_since_epoch()) < probe->Logs().pause_end_ns;
-  info.asked_to_end = WallNs() - asked_to_end_ns_ < Nanoseconds(kEndingTakes);
 
   std::optional<Ending> ending = EndingOf(info, probe);
   if (ending && history.last_ending) {
     ending->time_ns = history.last_ending->time_ns;
     ending->out_of_memory = history.last_ending->out_of_memory;
+    ending->alone = history.last_ending->alone;
     if (!ending->announced &&
         (history.last_ending->signal != 0 || history.last_ending->exit_code >= 0))
       ending->cause_ns = history.last_ending->cause_ns;
   }
-  if (ending && ending->signal == SIGKILL &&
-      (!history.last_ending || history.last_ending->signal != SIGKILL))
-    ending->out_of_memory = OutOfMemoryKills() != earlier_kills_;
+  if (ending && (!history.last_ending || history.last_ending->signal != ending->signal)) {
+    ending->out_of_memory = ending->signal == SIGKILL && OutOfMemoryKills() != earlier_kills_;
+    ending->alone = (ending->signal == SIGTERM || ending->signal == SIGHUP) && info.joined &&
+                    rank.InForce().size > 1 && EndsAlone(rank, ranks);
+  }
+  // A second signal does not undo what the first accounts for.
+  history.excused = SignalAccountsFor(ending, history) ||
+                    (history.excused && history.last_ending && history.last_ending->cause_ns != 0 &&
+                     ending && ending->cause_ns == history.last_ending->cause_ns);
+  info.asked_to_end = history.excused;
   info.ending = history.last_ending = ending;
   // A script may try a command and go on, so that counts only once the whole job has failed.
-  if (ending && scripted && !info.joined && !job_failed_)
+  if (ending && rank.scripted && !info.joined && !job_failed_)
     info.ending = {.time_ns = ending->time_ns, .announced = ending->announced};
+}
+
+// A job may take the signal for a notice, and train on. A crash is then a crash.
+bool VitalSigns::SignalAccountsFor(const std::optional<Ending>& ending,
+                                   const History& history) const {
+  // Longer than schedulers wait before they kill.
+  constexpr auto kEndingTakes = 5min;
+  // A signal to a whole step may reach a rank before its launcher.
+  constexpr auto kSpread = 300ms;
+  const std::chrono::nanoseconds later(
+      (ending && ending->cause_ns != 0 ? ending->cause_ns : WallNs()) - asked_to_end_ns_);
+  if (later < -kSpread || later > kEndingTakes) return false;
+  const bool outlived = later > 30s || history.moved_ns - asked_to_end_ns_ > Nanoseconds(1s);
+  return !outlived || !ending || !(ending->announced || ending->out_of_memory) ||
+         ending->Requested();
 }
 
 // The count rises as the victim is chosen, and a large process then takes seconds to die.

@@ -5,8 +5,8 @@
 #include <functional>
 #include <map>
 
+#include "rank_agent/agent/processes/local_rank.h"
 #include "rank_agent/agent/processes/pace.h"
-#include "rank_agent/agent/processes/probe_link.h"
 #include "rank_agent/ipc/launcher_line.h"
 #include "schemas/payloads/processes.h"
 
@@ -18,9 +18,8 @@ class VitalSigns {
   explicit VitalSigns(int64_t earlier_kills) : kills_(earlier_kills) {}
 
   void OnNews(const LauncherNews& news);
-  // Fills in `idle`, `pausing`, `ending` and `asked_to_end`. `probe` may be null. `scripted` says
-  // that a shell with the same rank started it.
-  void Measure(ProcessInfo& info, ProbeLink* probe, bool scripted);
+  // Fills in `idle`, `pausing`, `ending` and `asked_to_end` of one of `ranks`.
+  void Measure(LocalRank& rank, const std::map<Slot, LocalRank>& ranks);
   void ForgetAllBut(const std::function<bool(Slot)>& is_kept) {
     std::erase_if(histories_, [&](const auto& entry) { return !is_kept(entry.first); });
   }
@@ -34,9 +33,12 @@ class VitalSigns {
     Pace pace;
     bool idle = true;
     std::optional<Ending> last_ending;
+    bool excused = false;
+    int64_t moved_ns = 0;  // on the wall clock
   };
 
   std::optional<Ending> EndingOf(const ProcessInfo& info, ProbeLink* probe);
+  bool SignalAccountsFor(const std::optional<Ending>& ending, const History& history) const;
   void CountKills(Instant now);
 
   std::map<Slot, History> histories_;

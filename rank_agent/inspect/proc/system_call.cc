@@ -189,6 +189,36 @@ Resource SystemCall::Target(const ProcessView& process) const {
   return {};
 }
 
+std::optional<double> SystemCall::Timer(const ProcessView& process) const try {
+  // A timeval begins as a timespec does, and the fraction does not matter.
+  const auto seconds_at = [&](size_t argument, std::optional<clockid_t> since = {}) {
+    timespec now{};
+    if (since) clock_gettime(*since, &now);
+    return arguments[argument] == 0
+               ? std::nullopt
+               : std::optional(static_cast<double>(
+                     process.memory.Block(arguments[argument], 8).At<int64_t>(0) - now.tv_sec + 1));
+  };
+  const auto milliseconds_in = [&](size_t argument) {
+    const auto count = static_cast<int32_t>(arguments[argument]);
+    return count < 0 ? std::nullopt : std::optional(count / 1e3);
+  };
+  const std::string_view name = Lookup(number).name;
+  if (name == "restart_syscall") return 0;  // Only a call with a timeout is resumed so.
+  if (name == "nanosleep") return seconds_at(0);
+  if (name == "clock_nanosleep" && (arguments[1] & TIMER_ABSTIME) != 0)
+    return seconds_at(2, static_cast<clockid_t>(arguments[0]));
+  if (name == "clock_nanosleep" || name == "ppoll") return seconds_at(2);
+  if (name == "select" || name == "pselect6") return seconds_at(4);
+  if (name == "poll") return milliseconds_in(2);
+  if (name != "futex") return std::nullopt;
+  if ((arguments[1] & FUTEX_CMD_MASK & 0xff) == FUTEX_WAIT) return seconds_at(3);
+  return seconds_at(3,
+                    (arguments[1] & FUTEX_CLOCK_REALTIME) != 0 ? CLOCK_REALTIME : CLOCK_MONOTONIC);
+} catch (const TornRead&) {
+  return 0;
+}
+
 pid_t SystemCall::MutexOwner(const ProcessView& process) const {
   // glibc waits while the lock word is 2, for "contended", and keeps the owner two words on.
   constexpr uint32_t kContended = 2;

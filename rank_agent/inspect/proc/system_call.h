@@ -18,6 +18,8 @@ struct SystemCall {
   // Empty if it is blocked outside any call, as in a page fault.
   std::string Name() const;
   Resource Target(const ProcessView& process) const;
+  // The seconds within which its timeout ends it, if it has one.
+  std::optional<double> Timer(const ProcessView& process) const;
   // If it waits for a pthread mutex, the owner's id as that process sees it. Else 0, or nonsense.
   pid_t MutexOwner(const ProcessView& process) const;
   // The kernel resumes it after a pause, with its timeout intact.

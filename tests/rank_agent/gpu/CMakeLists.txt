@@ -24,4 +24,4 @@ if(TARGET stand_in_cupti)
   sanitize_threads(cuda_program)
 endif()
 
-hangscope_test(gpu_test SOURCES gpu_test.cc LIBRARIES agent analysis)
+hangscope_test(gpu_test SOURCES gpu_test.cc LIBRARIES agent words)

@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "collector/analysis/device_trouble.h"
+#include "collector/report/words/device_trouble.h"
 #include "rank_agent/agent/collectives/nccl_twins.h"
 #include "rank_agent/agent/devices/infiniband.h"
 #include "schemas/summary/communicators.h"

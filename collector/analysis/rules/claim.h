@@ -1,0 +1,111 @@
+// What a rule says: that some ranks are the cause of some waits. It convicts nobody.
+#pragma once
+
+#include <map>
+#include <variant>
+
+#include "collector/analysis/rules/disagreement.h"
+#include "collector/analysis/rules/habit.h"
+#include "collector/analysis/sources/call_sites.h"
+#include "collector/analysis/sources/lost_time.h"
+#include "collector/analysis/waits/wait_graph.h"
+
+namespace hangscope {
+
+// In order of precedence.
+enum class JobState { kHealthy, kUnknown, kSlow, kHung, kFailed };
+inline constexpr JobState kJobStates[] = {JobState::kHealthy, JobState::kUnknown, JobState::kSlow,
+                                          JobState::kHung, JobState::kFailed};
+
+enum class Kind {
+  kMismatch,
+  kExited,
+  kStopped,
+  kSilent,
+  kNeverJoined,
+  kAbsent,
+  kCycle,
+  kStalled,
+  kBusy,
+  kStraggler
+};
+
+// What must be so before a rank is blamed. verdict/checks.cc says which a kind needs.
+enum class Check {
+  // The ruling answers these from the facts.
+  kFresh,           // what is known of the accused is of the present
+  kNeeded,          // the wait needs each of them
+  kWaitsForNobody,  // they are in no wait of their own
+  kIdle,            // they do not work
+  kUnannounced,     // nobody involved is within expect_pause
+  kLasted,
+  kSeenTwice,
+  // The rule answers these.
+  kMajority,
+  kUnrequested,
+  kFirst,
+  kOthersRun,
+  kHostDown,
+  kOneHost,
+  kOthersOnlyWait,
+  kBrokeOrder,
+  kLeftBehind,
+};
+
+struct MismatchDetail {
+  Disagreement disagreement;
+  std::optional<Frame> odd_site;
+  std::optional<Frame> usual_site;
+  std::optional<Divergence> divergence;
+};
+
+struct FailureDetail {
+  enum Cause { kOwn, kLeft, kUnseen };
+
+  Cause cause = kOwn;
+  Rank first = 0;
+  RankSet leavers;  // they had left by then without failing
+};
+
+struct SilenceDetail {
+  bool cut_off = false;  // the accused are heard, and it is their link that is down
+  bool host_answers = false;
+};
+
+struct CycleDetail {
+  std::vector<std::pair<Rank, size_t>> path;
+  Habit habit;  // of the first of the accused
+};
+
+struct StragglerDetail {
+  Rank worst = 0;
+  size_t count = 0;
+  double mean_seconds = 0;
+  double span_seconds = 0;
+  double share = 0;  // of its peers' time
+  RankSet peers;
+  std::optional<LostTime> lost;
+};
+
+// It points into the facts.
+using Detail = std::variant<std::monostate, MismatchDetail, FailureDetail, SilenceDetail,
+                            CycleDetail, StragglerDetail>;
+
+struct Claim {
+  Kind kind = Kind::kAbsent;
+  JobState state = JobState::kHung;
+  RankSet accused;
+  Sink cause;                      // from which the waiting ranks are traced
+  std::map<Check, Truth> answers;  // one that is left out is unknown
+  std::optional<Frame> where;
+  RankSet fallen;      // ranks that have failed or been ended since
+  RankSet to_compare;  // whose call sites or profiles would give `where`
+  Detail detail;
+
+  bool may_follow = false;      // a cause that it does not name could account for it
+  bool may_be_at_work = false;  // unseen, so that it gets as long as work does
+  bool certain = false;         // no further waiting could end it
+  bool dead_end = false;        // there is positive evidence that it cannot advance
+};
+
+}  // namespace hangscope

@@ -1,0 +1,103 @@
+// `exited`: the rank that failed first, or one that is gone while others wait for it.
+#include <algorithm>
+
+#include "collector/analysis/rules/rules.h"
+#include "collector/analysis/sources/sources.h"
+
+namespace hangscope {
+namespace {
+
+Rank Earliest(const Facts& facts, const RankSet& ranks) {
+  return std::ranges::min(ranks.ToVector(), {}, [&](Rank rank) { return EndedAt(facts[rank]); });
+}
+
+RankSet EndedBy(const Facts& facts, const RankSet& ranks, double time) {
+  return facts.Where(ranks, [&](const RankFacts& its) { return EndedAt(its) <= time; });
+}
+
+bool EndedAlike(const RankFacts& one, const RankFacts& other) {
+  const Ending& its = *one.placed->info.ending;
+  const Ending& others = *other.placed->info.ending;
+  return its.exceptions == others.exceptions &&
+         (!its.exceptions.empty() ||
+          std::tie(its.signal, its.thread, its.out_of_memory) ==
+              std::tie(others.signal, others.thread, others.out_of_memory));
+}
+
+// Returns whether the accused are known to be the first.
+bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) {
+  const Rank first = Earliest(facts, failure.outright.empty() ? failure.own : failure.outright);
+  const RankFacts& its = facts[first];
+  claim.detail = FailureDetail{FailureDetail::kOwn, first};
+  // A rank that announces its failure is held, so another with the same one did not get it from it.
+  claim.accused = facts.Where(EndedBy(facts, failure.outright, EndedAt(its) + 0.5),
+                              [&](const RankFacts& other) { return EndedAlike(its, other); }) |
+                  RankSet{first};
+  // Longer than an exit takes, so it had gone on by itself.
+  constexpr double kLongestExit = 5;
+  if (!failure.outright.empty() || CauseKnownAt(its) - EndedAt(its) > kLongestExit) return true;
+  // Exit codes come late, so any rank that had begun to leave by then could have caused it.
+  claim.accused = EndedBy(facts, failure.ended - (failure.failed - failure.own) - failure.asked,
+                          EndedAt(its) + 0.02);
+  return claim.accused.size() == 1;
+}
+
+// Every failure was in communication, so the cause is a rank that went away without failing.
+bool AccuseLeavers(const Facts& facts, const Failure& failure, Claim& claim) {
+  const Rank victim = Earliest(facts, failure.failed);
+  const RankSet leavers =
+      EndedBy(facts, failure.ended - failure.failed, EndedAt(facts[victim]) + 0.2);
+  // If most have left, they had finished, and the rest went on for too long.
+  if (!leavers.empty() && 2 * leavers.size() < facts.world.size()) {
+    claim.accused = leavers;
+    claim.detail = FailureDetail{FailureDetail::kLeft, Earliest(facts, leavers), leavers};
+    return true;
+  }
+  const RankSet lost = facts.unheard - facts.unreported;
+  claim.accused = !leavers.empty() ? leavers | failure.failed : !lost.empty() ? lost : facts.world;
+  claim.detail = FailureDetail{FailureDetail::kUnseen, victim, leavers};
+  return false;
+}
+
+Claim OfFailure(const Facts& facts, const Failure& failure) {
+  Claim claim{.kind = Kind::kExited,
+              .state = JobState::kFailed,
+              .fallen = failure.failed | failure.asked,
+              .may_follow = failure.outright.empty(),
+              .dead_end = true};
+  const bool first =
+      (failure.own.empty() ? AccuseLeavers : AccuseOwnFailure)(facts, failure, claim);
+  claim.answers = {{Check::kFirst, YesOrUnknown(first)},
+                   {Check::kUnrequested, YesOrNo(!failure.requested)}};
+  claim.cause.ranks = failure.ended;
+  if (first) claim.where = facts[std::get<FailureDetail>(claim.detail).first].place->line;
+  return claim;
+}
+
+}  // namespace
+
+std::vector<Claim> FindExits(const Facts& facts, const WaitGraph& graph) {
+  std::vector<Claim> claims;
+  RankSet gone = facts.exited;
+  for (const Failure& failure : facts.failures) {
+    claims.push_back(OfFailure(facts, failure));
+    if (!failure.requested) gone = gone - failure.ended;
+  }
+  if (!Overlap(gone, graph.Roots())) return claims;
+  // One death brings down its neighbours, and we cannot tell which came first.
+  const bool alone = gone.size() == 1;
+  const RankSet asked =
+      facts.Where(gone, [](const RankFacts& its) { return its.placed->info.asked_to_end; });
+  claims.push_back(
+      {.kind = Kind::kExited,
+       .state = JobState::kFailed,
+       .accused = gone,
+       .cause = {gone},
+       .answers = {{Check::kFirst, YesOrUnknown(alone)}, {Check::kUnrequested, Truth::kYes}},
+       .where = alone ? facts[gone.First()].place->line : std::nullopt,
+       .certain = asked.empty(),  // Otherwise the rest may be about to follow.
+       .dead_end = true});
+  return claims;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,39 @@
+// `stalled`: every member has entered, and it does not finish. That is never a dead end, since RDMA
+// and a GPU's work cannot be seen to stand still.
+#include "collector/analysis/rules/rules.h"
+
+namespace hangscope {
+
+std::vector<Claim> FindStalls(const Facts& facts, const WaitGraph& graph) {
+  std::vector<Claim> claims;
+  for (const auto& [line, ranks] : ByPlace(facts, graph.Holders())) {
+    const size_t held = facts.waits.of_rank[ranks.First()].front();
+    const bool over = facts.waits.all[held].may_be_over && graph.Trace({ranks}).waiting.empty();
+    claims.push_back({.kind = Kind::kStalled,
+                      .accused = ranks,
+                      .cause = {ranks, {held}},
+                      .answers = {{Check::kLeftBehind, YesOrNo(!over)}},
+                      .where = line});
+  }
+  for (const Sink& sink : graph.Stalls()) {
+    const Wait& wait = facts.waits.all[sink.waits.front()];
+    // The odd ones are no more than suspects: a kernel in their way may wait for another rank, and
+    // of two that are left, one may be starving the next.
+    Claim claim{.kind = Kind::kStalled,
+                .accused = wait.odd,
+                .cause = {{}, sink.waits},
+                .may_follow = wait.opaque};
+    if (wait.may_be_work) claim.state = JobState::kUnknown;
+    if (wait.Connects() || Overlap(wait.waiters, facts.transferring)) {
+      claim.state = JobState::kSlow;
+      claim.accused = {};
+    }
+    if (const auto places = ByPlace(facts, claim.accused);
+        wait.type == Wait::kByReports && places.size() == 1)
+      claim.where = places.begin()->first;
+    claims.push_back(std::move(claim));
+  }
+  return claims;
+}
+
+}  // namespace hangscope

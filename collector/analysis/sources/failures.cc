@@ -1,0 +1,145 @@
+// How ranks have ended, and which of those endings belong together.
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "collector/analysis/sources/frames.h"
+#include "collector/analysis/sources/sources.h"
+
+namespace hangscope {
+namespace {
+
+const Ending& EndingOf(const RankFacts& its) {
+  return *its.placed->info.ending;
+}
+
+double OnBrokersClock(const RankFacts& its, int64_t time_ns) {
+  return (static_cast<double>(time_ns) - static_cast<double>(its.placed->clock.offset_ns)) / 1e9;
+}
+
+// That is what another rank's fault looks like from here.
+bool FailedInCommunication(const RankFacts& its) {
+  const Ending& ending = EndingOf(its);
+  const auto has = [](const std::string& text, std::initializer_list<std::string_view> marks) {
+    return std::ranges::any_of(marks,
+                               [&](std::string_view mark) { return text.find(mark) != text.npos; });
+  };
+  // Gloo and NCCL's watchdog abort on a bad message or a timeout.
+  if (ending.signal == SIGABRT)
+    return has(ending.thread, {"gloo", "nccl"}) ||
+           (ending.thread.empty() && its.stack != nullptr && InCommunication(*its.stack));
+  // A job may pass an error on inside the message of its own.
+  const auto mention = [&](std::initializer_list<std::string_view> marks) {
+    return std::ranges::any_of(ending.exceptions, [&](const Exception& one) {
+      return has(one.type, marks) || has(one.message, marks);
+    });
+  };
+  return mention({"DistBackendError", "DistNetworkError", "DistStoreError"}) ||
+         (mention({"RuntimeError"}) &&
+          mention({"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"}));
+}
+
+// When the last operation that has finished was entered.
+double LastProgress(const Facts& facts) {
+  double latest = 0;
+  for (const RankFacts& its : facts.ranks) {
+    if (its.records == nullptr || its.placed == nullptr) continue;
+    const auto& records = its.records->records;
+    // A dying rank's last one may have ended in an error.
+    const auto from = records.rbegin() + (its.placed->info.ending && !records.empty() ? 1 : 0);
+    const auto last = std::find_if(from, records.rend(), std::mem_fn(&CollectiveRecord::Finished));
+    if (last != records.rend()) latest = std::max(latest, OnBrokersClock(its, last->entered_ns));
+  }
+  return latest;
+}
+
+// `ranks` are in the order of their ends.
+Failure FailureOf(const Facts& facts, const std::vector<Rank>& ranks) {
+  // Signals that are sent to every host arrive within this time.
+  constexpr double kSpreadSeconds = 0.3;
+  Failure failure{.ended = RankSet::Of(ranks)};
+  const auto those = [&](const RankSet& among, const auto& test) {
+    return facts.Where(among, [&](const RankFacts& its) { return test(its.placed->info); });
+  };
+  // A launcher passes the signal to its other ranks once one has died, so only the first counts.
+  const RankSet alone = those(failure.ended, [](const auto& info) { return info.ending->alone; });
+  const RankSet early = facts.Where(alone, [&](const RankFacts& its) {
+    return EndedAt(its) <= EndedAt(facts[ranks.front()]) + kSpreadSeconds;
+  });
+  const RankSet followed = alone - (early == RankSet{ranks.front()} ? early : RankSet());
+  failure.failed = those(failure.ended, std::mem_fn(&ProcessInfo::Failed)) - followed;
+  failure.asked = those(failure.ended - failure.failed, [](const ProcessInfo& info) {
+    return info.asked_to_end || info.ending->Requested();
+  });
+  failure.own = facts.Where(failure.failed, std::not_fn(FailedInCommunication));
+  // Nothing but a code tells its own fault from one that it caught and passed on.
+  failure.outright = those(failure.own, [](const ProcessInfo& info) {
+    return info.ending->signal != 0 || !info.ending->exceptions.empty();
+  });
+  if (failure.failed.empty()) return failure;
+
+  // An exit is noticed a little late, and a launcher's SIGTERM follows a failure within moments.
+  const RankSet& first_of = failure.own.empty() ? failure.failed : failure.own;
+  const RankFacts& first =
+      facts[*std::ranges::find_if(ranks, [&](Rank rank) { return first_of.Contains(rank); })];
+  const double before = failure.own.empty() ? CauseKnownAt(first) + 0.2 : EndedAt(first) - 0.5;
+  failure.requested =
+      !facts.Where(failure.asked, [&](const RankFacts& its) { return CauseKnownAt(its) <= before; })
+           .empty();
+  return failure;
+}
+
+}  // namespace
+
+double EndedAt(const RankFacts& rank) {
+  return OnBrokersClock(rank, EndingOf(rank).time_ns);
+}
+
+double CauseKnownAt(const RankFacts& rank) {
+  return OnBrokersClock(rank, std::max(EndingOf(rank).cause_ns, EndingOf(rank).time_ns));
+}
+
+void AddFailures(Facts& facts) {
+  // Operations that do not need the dead rank go on for a moment.
+  constexpr double kAftermathSeconds = 2;
+  std::vector<Rank> ended = facts
+                                .Where(facts.world,
+                                       [](const RankFacts& its) {
+                                         return its.placed != nullptr && its.placed->info.ending;
+                                       })
+                                .ToVector();
+  if (ended.empty()) return;
+  std::ranges::stable_sort(ended, {}, [&](Rank rank) { return EndedAt(facts[rank]); });
+  const double last_progress = LastProgress(facts);
+  std::vector<Rank> together;
+  for (size_t i = 0; i < ended.size(); ++i) {
+    together.push_back(ended[i]);
+    const double aftermath = EndedAt(facts[ended[i]]) + kAftermathSeconds;
+    const bool outlived = last_progress > aftermath;
+    if (i + 1 < ended.size() && !(outlived && EndedAt(facts[ended[i + 1]]) > aftermath)) continue;
+    Failure failure = FailureOf(facts, std::exchange(together, {}));
+    failure.outlived = outlived;
+    if (!failure.failed.empty()) facts.failures.push_back(std::move(failure));
+  }
+}
+
+void MarkTimeouts(Facts& facts) {
+  // A wait that is younger than this may only have begun with the failure.
+  constexpr double kLeastEarlierWait = 2;
+  if (facts.failures.empty()) return;
+  const Failure& failure = facts.failures.back();
+  if (!failure.outright.empty() || failure.requested || failure.outlived) return;
+  double failed_at = HUGE_VAL;
+  for (const Rank rank : failure.failed.ToVector())
+    failed_at = std::min(failed_at, CauseKnownAt(facts[rank]));
+  for (Wait& wait : facts.waits.all) {
+    if (wait.waiters.empty()) continue;
+    const RankFacts& its = facts[wait.waiters.First()];
+    if (its.records == nullptr || its.placed == nullptr) continue;
+    const double since = std::max(OnBrokersClock(its, its.records->taken_ns) - failed_at, 0.0);
+    wait.timed_out = wait.seconds - since >= kLeastEarlierWait;
+  }
+}
+
+}  // namespace hangscope

@@ -1,0 +1,31 @@
+// Reads a snapshot into facts. Only the sources know backends, frames and the text of errors.
+#pragma once
+
+#include <memory>
+
+#include "collector/analysis/facts/facts.h"
+
+namespace hangscope {
+
+std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot);
+
+Traits TraitsOf(const ProcessGroup& group);
+
+// ReadFacts calls these in this order.
+void AddWork(const Snapshot& snapshot, Facts& facts);
+void AddStacks(const Look& look, Facts& facts);
+void AddFailures(Facts& facts);
+void AddRecordedWaits(Facts& facts);
+void AddWaitsByStacks(const Snapshot& snapshot, Facts& facts);
+void AddWaitsByReports(const Look& look, Facts& facts);
+void MarkTimeouts(Facts& facts);
+void AddCloseUps(const Snapshot& snapshot, Facts& facts);
+
+// Gives it its position, of which `detail` is a part.
+size_t AddWait(Wait wait, uint64_t detail, Facts& facts);
+
+// When it began to end, and when the cause became known: in seconds on the broker's clock.
+double EndedAt(const RankFacts& rank);
+double CauseKnownAt(const RankFacts& rank);
+
+}  // namespace hangscope

@@ -1,0 +1,119 @@
+// What stacks say: where each rank is, whether it waits for others, and in a job without records
+// the wait itself.
+#include <map>
+
+#include "collector/analysis/sources/frames.h"
+#include "collector/analysis/sources/sources.h"
+
+namespace hangscope {
+namespace {
+
+struct Reading {
+  bool in_communication = false;
+  bool in_device_wait = false;
+  bool outside = false;
+  bool may_wait_natively = false;
+};
+
+Reading Read(const Stack& stack) {
+  const bool outside = OutsideCommunication(stack);
+  return {
+      InCommunication(stack), InDeviceWait(stack), outside,
+      !(outside && !AwaitsOtherThreads(stack)) && !InImport(stack) && !InInitProcessGroup(stack)};
+}
+
+// Of a rank that is not seen in communication: whether it may be in a wait that leaves no record.
+bool MayWaitUnseen(const Facts& facts, Rank rank, const Reading& reading) {
+  const RankFacts& its = facts[rank];
+  const bool works = facts.working.yes.Contains(rank);
+  // Its GPU may be in a collective of a CUDA graph, which PyTorch does not record.
+  if (facts.spinning.Contains(rank) ||
+      (!works && (facts.on_gpu.Contains(rank) || reading.in_device_wait)))
+    return true;
+  // A rank without the probe looks unjoined too.
+  if (its.records == nullptr)
+    return its.stack == nullptr || facts.joined.Contains(rank) || !(works || reading.outside);
+  // NCCL waits there for the subgroup's other members on its host.
+  const Setup& setup = its.records->setup;
+  return (setup.call == Setup::kDestroy && setup.group != kDefaultGroup) ||
+         (its.records->unrecorded_transfers && its.stack == nullptr && !works);
+}
+
+// For how long all of these ranks have been seen to stay on one line.
+double ParkedSeconds(const Snapshot& snapshot, const RankSet& ranks) {
+  size_t since = snapshot.looks.size() - 1;
+  while (since > 0 && (ranks - snapshot.looks[since].parked).empty()) --since;
+  return snapshot.looks.back().seconds - snapshot.looks[since].seconds;
+}
+
+}  // namespace
+
+void AddStacks(const Look& look, Facts& facts) {
+  RankSet delegating;
+  for (const StackGroup& group : look.stacks) {
+    facts.on_gpu |= group.waiting_for_gpu & facts.world;
+    if (!group.delegating.empty() && AwaitsOtherThreads(group.frames))
+      delegating |= group.delegating;
+  }
+  for (const StackGroup& group : look.tracebacks) {
+    for (const Rank rank : (group.ranks & facts.world).ToVector())
+      facts.ranks[rank].stack = &group.frames;
+  }
+  facts.working.no = facts.working.no - facts.on_gpu;
+
+  std::map<const Stack*, Reading> readings = {{nullptr, {}}};
+  facts.places[nullptr] = {};
+  for (const Rank rank : facts.world.ToVector()) {
+    RankFacts& its = facts.ranks[rank];
+    const auto [known, added] = readings.try_emplace(its.stack);
+    if (added) {
+      known->second = Read(*its.stack);
+      facts.places[its.stack] = {InnermostUserFrame(*its.stack), LibraryCall(*its.stack)};
+    }
+    its.place = &facts.places[its.stack];
+    const Reading& reading = known->second;
+    const bool waits = reading.in_communication || delegating.Contains(rank);
+    if (!facts.recorded && reading.in_device_wait) facts.on_gpu.Add(rank);
+    if (facts.moving.Contains(rank) || !(waits || MayWaitUnseen(facts, rank, reading))) {
+      facts.communicating.no.Add(rank);
+    } else if (waits) {
+      facts.communicating.yes.Add(rank);
+    }
+    if (its.stack != nullptr && !waits && !facts.on_gpu.Contains(rank) &&
+        (reading.outside || facts.working.yes.Contains(rank)))
+      facts.elsewhere.Add(rank);
+    if (reading.may_wait_natively && facts.compared && !facts.moving.Contains(rank))
+      facts.standing.Add(rank);
+  }
+}
+
+void AddWaitsByStacks(const Snapshot& snapshot, Facts& facts) {
+  const Look& look = snapshot.looks.back();
+  if (facts.recorded || !facts.waits.all.empty()) return;
+  const RankSet inside =
+      (facts.communicating.yes | facts.on_gpu) - facts.stopped - facts.moving - facts.unheard;
+  Wait wait{.type = Wait::kByStacks, .waiters = inside & look.parked};
+  if (wait.waiters.empty()) return;
+
+  // Two equal stacks do not show that a rank has stayed there.
+  facts.working.no = facts.working.no & look.parked;
+  const RankSet seen = facts.Where(facts.world, [](const RankFacts& its) { return its.stack; }) -
+                       (inside - look.sampled);
+  wait.missing =
+      (seen | facts.exited | facts.stopped | (facts.unheard - facts.unreported)) - wait.waiters;
+  // One that is caught in a collective between other things is at work.
+  facts.communicating.Set(wait.missing & (look.sampled - look.parked), false);
+  // Ranks in different operations may well be waiting for each other.
+  const std::string& call = facts[wait.waiters.First()].place->call;
+  const bool one_operation = wait.waiters == facts.Where(wait.waiters, [&](const RankFacts& its) {
+    return its.place->call == call;
+  });
+  wait.may_need_fewer =
+      wait.missing.size() > 1 || (wait.missing | wait.waiters) != facts.world || !one_operation;
+  wait.may_be_work = !Overlap(wait.waiters, facts.communicating.yes);
+  wait.seconds = ParkedSeconds(snapshot, wait.waiters);
+  const uint64_t detail = wait.waiters.size() << 32 | wait.waiters.First();
+  AddWait(std::move(wait), detail, facts);
+}
+
+}  // namespace hangscope

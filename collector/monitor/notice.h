@@ -1,0 +1,26 @@
+// Something that the owner of a job should hear of, short of an incident.
+#pragma once
+
+#include "schemas/base/rank_set.h"
+
+namespace hangscope {
+
+struct Notice {
+  enum Type {
+    kNoRanks,
+    kUnseenRanks,
+    kLostSight,
+    kHeardAgain,
+    kRecovered,
+    kFailedSince,  // the open incident
+    kNoProof,      // so the job is not ended yet
+    kStandstill,
+    kEndedInStandstill
+  };
+
+  Type type;
+  RankSet ranks;
+  double seconds = 0;
+};
+
+}  // namespace hangscope

@@ -1,0 +1,25 @@
+#include "collector/monitor/pulse.h"
+
+#include "schemas/flags/watch_settings.h"
+
+namespace hangscope {
+
+bool Pulse::IsOf(const std::optional<std::string>& launchers_job) const {
+  return !launchers_job || launchers_job == kAnyJob || launchers_job == job;
+}
+
+void Pulse::Add(Rank rank, const ProcessInfo& process, bool heard) {
+  asked_to_end |= process.asked_to_end;
+  if (process.Failed()) failed.Add(rank);
+  if (process.Exited()) {
+    exited.Add(rank);
+  } else if (!heard) {
+    return unheard.Add(rank);
+  }
+  const bool alive = process.state == ProcessState::kAlive;
+  if (process.state == ProcessState::kStopped) stopped.Add(rank);
+  if (process.pausing && alive) pausing.Add(rank);
+  (process.idle || !alive ? idle : moving).Add(rank);
+}
+
+}  // namespace hangscope

@@ -1,0 +1,106 @@
+#include "collector/report/words/device_trouble.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "collector/report/words/phrases.h"
+#include "schemas/base/text.h"
+
+namespace hangscope {
+namespace {
+
+std::string DescribeXid(int32_t code) {
+  static const std::map<int32_t, std::string_view> kMeanings = {
+      {13, "a kernel raised an exception"},
+      {31, "a bad memory access"},
+      {43, "a kernel stopped on a fault"},
+      {45, "clean-up after an earlier error"},
+      {48, "an uncorrectable memory error"},
+      {63, "a memory row was remapped"},
+      {64, "remapping a memory row failed"},
+      {74, "an NVLink error"},
+      {79, "it fell off the bus"},
+      {94, "a contained memory error"},
+      {95, "an uncontained memory error"},
+      {119, "its firmware timed out"},
+      {120, "a firmware error"}};
+  const auto meaning = kMeanings.find(code);
+  return meaning == kMeanings.end() ? fmt::format("Xid {}", code)
+                                    : fmt::format("Xid {} ({})", code, meaning->second);
+}
+
+}  // namespace
+
+std::vector<std::string> TroublesOf(const Gpu& gpu) {
+  std::vector<std::string> troubles;
+  const std::string name = gpu.ranks.empty()
+                               ? fmt::format("GPU {}", gpu.index)
+                               : fmt::format("GPU {} ({})", gpu.index, gpu.ranks.Label());
+  const auto add = [&](const std::string& what) { troubles.push_back(name + " " + what); };
+  if (gpu.lost) add("has fallen off the bus");
+  for (const XidEvent& xid : gpu.xids) {
+    add(fmt::format("reported {} {} ago", DescribeXid(xid.code),
+                    DescribeSeconds(static_cast<double>(xid.age_ms) / 1e3)));
+  }
+  if (gpu.ecc_uncorrected > 0)
+    add("has had " + Count(gpu.ecc_uncorrected, "uncorrected ECC error"));
+  if (gpu.nvlinks_lost > 0) add("has lost " + Count(gpu.nvlinks_lost, "NVLink"));
+  // A busy GPU is at its power cap as a rule, so that counts only when it costs much.
+  const bool slow = gpu.clock_mhz > 0 && 2 * gpu.clock_mhz < gpu.top_clock_mhz;
+  if (std::ranges::any_of(gpu.throttling,
+                          [&](const std::string& why) { return slow || why != "power cap"; })) {
+    add(fmt::format("is throttled to {} of {} MHz ({})", gpu.clock_mhz, gpu.top_clock_mhz,
+                    Printable(Join(gpu.throttling, ", "))));
+  }
+  return troubles;
+}
+
+std::vector<std::string> TroublesOf(const NetworkPort& port) {
+  std::vector<std::string> troubles;
+  if (port.lost)
+    troubles.push_back(fmt::format("port {} was active, and is {}", port.name, port.state));
+  std::vector<std::string> counts;
+  for (const ErrorCounter& counter : port.errors) {
+    if (counter.during_job > 0)
+      counts.push_back(fmt::format("{} +{}", counter.name, counter.during_job));
+  }
+  if (!counts.empty()) {
+    troubles.push_back(
+        fmt::format("port {} has had errors during the job: {}", port.name, Join(counts, ", ")));
+  }
+  for (std::string& trouble : troubles) trouble = Printable(trouble);
+  return troubles;
+}
+
+std::vector<std::string> TroublesOf(const HostDevices& host, const RankSet& ranks) {
+  std::vector<std::string> troubles;
+  if (!host.stuck.empty()) troubles.push_back(Printable(host.stuck));
+  for (const Gpu& gpu : host.gpus) {
+    if (gpu.ranks.empty() || !(gpu.ranks & ranks).empty())
+      std::ranges::move(TroublesOf(gpu), std::back_inserter(troubles));
+  }
+  for (const NetworkPort& port : host.ports)
+    std::ranges::move(TroublesOf(port), std::back_inserter(troubles));
+  return troubles;
+}
+
+void AddDeviceTrouble(const std::vector<HostDevices>& hosts, WordedFinding& finding) {
+  constexpr size_t kMostLines = 4;
+  const RankSet ranks = finding.WhoseDevicesMatter();
+  size_t count = 0;
+  for (const HostDevices& host : hosts) {
+    if ((host.ranks & ranks).empty()) continue;
+    for (const std::string& trouble : TroublesOf(host, ranks)) {
+      if (++count <= kMostLines)
+        finding.evidence.push_back(fmt::format("on {}, {}", Printable(host.host), trouble));
+    }
+  }
+  if (count > kMostLines) {
+    finding.evidence.push_back(fmt::format("`hangscope status` shows {}",
+                                           Count(count - kMostLines, "more device problem")));
+  }
+}
+
+}  // namespace hangscope

@@ -1,0 +1,145 @@
+#include "collector/report/words/diagnosis.h"
+
+#include <algorithm>
+
+#include "collector/analysis/rules/rules.h"
+#include "collector/report/words/phrases.h"
+#include "schemas/base/text.h"
+
+namespace hangscope {
+namespace {
+
+std::string ReportedSteps(const Facts& facts) {
+  std::string text;
+  for (const auto& [ranks, verb] :
+       {std::pair(facts.on_time, "reached"), std::pair(facts.halted, "reported nothing after")}) {
+    if (!ranks.empty())
+      text +=
+          " " + Sentence(fmt::format("{} {} {}", ranks.Label(), verb, DescribeSteps(facts, ranks)));
+  }
+  return text;
+}
+
+std::string Standstill(const Facts& facts) {
+  const RankSet& working = facts.working.yes;
+  const std::vector<std::string> places = DescribePlaces(facts, facts.world - facts.exited);
+  return fmt::format(
+      "No collective began or ended in {}, and no rank is seen waiting for another. {} {}",
+      DescribeSeconds(facts.watched_seconds),
+      working.empty()
+          ? "No rank is visibly working."
+          : Sentence(fmt::format("{} {} working", working.Label(), Verb(working, "is", "are"))),
+      places.empty() ? "`hangscope request stacks` shows where they are."
+                     : Sentence("we see " + Join(places, "; ")));
+}
+
+std::string DescribeQuiet(const Snapshot& snapshot, const Verdict& verdict) {
+  const Facts& facts = *verdict.facts;
+  const std::string going = fmt::format("{} of {}", (facts.moving | facts.on_time).size(),
+                                        Count(facts.world.size(), "rank"));
+  const RankSet restless = snapshot.looks.back().sampled - snapshot.looks.back().parked;
+  const RankSet& waiting = verdict.excused;
+  switch (verdict.quiet) {
+    case Verdict::kOneLook:
+      return "One look cannot tell stuck from moving.";
+    case Verdict::kSuspended:
+      return "Every rank is stopped: the whole job is suspended. Resume it, and ask again.";
+    case Verdict::kPaused:
+      return Sentence(fmt::format("{} {} within a pause announced by expect_pause{}",
+                                  facts.pausing.Label(), Verb(facts.pausing, "is", "are"),
+                                  waiting.empty() ? ""
+                                                  : fmt::format(", and {} {}", waiting.Label(),
+                                                                Verb(waiting, "waits", "wait"))));
+    case Verdict::kInDumps:
+      return "No rank waits for another in these dumps. If the job was hung, the cause lies "
+             "outside the recorded collectives: `hangscope diagnose` on the live job sees the "
+             "stacks.";
+    case Verdict::kNoRecords:
+      return fmt::format(
+          "No rank is seen stuck in communication{}. Without records of the collectives, from a "
+          "job that has joined a group under `hangscope`, that is all we can tell.",
+          restless.empty() ? ""
+                           : fmt::format(", and {} {} running on", restless.Label(),
+                                         Verb(restless, "is", "are")));
+    case Verdict::kReported:
+      return going + " reported progress." + ReportedSteps(facts);
+    case Verdict::kMoving:
+      return going + " made progress, and none holds up another." + ReportedSteps(facts);
+    case Verdict::kStandstill:
+      break;
+  }
+  return Standstill(facts);
+}
+
+std::string DescribeDoubt(const Facts& facts, const Finding& finding) {
+  if (finding.doubt == Check::kFresh)
+    return facts.live ? "A rank answered too late to tell whether it works: ask again."
+                      : "The dumps are not all of one moment.";
+  if (finding.doubt == Check::kSeenTwice && facts.watched_seconds > 3)
+    return "The picture changes from look to look: ask again.";
+  if (finding.doubt == Check::kSeenTwice || finding.limit_seconds == 0)
+    return "This has been seen for only a moment: ask again.";
+  return fmt::format(
+      "This has lasted {}, and counts as a hang after {}{}.", DescribeSeconds(finding.seconds),
+      DescribeSeconds(finding.limit_seconds),
+      finding.limit_by_history
+          ? ", twice a pause that this job has come back from: ask again, or set --hang-after"
+      : finding.may_be_at_work ? ", since a rank that is not heard may be at work"
+                               : ": ask again, or set --hang-after");
+}
+
+}  // namespace
+
+std::string_view NameOf(JobState state) {
+  constexpr std::string_view kNames[] = {"healthy", "unknown", "slow", "hung", "failed"};
+  return kNames[static_cast<int>(state)];
+}
+
+std::string_view NameOf(Kind kind) {
+  constexpr std::string_view kNames[] = {"mismatch", "exited", "stopped", "silent", "never_joined",
+                                         "absent",   "cycle",  "stalled", "busy",   "straggler"};
+  return kNames[static_cast<int>(kind)];
+}
+
+std::string DescribeSteps(const Facts& facts, const RankSet& ranks) {
+  int64_t least = INT64_MAX;
+  int64_t most = INT64_MIN;
+  for (const Rank rank : (ranks & (facts.halted | facts.on_time)).ToVector()) {
+    least = std::min(least, facts[rank].activity->step);
+    most = std::max(most, facts[rank].activity->step);
+  }
+  return least == most ? fmt::format("step {}", least) : fmt::format("steps {} to {}", least, most);
+}
+
+std::vector<std::string> DescribePlaces(const Facts& facts, const RankSet& ranks) {
+  constexpr size_t kMostLines = 4;
+  std::vector<std::string> lines;
+  for (const auto& [line, there] : ByPlace(facts, ranks)) {
+    if (line && lines.size() < kMostLines)
+      lines.push_back(fmt::format("{} in {}", there.Label(), Describe(*line)));
+  }
+  return lines;
+}
+
+Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict) {
+  Diagnosis diagnosis{.state = verdict.state, .unanswered = snapshot.looks.back().unanswered};
+  if (verdict.findings.empty()) {
+    diagnosis.summary = DescribeQuiet(snapshot, verdict);
+    return diagnosis;
+  }
+  const bool in_doubt = verdict.findings.front().doubt.has_value();
+  if (in_doubt) diagnosis.summary = DescribeDoubt(*verdict.facts, verdict.findings.front());
+  for (const Finding& finding : verdict.findings) {
+    if (in_doubt || !finding.doubt)
+      diagnosis.findings.push_back(InWords(snapshot, *verdict.facts, finding));
+  }
+  return diagnosis;
+}
+
+RankSet Diagnosis::Implicated() const {
+  RankSet ranks;
+  for (const Finding& finding : findings) ranks |= finding.Implicated();
+  return ranks;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,60 @@
+// A verdict in words. It points into nothing, so it may outlive its snapshot.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "collector/analysis/verdict/verdict.h"
+
+namespace hangscope {
+
+std::string_view NameOf(JobState state);
+std::string_view NameOf(Kind kind);
+
+// Where a finding shows in a group's collectives.
+struct Parting {
+  ProcessGroup group;
+  int64_t sequence = 0;
+  std::string why;
+};
+
+// Its `waits` and `detail` are empty.
+struct WordedFinding : Finding {
+  std::string summary;
+  std::string doing;                 // what the culprit does there, such as "blocked in queue.get"
+  std::vector<StackGroup> waits_on;  // its own threads or helpers that it waits for
+  std::optional<Divergence> first_divergence;
+  std::vector<Parting> partings;
+  std::vector<std::string> evidence;
+  std::string next_step;
+};
+
+struct Diagnosis {
+  JobState state = JobState::kUnknown;
+  std::string summary;  // for a job with no findings, or with ones that are not sure yet
+  std::vector<WordedFinding> findings;
+  std::vector<Unanswered> unanswered;
+
+  RankSet Implicated() const;
+};
+
+// Findings that are in doubt are shown only if there are no others.
+Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict);
+WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Finding& finding);
+
+inline Diagnosis Diagnose(const Snapshot& snapshot) {
+  return InWords(snapshot, Judge(snapshot));
+}
+
+// "all_reduce #6 of group tp [2-3]"
+std::string Describe(const Wait& wait);
+// "a call from f (a.py:3) paired with one from g (a.py:9)"
+std::string Describe(const Divergence& divergence);
+// "held by" or "perhaps on", for one of `waits_on`.
+std::string_view HowWaitedOn(const StackGroup& other);
+// "step 7" or "steps 7 to 9", as those of `ranks` that call hangscope.progress last said.
+std::string DescribeSteps(const Facts& facts, const RankSet& ranks);
+// "ranks 0-1 in load (train.py:12)", for the first few lines that `ranks` are on.
+std::vector<std::string> DescribePlaces(const Facts& facts, const RankSet& ranks);
+
+}  // namespace hangscope

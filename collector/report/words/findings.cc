@@ -1,0 +1,242 @@
+// The words for findings that are not about one rank's own state, and what all findings share.
+#include <algorithm>
+
+#include "collector/analysis/sources/sources.h"
+#include "collector/report/words/device_trouble.h"
+#include "collector/report/words/wording.h"
+
+namespace hangscope {
+namespace {
+
+std::string Did(const Disagreement& found, size_t side) {
+  const Call& call = *found.sides[side].call;
+  if (found.on != Disagreement::kRoot) return "called " + Describe(call);
+  return side == 0 ? fmt::format("took rank {} for the root of {}", found.usual_root,
+                                 Printable(call.operation))
+                   : "took the root's part";
+}
+
+void WordSizes(const Wording& wording, const Disagreement& found) {
+  const std::string totals =
+      fmt::format("in all_to_all #{} of {}, the members together send {} elements and expect {}",
+                  found.row->sequence, Describe(found.group->group), found.sent, found.expected);
+  if (found.sides.size() < 2) {
+    wording.Summarise("{}", totals);
+  } else {
+    wording.Summarise("{} {} sizes that no peer's list agrees with: {}",
+                      wording.Name(wording.accused), Verb(wording.accused, "gives", "give"),
+                      totals);
+  }
+  wording.words.next_step = "Make each member expect from a peer just what that peer sends it.";
+}
+
+std::string DescribeRecord(const RankFacts& its, const CollectiveRecord& record) {
+  const Call& call = its.records->calls[record.call];
+  if (call.peer != kNoPeer) {
+    return fmt::format("{} rank {}", call.operation == "send" ? "a send to" : "a recv from",
+                       call.peer);
+  }
+  return fmt::format("{} of {}", Printable(call.operation),
+                     Describe(its.groups[record.group]->group));
+}
+
+void AddFollowers(const Wording& wording) {
+  const RankSet& followers = wording.finding.followers;
+  if (followers.empty()) return;
+  const Facts& facts = wording.facts;
+  const Rank example = std::ranges::min(followers.ToVector(), {}, [&](Rank rank) {
+    return std::pair(!facts[rank].placed->info.Failed(), EndedAt(facts[rank]));
+  });
+  wording.AddEvidence("{} only followed: rank {} {}", followers.Label(), example,
+                      Describe(*facts[example].placed->info.ending));
+}
+
+void AddPartings(const Wording& wording) {
+  for (const size_t index : wording.finding.waits) {
+    const Wait& wait = wording.WaitAt(index);
+    const CollectiveRow* row =
+        wait.type == Wait::kCollective ? wait.group->Row(wait.sequence) : nullptr;
+    const RankSet absent = wait.missing & wording.accused;
+    if (row == nullptr || absent.empty()) continue;
+    wording.words.partings.push_back(
+        {wait.group->group, wait.sequence,
+         Overlap(absent, row->missing)
+             ? fmt::format("{} {} not entered", absent.Label(), Verb(absent, "has", "have"))
+             : fmt::format("it waits, and {} gave no records", absent.Label())});
+  }
+}
+
+}  // namespace
+
+std::string Describe(const Wait& wait) {
+  const auto end = [](Rank rank) {
+    return rank == kNoPeer ? "any rank" : fmt::format("rank {}", rank);
+  };
+  switch (wait.type) {
+    case Wait::kCollective:
+      return fmt::format("{} #{} of {}", Printable(wait.call->operation), wait.sequence,
+                         Describe(wait.group->group));
+    case Wait::kTransfer:
+      if (wait.call->operation == "connect")
+        return "connecting to peers in " + Describe(wait.group->group);
+      return fmt::format("the transfer from {} to {} in {}", end(wait.sender), end(wait.receiver),
+                         Describe(wait.group->group));
+    case Wait::kInit:
+      return "init_process_group";
+    case Wait::kSetup:
+      return Describe(*wait.setup);
+    default:
+      return "communication";
+  }
+}
+
+std::string Describe(const Divergence& divergence) {
+  return fmt::format("a call from {} paired with one from {}", Describe(divergence.culprit),
+                     Describe(divergence.peers));
+}
+
+std::string_view HowWaitedOn(const StackGroup& other) {
+  return other.holding_lock.empty() && other.holding_gil.empty() ? "perhaps on" : "held by";
+}
+
+void Word(const Wording& wording, const MismatchDetail& detail) {
+  const Disagreement& found = detail.disagreement;
+  const auto& sides = found.sides;
+  WordedFinding& words = wording.words;
+  if (found.on >= Disagreement::kTotals) {
+    WordSizes(wording, found);
+  } else {
+    wording.Summarise("{} {} at #{} of {}, where {} {}", wording.Name(sides[1].ranks),
+                      Did(found, 1), found.row->sequence, Describe(found.group->group),
+                      sides[0].ranks.Label(), Did(found, 0));
+    if (Overlap(wording.accused, sides[0].ranks)) words.summary += " Neither side is a majority.";
+    words.next_step = "Make every member reach the same call with the same size and dtype.";
+  }
+  if (sides.size() > 2)
+    wording.AddEvidence("{} {}, one of {} different calls", sides[2].ranks.Label(), Did(found, 2),
+                        sides.size());
+  if (!found.row->Active())
+    wording.AddEvidence("it is over on every rank, so it has failed or its result is wrong");
+  if (detail.usual_site)
+    wording.AddEvidence("rank {} called from {}", sides[0].ranks.First(),
+                        Describe(*detail.usual_site));
+  if (detail.odd_site && !words.where)
+    wording.AddEvidence("rank {} called from {}", sides[1].ranks.First(),
+                        Describe(*detail.odd_site));
+  words.first_divergence = detail.divergence;
+  if (const auto& began = detail.divergence)
+    words.partings.push_back({began->group, began->sequence, Describe(*began)});
+  words.partings.push_back(
+      {found.group->group, found.row->sequence, "the members made different calls"});
+}
+
+void Word(const Wording& wording, const FailureDetail& detail) {
+  const RankFacts& first = wording.facts[detail.first];
+  const Ending& ending = *first.placed->info.ending;
+  const RankSet& accused = wording.accused;
+  std::string& next_step = wording.words.next_step = "Read the end of its log.";
+  if (detail.cause == FailureDetail::kLeft) {
+    wording.Summarise("{} {} while others still needed {}", wording.Name(accused), Describe(ending),
+                      Verb(accused, "it", "them"));
+    next_step = "Make every rank run the same number of steps, and read the end of its log.";
+  } else if (detail.cause == FailureDetail::kUnseen) {
+    const bool lost = detail.leavers.empty() && !accused.Contains(detail.first);
+    wording.Summarise("{} failed in communication, {}", wording.Name({detail.first}),
+                      lost ? "and nothing is heard from " + wording.Name(accused)
+                      : detail.leavers.empty() ? "and nothing shows which rank caused that"
+                                               : "after " + detail.leavers.Label() + " had left");
+    wording.AddEvidence("rank {} {}", detail.first, Describe(ending));
+    if (first.place->line) wording.AddEvidence("in {}", Describe(*first.place->line));
+    next_step = detail.leavers.empty()
+                    ? "Check the network, and the logs of any host that is not heard."
+                    : "Make every rank run the same number of steps.";
+  } else if (wording.finding.culprits.empty()) {
+    wording.Summarise("{} {}, and {} had left too", wording.Name({detail.first}), Describe(ending),
+                      (accused - RankSet{detail.first}).Label());
+  } else {
+    wording.Summarise("{} failed first: {} {}", wording.Name(accused), Verb(accused, "it", "each"),
+                      Describe(ending));
+    if (ending.alone)
+      next_step =
+          "Its launcher and its peers did not get that signal: find what sent it, such as "
+          "earlyoom.";
+    if (ending.out_of_memory)
+      next_step = "Lower its use of host memory, or ask for more; `dmesg` has the details.";
+  }
+}
+
+void Word(const Wording& wording, const CycleDetail& detail) {
+  constexpr size_t kMostLines = 4;
+  const auto& path = detail.path;
+  if (detail.habit.Broken()) {
+    const RankFacts& its = wording.facts[wording.accused.First()];
+    wording.AddEvidence("rank {} entered {} where earlier steps entered {}",
+                        wording.accused.First(), DescribeRecord(its, *detail.habit.made),
+                        DescribeRecord(its, *detail.habit.usual));
+  }
+  std::vector<std::string> stops;
+  for (size_t i = 0; i < path.size() && i < kMostLines; ++i) {
+    stops.push_back(std::to_string(path[i].first));
+    wording.AddEvidence("rank {} waits for rank {} in {}", path[i].first,
+                        path[(i + 1) % path.size()].first,
+                        Describe(wording.WaitAt(path[i].second)));
+  }
+  if (path.size() > kMostLines) stops.push_back(fmt::format("({} more)", path.size() - kMostLines));
+  if (!path.empty()) stops.push_back(stops.front());
+  wording.words.summary = fmt::format(
+      "Ranks wait for each other: {}. {}", Join(stops, " -> "),
+      detail.habit.Broken()
+          ? Sentence(wording.Name(wording.accused) + " changed the order of earlier steps")
+          : "Nothing shows which of them is wrong.");
+  wording.words.next_step = "Make these ranks issue their operations in an order that agrees.";
+}
+
+void Word(const Wording& wording, const StragglerDetail& detail) {
+  const RankSet& all = wording.accused;
+  wording.Summarise("{} {} {}{} after {} peers, step after step, which takes {:.0f}% of their time",
+                    wording.Name(all), Verb(all, "arrives", "arrive"), Verb(all, "", "up to "),
+                    DescribeSeconds(detail.mean_seconds), Verb(all, "its", "their"),
+                    100 * detail.share);
+  wording.AddEvidence("rank {} was late {} times in {}, and hardly waited itself", detail.worst,
+                      detail.count, DescribeSeconds(detail.span_seconds));
+  if (detail.lost) {
+    wording.words.doing = fmt::format("{:.0f}% of its time, against {:.0f}% on its peers",
+                                      100 * detail.lost->share, 100 * detail.lost->peers_share);
+  }
+  wording.words.next_step = "`hangscope request profile` shows the ranks side by side.";
+}
+
+WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Finding& finding) {
+  WordedFinding words{finding};
+  words.waits = {};
+  words.detail = {};
+  const Wording wording{facts, snapshot.looks.back().directory, finding, words};
+  std::visit(
+      [&]<typename Its>(const Its& detail) {
+        if constexpr (std::is_same_v<Its, std::monostate>) {
+          finding.kind == Kind::kStalled ? WordStall(wording) : WordRoot(wording);
+        } else {
+          Word(wording, detail);
+        }
+      },
+      finding.detail);
+  const Wait::Type type =
+      finding.waits.empty() ? Wait::kCollective : wording.WaitAt(finding.waits.front()).type;
+  if (type == Wait::kByReports)
+    wording.AddEvidence("judged from hangscope.progress and the stacks");
+  if (type == Wait::kByStacks) {
+    const RankSet unseen = facts.Where(facts.world - facts.exited - facts.stopped,
+                                       [](const RankFacts& its) { return its.stack == nullptr; });
+    wording.AddEvidence("judged from stacks alone, with no record of the collectives{}",
+                        unseen.empty() ? "" : ", and without " + unseen.Label());
+  }
+  AddFollowers(wording);
+  AddPartings(wording);
+  AddDeviceTrouble(snapshot.devices, words);
+  if (finding.overdue && finding.progressing)
+    wording.AddEvidence(
+        "it has worked for longer than --slow-limit, so this may be an endless loop");
+  return words;
+}
+
+}  // namespace hangscope

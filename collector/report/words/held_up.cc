@@ -1,0 +1,304 @@
+// The words for findings about a wait: whom it is for, or that it is for nobody.
+#include <algorithm>
+
+#include "collector/analysis/sources/frames.h"
+#include "collector/report/words/wording.h"
+
+namespace hangscope {
+namespace {
+
+// "all_reduce #6 of group tp [2-3]", and how many other operations.
+std::string HeldUp(const Wording& wording) {
+  const std::vector<size_t>& waits = wording.finding.waits;
+  if (waits.empty()) return "";
+  const Wait& oldest = wording.WaitAt(waits.front());
+  return waits.size() == 1 || Within(wording.accused, oldest.missing)
+             ? Describe(oldest)
+             : fmt::format("{} and {}", Describe(oldest),
+                           Count(waits.size() - 1, "other operation"));
+}
+
+std::string Describe(const WorkSigns& work) {
+  std::vector<std::string> signs;
+  for (const auto& [cores, where] : {std::pair(work.cores, ""),
+                                     {work.native_cores, " in native threads"},
+                                     {work.children_cores, " in child processes"}}) {
+    if (cores > 0) signs.push_back(fmt::format("{:.0f}% of a core{}", 100 * cores, where));
+  }
+  for (const auto& [bytes, how] :
+       {std::pair(work.io_bytes, "of I/O"), {work.network_bytes, "over the network"}}) {
+    if (bytes > 0) signs.push_back(fmt::format("{:.2f} MB/s {}", bytes / 1e6, how));
+  }
+  for (const auto& [shown, sign] : {std::pair(work.changing_stack, "a changing stack"),
+                                    {work.importing, "importing"},
+                                    {work.compiling, "compiling"},
+                                    {work.reporting, "still reporting progress"},
+                                    {work.issuing, "still issuing collectives"}}) {
+    if (shown) signs.emplace_back(sign);
+  }
+  return Join(signs, ", ");
+}
+
+std::string Doing(const RankFacts& its, Kind kind) {
+  const std::string in_call = its.place->call.empty() ? "" : " in " + Printable(its.place->call);
+  if (kind == Kind::kExited) return "last seen there";
+  if (kind == Kind::kStopped) return "stopped";
+  return kind == Kind::kBusy ? "working" + in_call + ": " + Describe(its.work)
+                             : "blocked" + in_call;
+}
+
+void AddLastRecord(const Wording& wording) {
+  const Rank rank = wording.accused.First();
+  const RankFacts& its = wording.facts[rank];
+  if (its.records == nullptr || its.records->records.empty()) return;
+  const CollectiveRecord& last = its.records->records.back();
+  const Call& call = its.records->calls[last.call];
+  std::string line = fmt::format("rank {} last entered {}{} of {}", rank, Printable(call.operation),
+                                 call.p2p ? "" : fmt::format(" #{}", last.sequence),
+                                 Describe(its.groups[last.group]->group));
+  if (its.AgeOf(last) > 0) line += fmt::format(", {} ago", DescribeSeconds(its.AgeOf(last)));
+  if (last.site != kNoSite) {
+    if (const auto site = InnermostUserFrame(its.records->sites[last.site]))
+      line += ", from " + Describe(*site);
+  }
+  wording.words.evidence.push_back(line);
+}
+
+void AddCloseUp(const Wording& wording) {
+  const auto found = wording.facts.close_ups.find(wording.accused.First());
+  if (found == wording.facts.close_ups.end()) return;
+  const CloseUp& close_up = found->second;
+  wording.words.waits_on = close_up.waits_on;
+  for (const ThreadState& state : close_up.states) {
+    if (state.state == kDiskWait ||
+        (state.target.kind != Resource::kNone && close_up.waits_on.empty()))
+      wording.words.doing += "; " + Describe(state);
+  }
+}
+
+void WordUnseen(const Wording& wording) {
+  const Facts& facts = wording.facts;
+  const RankSet& ranks = wording.accused;
+  const Rank rank = ranks.First();
+  const RankFacts& its = facts[rank];
+  WordedFinding& words = wording.words;
+  wording.Summarise("{} {} not seen to enter {}, but may be waiting for another rank",
+                    wording.Name(ranks), Verb(ranks, "was", "were"), HeldUp(wording));
+  if (!facts.live && facts.stale.Contains(rank)) {
+    wording.AddEvidence(
+        "rank {}'s dump is older than the others: they have finished what it has not entered",
+        rank);
+    words.next_step = "Take all dumps while the job hangs, and remove those of earlier runs.";
+  } else if (its.stack != nullptr) {
+    words.doing = "in " + Printable(its.place->call.empty() ? "that line" : its.place->call);
+    words.evidence.emplace_back(
+        its.records == nullptr ? "it gave no records"
+        : facts.on_gpu.Contains(rank)
+            ? "it waits for its GPU, in a kernel of its own or one that leaves no record"
+        : facts.spinning.Contains(rank) || InDeviceWait(*its.stack)
+            ? "it seems to wait for its GPU, in a kernel of its own or one that leaves no record"
+            : "that call leaves no record, so we cannot see whom it waits for");
+    words.next_step = "Compare the ranks with `hangscope request stacks`.";
+  } else if (facts.live && its.records != nullptr) {
+    wording.AddEvidence("its stack was not read, and it may be in a wait with no record");
+    words.next_step = "`hangscope diagnose --native` pauses it for a moment to read its stack.";
+  } else {
+    words.evidence.emplace_back(
+        its.records == nullptr
+            ? "it gave no records"
+            : "the job sends and receives over gloo, which PyTorch's dumps leave out");
+    words.next_step = "Rerun under `hangscope`, and use `hangscope diagnose` while the job hangs.";
+  }
+}
+
+void SummariseByReports(const Wording& wording, const Wait& wait) {
+  const Facts& facts = wording.facts;
+  const RankSet& ranks = wording.accused;
+  if (wording.finding.kind == Kind::kBusy) {
+    return wording.Summarise("no progress was reported after {}, and {} {} still working",
+                             DescribeSteps(facts, facts.halted), wording.Name(ranks),
+                             Verb(ranks, "is", "are"));
+  }
+  const RankSet going = facts.on_time | facts.moving;
+  wording.Summarise("{} reported no progress after {}{}", wording.Name(ranks),
+                    DescribeSteps(facts, Overlap(ranks, facts.halted) ? ranks : facts.halted),
+                    !going.empty()         ? ", while " + going.Label() + " go on"
+                    : wait.waiters.empty() ? ""
+                                           : ", and the others wait");
+  wording.words.next_step =
+      "Find what that line waits for. If the wait is meant, announce it with expect_pause.";
+  std::ranges::move(DescribePlaces(facts, wait.waiters),
+                    std::back_inserter(wording.words.evidence));
+}
+
+void WordRecordedRoot(const Wording& wording) {
+  const RankSet& ranks = wording.accused;
+  const Kind kind = wording.finding.kind;
+  const std::string held_up = HeldUp(wording);
+  const std::string holds_up =
+      held_up.empty() ? "" : fmt::format(", and {} up {}", Verb(ranks, "holds", "hold"), held_up);
+  const PlacedRank* placed = wording.facts[ranks.First()].placed;
+  if (kind == Kind::kExited) {
+    wording.Summarise("{} {} exited{}", wording.Name(ranks), Verb(ranks, "has", "have"), holds_up);
+    if (ranks.size() > 1) wording.AddEvidence("some of them may only have followed the first");
+  } else if (kind == Kind::kStopped) {
+    wording.Summarise("{} {} stopped by a signal or a debugger{}",
+                      ranks.size() == 1 ? fmt::format("rank {} ({}, pid {})", ranks.First(),
+                                                      Printable(placed->host), placed->info.pid)
+                                        : ranks.Label(),
+                      Verb(ranks, "is", "are"), holds_up);
+  } else if (wording.finding.may_follow) {
+    WordUnseen(wording);
+  } else if (kind == Kind::kBusy) {
+    wording.Summarise("{} {} still working{}", wording.Name(ranks), Verb(ranks, "is", "are"),
+                      holds_up);
+  } else {
+    wording.Summarise("{} never {} {}", wording.Name(ranks),
+                      kind == Kind::kAbsent ? "entered" : "reached", held_up);
+    AddLastRecord(wording);
+  }
+}
+
+std::string NextStep(const Wording& wording) {
+  const Rank rank = wording.accused.First();
+  switch (wording.finding.kind) {
+    case Kind::kExited:
+      return "Read the end of its log, and `dmesg` on its host in case memory ran out.";
+    case Kind::kStopped:
+      return fmt::format("`kill -CONT {}` on its host resumes it.",
+                         wording.facts[rank].placed->info.pid);
+    case Kind::kBusy:
+      return fmt::format(
+          "Wait if this is expected; `hangscope request profile --ranks {}` shows the work.", rank);
+    default:
+      return wording.facts.live
+                 ? fmt::format(
+                       "Find what that line waits for; `hangscope request stacks --ranks {}` "
+                       "shows the whole stack.",
+                       rank)
+                 : "A dump holds no stack of the present: read that rank's log, or rerun under "
+                   "`hangscope`.";
+  }
+}
+
+void WordRecordedStall(const Wording& wording, const Wait& wait) {
+  const RankSet& odd = wording.accused;
+  WordedFinding& words = wording.words;
+  const size_t more = wording.finding.waits.size() - 1;
+  const std::string others = more == 0 ? "" : ", nor " + Count(more, "other operation");
+  if (const RankSet moving = wait.waiters & wording.facts.transferring; !moving.empty()) {
+    wording.Summarise("{} is still moving data", Describe(wait));
+    wording.AddEvidence("rank {} moves {:.2f} MB/s", moving.First(),
+                        wording.facts[moving.First()].work.network_bytes / 1e6);
+    words.next_step = "Wait if this is expected, or else check the speed of those hosts' links.";
+  } else if (wait.opaque) {
+    wording.Summarise("{} does not finish{}, and we cannot see whom it needs", Describe(wait),
+                      others);
+    words.next_step = "Compare the ranks with `hangscope request stacks` while the job hangs.";
+  } else if (!odd.empty() && wait.finished.empty()) {
+    wording.Summarise("{} {} queued {}, but an earlier kernel keeps {} GPU from beginning it",
+                      wording.Name(odd), Verb(odd, "has", "have"), Describe(wait),
+                      Verb(odd, "its", "their"));
+    words.next_step = fmt::format(
+        "Find the kernel launched before it: `hangscope request stacks --ranks {}`, or cuda-gdb.",
+        odd.First());
+  } else {
+    wording.Summarise("every member has entered {}, and it does not finish{}", Describe(wait),
+                      others);
+    words.next_step =
+        wait.group == nullptr
+            ? "Check MASTER_ADDR, MASTER_PORT, the network interface and any firewall."
+            : "Check the network and GPUs of those hosts, and that all members pass the same root.";
+  }
+  wording.AddEvidence("in it: {}", wording.Name(wait.waiters));
+  if (!wait.finished.empty() && !odd.empty())
+    wording.AddEvidence("{} finished it; of those left, one may be starving the next",
+                        wait.finished.Label());
+}
+
+}  // namespace
+
+void WordRoot(const Wording& wording) {
+  const RankSet& ranks = wording.accused;
+  const Kind kind = wording.finding.kind;
+  wording.words.doing = Doing(wording.facts[ranks.First()], kind);
+  wording.words.next_step = NextStep(wording);
+  const std::vector<size_t>& waits = wording.finding.waits;
+  const Wait* wait = waits.empty() ? nullptr : &wording.WaitAt(waits.front());
+  if (wait == nullptr || !wait->Presumed()) {
+    WordRecordedRoot(wording);
+  } else if (wait->type == Wait::kByReports) {
+    SummariseByReports(wording, *wait);
+  } else {
+    wording.Summarise("{} {} {}, while {} {} in communication", wording.Name(ranks),
+                      Verb(ranks, "is", "are"),
+                      kind == Kind::kBusy      ? "still working"
+                      : kind == Kind::kStopped ? "stopped"
+                      : kind == Kind::kExited  ? "gone"
+                                               : "stuck elsewhere",
+                      wait->waiters.Label(), Verb(wait->waiters, "waits", "wait"));
+  }
+  AddCloseUp(wording);
+}
+
+void WordStall(const Wording& wording) {
+  const Facts& facts = wording.facts;
+  const RankSet& ranks = wording.accused;
+  WordedFinding& words = wording.words;
+  const Wait& wait = wording.WaitAt(wording.finding.waits.front());
+  const Wait* held = ranks.empty() || facts.waits.of_rank[ranks.First()].empty()
+                         ? nullptr
+                         : &wording.WaitAt(facts.waits.of_rank[ranks.First()].front());
+  if (wait.Presumed()) {
+    words.summary =
+        wait.type == Wait::kByStacks
+            ? "Every rank that we see waits in communication, and stacks do not show for whom."
+            : fmt::format("No rank has reported progress after {}, and none is visibly working.",
+                          DescribeSteps(facts, facts.halted));
+    words.evidence = DescribePlaces(facts, words.where ? wait.waiters : wait.waiters | ranks);
+    if (words.where) words.doing = Doing(facts[ranks.First()], Kind::kAbsent);
+    words.next_step = "Compare the ranks with `hangscope request stacks --native`.";
+  } else if (held != nullptr && !held->finished.empty() && !Overlap(ranks, words.waiting)) {
+    wording.Summarise("{} still {} what {} peers have finished", wording.Name(ranks),
+                      Verb(ranks, "holds", "hold"), Verb(ranks, "its", "their"));
+    wording.AddEvidence("rank {} is in {}, which {} finished", ranks.First(), Describe(*held),
+                        held->finished.Label());
+    words.next_step = "Check its GPU and network link (`nvidia-smi -q`, Xid lines in `dmesg`).";
+  } else {
+    WordRecordedStall(wording, wait);
+  }
+}
+
+void Word(const Wording& wording, const SilenceDetail& detail) {
+  const RankSet& ranks = wording.accused;
+  const Facts& facts = wording.facts;
+  WordedFinding& words = wording.words;
+  if (detail.cut_off) {
+    wording.Summarise("{} {} cut off: the host's own link is down, and it hears nothing from {}",
+                      wording.Name(ranks), Verb(ranks, "is", "are"), facts.unheard.Label());
+    words.next_step = "Check that host's cable, its port on the switch and `ip link`.";
+    return;
+  }
+  wording.Summarise("{} from {}, and others wait for {} in {}",
+                    facts.live ? "nothing is heard" : "there is no usable dump",
+                    wording.Name(ranks), Verb(ranks, "it", "them"), HeldUp(wording));
+  if (const PlacedRank* placed = facts[ranks.First()].placed) {
+    wording.AddEvidence("rank {} was {} when last heard, {} ago", ranks.First(),
+                        StateName(placed->info.state),
+                        DescribeSeconds(static_cast<double>(placed->heard_ms_ago) / 1e3));
+  }
+  words.doing = "last seen there";
+  words.next_step =
+      facts.live ? "Check that the host is up and reachable, and read the job's log there."
+                 : "A rank that crashed or froze writes no dump: read its log, or find the dump.";
+  if (detail.host_answers) {
+    wording.AddEvidence("its host answers on the network, so only our agent may be lost");
+    words.next_step =
+        "Check that the job runs there, and that the host can reach the broker's port.";
+  } else if (words.culprits.empty()) {
+    wording.AddEvidence("{} may be waiting for another rank, unseen",
+                        Verb(ranks, "it", "some of them"));
+  }
+}
+
+}  // namespace hangscope

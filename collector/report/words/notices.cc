@@ -1,0 +1,43 @@
+#include "collector/report/words/notices.h"
+
+#include <fmt/core.h>
+
+#include "collector/report/words/phrases.h"
+
+namespace hangscope {
+
+std::string Describe(const Notice& notice) {
+  const std::string ranks = notice.ranks.Label();
+  const std::string time = DescribeSeconds(notice.seconds);
+  switch (notice.type) {
+    case Notice::kNoRanks:
+      return "no rank has been seen in a minute, so nothing is watched yet: if the command starts "
+             "them elsewhere, as srun, ssh, docker and Ray do, put `hangscope --` there; if it "
+             "overwrites PYTHONPATH, keep $PYTHONPATH in it";
+    case Notice::kUnseenRanks:
+      return fmt::format(
+          "the job makes progress, but {} cannot be seen: run `hangscope --` on every node, with "
+          "the same key and the same --broker",
+          ranks);
+    case Notice::kLostSight:
+      return fmt::format(
+          "lost sight of {}, while the others make progress: check the agent and the network there",
+          ranks);
+    case Notice::kHeardAgain:
+      return "every rank is heard again";
+    case Notice::kRecovered:
+      return "the job has recovered, after " + time;
+    case Notice::kFailedSince:
+      return fmt::format("{} {} now failed, after the incident above", ranks,
+                         Verb(notice.ranks, "has", "have"));
+    case Notice::kNoProof:
+      return "nothing proves that the job cannot go on, so it is ended only after --slow-limit";
+    case Notice::kStandstill:
+      return fmt::format("no collective for {}, and no rank is seen waiting for another", time);
+    case Notice::kEndedInStandstill:
+      break;
+  }
+  return fmt::format("the job is ended after {} without a collective or any visible work", time);
+}
+
+}  // namespace hangscope

@@ -1,0 +1,41 @@
+// What the sentences of all kinds of finding are made with.
+#pragma once
+
+#include <fmt/core.h>
+
+#include "collector/report/words/diagnosis.h"
+#include "collector/report/words/phrases.h"
+#include "schemas/base/text.h"
+
+namespace hangscope {
+
+struct Wording {
+  // "rank 2 (node-a, pid 4121)"
+  std::string Name(const RankSet& ranks) const { return Describe(ranks, directory); }
+  const Wait& WaitAt(size_t index) const { return facts.waits.all[index]; }
+  template <typename... Args>
+  void Summarise(fmt::format_string<Args...> format, Args&&... args) const {
+    words.summary = Sentence(fmt::format(format, std::forward<Args>(args)...));
+  }
+  template <typename... Args>
+  void AddEvidence(fmt::format_string<Args...> format, Args&&... args) const {
+    words.evidence.push_back(fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  const Facts& facts;
+  const RankDirectory& directory;
+  const Finding& finding;
+  WordedFinding& words;
+  const RankSet accused = finding.Implicated();
+};
+
+void Word(const Wording& wording, const MismatchDetail& detail);
+void Word(const Wording& wording, const FailureDetail& detail);
+void Word(const Wording& wording, const SilenceDetail& detail);
+void Word(const Wording& wording, const CycleDetail& detail);
+void Word(const Wording& wording, const StragglerDetail& detail);
+void WordStall(const Wording& wording);
+// Of ranks that others wait for: gone, stopped, at work or stuck.
+void WordRoot(const Wording& wording);
+
+}  // namespace hangscope

@@ -1,0 +1,417 @@
+// A table of cases for each rule: the fault, and the healthy jobs that look most like it.
+#include "collector/analysis/verdict/decide.h"
+#include "collector/report/diagnosis_report.h"
+#include "tests/collector/simulated_snapshot.h"
+
+namespace hangscope::simulator {
+namespace {
+
+using Change = std::function<void(Snapshot&)>;
+
+struct Case {
+  std::string name;
+  Fault fault;
+  Change change;
+  // The state, and for each finding its kind, its culprits, "?" and its suspects, and "!" if the
+  // job may be ended on it.
+  std::string outcome;
+  Gaps gaps;
+  Schedule schedule = FlatSchedule(4);
+
+  Snapshot Take() const {
+    Snapshot snapshot = LiveSnapshot({schedule, {fault, 2, 20, 0, 0, 2000, 0, kStartNs}}, gaps);
+    snapshot.hang_after_seconds = 30;
+    snapshot.slow_limit_seconds = 1800;
+    if (change) change(snapshot);
+    return snapshot;
+  }
+};
+
+std::string OutcomeOf(const Verdict& verdict) {
+  std::string text(NameOf(verdict.state));
+  for (const Finding& finding : verdict.findings) {
+    text += fmt::format(" {}:{}{}{}{}", NameOf(finding.kind), finding.culprits.ToString(),
+                        finding.suspects.empty() ? "" : "?", finding.suspects.ToString(),
+                        finding.may_end ? "!" : "");
+  }
+  return text;
+}
+
+Change All(std::vector<Change> changes) {
+  return [changes = std::move(changes)](Snapshot& snapshot) {
+    for (const Change& change : changes) change(snapshot);
+  };
+}
+
+Change Followed(double seconds) {
+  return [=](Snapshot& snapshot) {
+    Episode& episode = snapshot.history->episodes.front();
+    episode.seconds = episode.quiet_seconds = seconds;
+  };
+}
+
+void Briefly(Snapshot& snapshot) {
+  snapshot.looks.resize(2);
+  for (RankCollectives& rank : snapshot.looks.back().collectives) KeepRecentRecords(rank, 12);
+}
+
+void OfOtherRanksBefore(Snapshot& snapshot) {
+  snapshot.history->episodes.front().accused = {};
+}
+
+void Announced(Snapshot& snapshot) {
+  ChangeProcess(snapshot, 0, [](ProcessInfo& info) { info.pausing = true; });
+}
+
+Change In(Stack innermost, Rank rank = 2) {
+  return [=](Snapshot& snapshot) { SetStack(snapshot, rank, innermost); };
+}
+
+// `rate` is per second.
+Change Does(int64_t Activity::*total, double rate, Rank rank = 2) {
+  return [=](Snapshot& snapshot) {
+    ChangeActivity(snapshot, rank, [&](Activity& activity, int64_t time_ns) {
+      activity.*total = static_cast<int64_t>(rate * static_cast<double>(time_ns) / 1e9);
+      activity.computing_threads = 1;
+    });
+  };
+}
+
+void Unmeasured(Snapshot& snapshot) {
+  for (Look& look : snapshot.looks)
+    std::erase_if(look.activity, [](const Activity& one) { return one.rank == 2; });
+}
+
+void LosesItsStack(Snapshot& snapshot) {
+  std::erase_if(snapshot.looks.back().stacks, [](auto& one) { return one.ranks.Contains(2); });
+}
+
+void NeverHeard(Snapshot& snapshot) {
+  for (Look& look : snapshot.looks) look.directory.erase(2);
+}
+
+void PeerTimesOut(Snapshot& snapshot) {
+  TimeOut(snapshot, 0);
+}
+
+void InNewGroup(Snapshot& snapshot) {
+  for (Look& look : snapshot.looks) {
+    for (RankCollectives& rank : look.collectives) {
+      rank.records.clear();
+      rank.setup = {.call = Setup::kNewGroup, .needs = RankSet::FirstN(4)};
+    }
+  }
+}
+
+Change Knocks(KnockAnswer::Result result) {
+  return [=](Snapshot& snapshot) { snapshot.knocks = {{KnockAnswer{result}}}; };
+}
+
+Change NoRecords(RankSet sampled = RankSet::FirstN(4)) {
+  return [=](Snapshot& snapshot) { DropRecords(snapshot, sampled); };
+}
+
+Change Ends(Rank rank, Ending ending, double second, bool asked = false) {
+  ending.time_ns = ending.cause_ns = kStartNs + static_cast<int64_t>(second * 1e9);
+  return [=](Snapshot& snapshot) {
+    ChangeProcess(snapshot, rank, [&](ProcessInfo& info) {
+      info.ending = ending;
+      info.asked_to_end = asked;
+    });
+  };
+}
+
+StackGroup Thread(std::string call, std::optional<double> timer = {}, Stack frames = {},
+                  Resource::Kind target = Resource::kNone, std::string helper = "") {
+  return {.ranks = {2},
+          .frames = std::move(frames),
+          .helper = std::move(helper),
+          .states = {{{2}, std::string(kSleeping), std::move(call), {target}, timer}}};
+}
+
+// `main` gets the frames that the last look has.
+Change CloseUp(StackGroup main, std::vector<StackGroup> others = {}) {
+  return [=](Snapshot& snapshot) mutable {
+    main.frames = GroupsOf(snapshot.looks.back().stacks, {2}).front().frames;
+    snapshot.close_ups = {{{main}, {}, others}};
+  };
+}
+
+const Frame kOwnLine = InTrainer("load", "data.py", 7);
+const Stack kInCollective = {
+    InLibrary("barrier", "site-packages/torch/distributed/distributed_c10d.py", 9), kOwnLine};
+const Stack kInFuture = {InLibrary("wait", "threading.py", 355),
+                         InLibrary("result", "concurrent/futures/_base.py", 451), kOwnLine};
+const Frame kLoader = InLibrary("_get_data", "site-packages/torch/utils/data/dataloader.py", 9);
+const Ending kCrash{.signal = SIGSEGV, .announced = true};
+const Ending kLostPeer{.exceptions = {{"DistBackendError", "remote exit"}}, .announced = true};
+const Ending kTerminated{.signal = SIGTERM};
+const Ending kTerminatedAlone{.signal = SIGTERM, .alone = true};
+
+// Ranks 0 to 2 meet in one group, and then all in another.
+Schedule TwoGroups() {
+  Schedule schedule = FlatSchedule(4);
+  schedule.groups.push_back({"1", "nccl", "", {0, 1, 2}});
+  for (const Rank rank : {0, 1, 2}) {
+    Operation first = schedule.step[rank].front();
+    first.group = 1;
+    schedule.step[rank].insert(schedule.step[rank].begin(), first);
+  }
+  return schedule;
+}
+
+void ForgetEarlierSteps(Snapshot& snapshot) {
+  for (RankCollectives& rank : snapshot.looks.back().collectives) KeepRecentRecords(rank, 1);
+}
+
+std::vector<Case> Cases() {
+  using enum Fault;
+  const Gaps silent{.unheard = {2}};
+  return {
+      {"healthy", kNone, {}, "healthy"},
+
+      {"absent", kAbsent, {}, "hung absent:2"},
+      {"absent for a short time", kAbsent, Followed(10), "unknown absent:?2"},
+      {"absent only now", kAbsent, OfOtherRanksBefore, "unknown absent:?2"},
+      {"absent in an announced pause", kAbsent, Announced, "healthy"},
+      {"absent, but in a call with no record", kAbsent, In(kInCollective), "hung absent:?2"},
+      {"absent, with its work unmeasured", kAbsent, Unmeasured, "hung absent:?2"},
+      {"absent, and late to answer", kAbsent, LosesItsStack, "unknown absent:?2"},
+      {"absent past the slow limit", kAbsent, Followed(1800), "hung absent:2!"},
+      {"absent until a peer times out", kAbsent, All({Followed(0), PeerTimesOut}),
+       "failed absent:2"},
+      {"absent beside a logger", kAbsent, Does(&Activity::sent_bytes, 1e6), "hung absent:2"},
+      {"absent beside a logger with TLS", kAbsent,
+       All({Does(&Activity::sent_bytes, 1e6), Does(&Activity::io_bytes, 1e6)}), "hung absent:2"},
+      {"absent beside a spinning thread", kAbsent, Does(&Activity::native_cpu_ns, 1e9),
+       "hung absent:2"},
+
+      {"on a queue that nothing can fill", kAbsent, CloseUp(Thread("futex")), "hung absent:2!"},
+      {"asleep for a minute", kAbsent, CloseUp(Thread("clock_nanosleep", 60)), "hung absent:2"},
+      {"asleep for a day", kAbsent, CloseUp(Thread("clock_nanosleep", 86400)), "hung absent:2!"},
+      {"waiting for a server", kAbsent, CloseUp(Thread("recvfrom", {}, {}, Resource::kSocket)),
+       "hung absent:2"},
+      {"on a queue whose producer polls", kAbsent,
+       CloseUp(Thread("futex"), {Thread("clock_nanosleep", 1, {kOwnLine})}), "hung absent:2"},
+      {"on a queue, while a logger sleeps", kAbsent,
+       All({Does(&Activity::sent_bytes, 1e3),
+            CloseUp(Thread("futex"), {Thread("clock_nanosleep", 1, {kOwnLine})})}),
+       "hung absent:2!"},
+      {"waiting for a stuck worker", kAbsent,
+       All({In({kLoader, kOwnLine}),
+            CloseUp(Thread("poll", 5),
+                    {Thread("read", {}, {kOwnLine, kLoader}, Resource::kPipe, "w")})}),
+       "hung absent:2!"},
+      {"waiting for a worker that backs off", kAbsent,
+       All({In({kLoader, kOwnLine}),
+            CloseUp(Thread("poll", 5),
+                    {Thread("clock_nanosleep", 40, {kOwnLine, kLoader}, Resource::kNone, "w")})}),
+       "hung absent:2"},
+
+      {"busy", kBusy, {}, "slow busy:2"},
+      {"busy for a short time", kBusy, Followed(10), "unknown busy:?2"},
+      {"busy only now", kBusy, OfOtherRanksBefore, "unknown busy:?2"},
+      {"busy in an announced pause", kBusy, Announced, "healthy"},
+      {"busy in a call with no record", kBusy, In(kInCollective), "slow busy:?2"},
+      {"busy, and late to answer", kBusy, LosesItsStack, "unknown busy:?2"},
+      {"busy past the slow limit", kBusy, Followed(1800), "hung busy:2!"},
+      {"downloading", kAbsent, Does(&Activity::received_bytes, 2e6), "slow busy:2"},
+      {"uploading", kAbsent,
+       All({Does(&Activity::sent_bytes, 2e6), Does(&Activity::awaited_bytes, 2e6)}), "slow busy:2"},
+      {"uploading in a pool", kAbsent, All({In(kInFuture), Does(&Activity::sent_bytes, 2e6)}),
+       "slow busy:2"},
+      {"computing in native threads", kAbsent,
+       All({In(kInFuture), Does(&Activity::native_cpu_ns, 1e9)}), "slow busy:2"},
+
+      {"without records", kAbsent, NoRecords(), "hung absent:2"},
+      {"without records, which proves nothing", kAbsent,
+       All({NoRecords(), CloseUp(Thread("futex"))}), "hung absent:2"},
+      {"without records, and a peer's samples", kAbsent, NoRecords({0, 1, 2}), "hung absent:?2"},
+      {"without records, busy", kBusy, NoRecords(), "slow busy:2"},
+      {"without records, busy, and a peer's samples", kBusy, NoRecords({0, 1, 2}), "slow busy:?2"},
+      {"without records, gone", kExited, NoRecords({0, 1}), "failed exited:?2"},
+      {"without records, healthy", kNone, NoRecords(), "unknown"},
+
+      {"never joined", kNeverJoined, {}, "hung never_joined:2"},
+      {"joining late", kNeverJoined, Followed(10), "unknown never_joined:?2"},
+      {"not joined only now", kNeverJoined, OfOtherRanksBefore, "unknown never_joined:?2"},
+      {"not joined in an announced pause", kNeverJoined, Announced, "healthy"},
+      {"not joined, with its work unmeasured", kNeverJoined, Unmeasured, "hung never_joined:?2"},
+      {"not joined, and never heard", kNeverJoined, All({Followed(1800), NeverHeard}),
+       "hung never_joined:?2!", silent},
+      {"never heard until a peer times out", kSilent,
+       All({Followed(0), NeverHeard, InNewGroup, PeerTimesOut}), "failed never_joined:?2", silent},
+
+      {"mismatch", kMismatch, {}, "hung mismatch:2!"},
+      {"mismatch only now", kMismatch, OfOtherRanksBefore, "unknown mismatch:?2"},
+      {"mismatch with no majority",
+       kMismatch,
+       {},
+       "hung mismatch:?0,2!",
+       {.without_records = {1, 3}}},
+
+      {"cycle", kCycle, {}, "hung cycle:2!", {}, TwoGroups()},
+      {"cycle for a moment", kCycle, Briefly, "unknown cycle:?2", {}, TwoGroups()},
+      {"cycle only now", kCycle, OfOtherRanksBefore, "unknown cycle:?2", {}, TwoGroups()},
+      {"cycle with no history", kCycle, ForgetEarlierSteps, "hung cycle:?0-2!", {}, TwoGroups()},
+      {"cycle that may not be one, in an announced pause",
+       kCycle,
+       All({ForgetEarlierSteps, Announced}),
+       "healthy",
+       {.without_stacks = {1}},
+       TwoGroups()},
+
+      {"left behind", kStalled, {}, "hung stalled:2"},
+      {"left behind for a short time", kStalled, Followed(10), "unknown stalled:?2"},
+      {"left behind only now", kStalled, OfOtherRanksBefore, "unknown stalled:?2"},
+      {"left behind in an announced pause", kStalled, Announced, "healthy"},
+      {"left behind with its neighbour", kStalled,
+       [](Snapshot& snapshot) {
+         for (Look& look : snapshot.looks) {
+           auto& records = look.collectives[1].records;
+           records.pop_back();
+           records.back().progress = Progress::kEntered;
+         }
+       },
+       "hung stalled:?1-2"},
+      {"still receiving", kStalled, Does(&Activity::received_bytes, 2e6), "slow stalled:"},
+
+      {"stopped", kStopped, {}, "hung stopped:2!"},
+      {"stopped for a short time", kStopped, Followed(10), "unknown stopped:?2"},
+      {"stopped only now", kStopped, OfOtherRanksBefore, "unknown stopped:?2"},
+      {"suspended", kStopped,
+       [](Snapshot& snapshot) {
+         for (const Rank rank : {0, 1, 3})
+           ChangeProcess(snapshot, rank, [](auto& info) { info.state = ProcessState::kStopped; });
+       },
+       "unknown"},
+
+      {"host down", kSilent, {}, "hung silent:2!", silent},
+      {"host down for a short time", kSilent, Followed(10), "unknown silent:?2", silent},
+      {"host down only now", kSilent, OfOtherRanksBefore, "unknown silent:?2", silent},
+      {"host down in an announced pause", kSilent, Announced, "healthy", silent},
+      {"host unheard, but it answers", kSilent, Knocks(KnockAnswer::kAnswered), "unknown silent:?2",
+       silent},
+      {"host unheard, and no knock came back", kSilent, [](Snapshot& s) { s.knocks.emplace(); },
+       "hung silent:?2", silent},
+      {"host lost while the job went on", kSilent,
+       [](Snapshot& s) { s.history->out_of_sight = {2}; }, "unknown silent:?2", silent},
+      {"two hosts unheard", kSilent, {}, "hung silent:?2-3", {.unheard = {2, 3}}},
+      {"host down, and a peer gives no records",
+       kSilent,
+       {},
+       "hung silent:?2",
+       {.unheard = {2}, .without_records = {3}}},
+      {"our own link is down",
+       kSilent,
+       Knocks(KnockAnswer::kOwnLinkDown),
+       "hung silent:0!",
+       {.unheard = {1, 2, 3}}},
+      {"host down until a peer times out", kSilent, All({Followed(0), PeerTimesOut}),
+       "failed silent:2", silent},
+
+      {"gone", kExited, {}, "failed exited:2!"},
+      {"gone a moment ago", kExited, Briefly, "unknown exited:?2"},
+      {"gone only now", kExited, OfOtherRanksBefore, "unknown exited:?2"},
+      {"two gone", kExited,
+       [](Snapshot& s) {
+         ChangeProcess(s, 3, [](auto& info) { info.state = ProcessState::kExited; });
+       },
+       "failed exited:?2-3!"},
+      {"crashed", kAbsent, All({Followed(0), Ends(2, kCrash, 3), Ends(0, kLostPeer, 3)}),
+       "failed exited:2"},
+      {"terminated alone", kAbsent,
+       All({Followed(0), Ends(2, kTerminatedAlone, 2), Ends(0, kTerminated, 2.1)}),
+       "failed exited:2"},
+      {"terminated after another has crashed", kAbsent,
+       All({Followed(0), Ends(2, kCrash, 2), Ends(0, kTerminatedAlone, 2.1)}), "failed exited:2"},
+      {"asked to end", kAbsent,
+       All({Followed(0), Ends(2, {.exit_code = 0}, 2, true), Ends(0, kLostPeer, 2.1)}), "unknown"},
+
+      {"straggler", kStraggler, {}, "slow straggler:2"},
+      {"straggler for a moment", kStraggler, Briefly, "unknown straggler:?2"},
+      {"straggler only now", kStraggler, OfOtherRanksBefore, "unknown straggler:?2"},
+      {"straggler in an announced pause", kStraggler, Announced, "healthy"},
+  };
+}
+
+TEST(Rules, GiveEachCaseItsOutcome) {
+  for (const Case& one : Cases()) {
+    const Snapshot snapshot = one.Take();
+    const Verdict verdict = Judge(snapshot);
+    EXPECT_EQ(OutcomeOf(verdict), one.outcome)
+        << one.name << "\n"
+        << DiagnosisText(InWords(snapshot, verdict)) << ExplanationText(Explain(verdict));
+  }
+}
+
+TEST(Rules, NeedEveryCheckOfTheRuling) {
+  const std::vector<Case> cases = Cases();
+  for (const auto& [kind, checks] : RequiredChecks()) {
+    for (const Check check : checks) {
+      CheckTable without = RequiredChecks();
+      std::erase(without[kind], check);
+      const auto goes_wrong = [&](const Case& one) {
+        const Snapshot snapshot = one.Take();
+        Policy policy = PolicyOf(snapshot);
+        policy.table = &without;
+        return OutcomeOf(Judge(snapshot, policy)) != OutcomeOf(Judge(snapshot));
+      };
+      EXPECT_TRUE(std::ranges::any_of(cases, goes_wrong))
+          << "no case needs check " << static_cast<int>(check) << " of " << NameOf(kind);
+    }
+  }
+}
+
+TEST(Rules, TwoUnconnectedFaultsGiveTwoFindingsWithTheirOwnWaiters) {
+  for (const Fault first : {Fault::kAbsent, Fault::kMismatch, Fault::kStopped, Fault::kExited}) {
+    for (const Fault second : {Fault::kAbsent, Fault::kMismatch, Fault::kStalled, Fault::kBusy}) {
+      const Snapshot snapshot = Combined(Case{"", first}.Take(), Case{"", second}.Take());
+      std::map<RankSet, RankSet> waiting;
+      for (const Finding& finding : Judge(snapshot).findings)
+        waiting[finding.culprits] = finding.waiting;
+      // Ranks that are stuck on one line share a finding.
+      const auto alike = std::pair<const RankSet, RankSet>({2, 6}, {0, 1, 3, 4, 5, 7});
+      if (first == Fault::kAbsent && second == first) {
+        EXPECT_THAT(waiting, ElementsAre(alike));
+      } else {
+        EXPECT_EQ(waiting, (std::map<RankSet, RankSet>{{{2}, {0, 1, 3}}, {{6}, {4, 5, 7}}}));
+      }
+    }
+  }
+}
+
+TEST(Rules, AllToAllSizesMustAddUp) {
+  const auto judge = [](bool lists, int64_t extra) {
+    Snapshot snapshot = Case{"", Fault::kNone}.Take();
+    for (RankCollectives& rank : snapshot.looks.back().collectives) {
+      Call& call = rank.calls.front() = {"all_to_all"};
+      for (int64_t peer = 0; peer < 4; ++peer) {
+        const int64_t sent = 10 * rank.rank + peer;
+        const int64_t expected = 10 * peer + rank.rank + (rank.rank == 1 && peer != 1 ? extra : 0);
+        if (lists || peer == 0) call.inputs.push_back({"Float", {0}});
+        if (lists || peer == 0) call.outputs.push_back({"Float", {0}});
+        call.inputs.back().sizes[0] += sent;
+        call.outputs.back().sizes[0] += expected;
+      }
+    }
+    return OutcomeOf(Judge(snapshot));
+  };
+  EXPECT_EQ(judge(false, 0), "healthy");
+  EXPECT_EQ(judge(true, 0), "healthy");
+  EXPECT_EQ(judge(false, 8), "failed mismatch:?0-3");
+  EXPECT_EQ(judge(true, 8), "failed mismatch:1");
+}
+
+TEST(Rules, AStepOfTheWallClockChangesNoVerdictOfTheMonitors) {
+  for (const int64_t step_ns : {-3'600'000'000'000, 3'600'000'000'000}) {
+    Snapshot snapshot = Case{"", Fault::kAbsent}.Take();
+    for (RankCollectives& records : snapshot.looks.back().collectives) records.taken_ns += step_ns;
+    const Verdict verdict = Judge(snapshot);
+    EXPECT_EQ(OutcomeOf(verdict), "hung absent:2");
+    EXPECT_EQ(verdict.findings.front().seconds, 60);
+  }
+}
+
+}  // namespace
+}  // namespace hangscope::simulator

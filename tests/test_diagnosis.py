@@ -113,7 +113,7 @@ def test_independent_causes_are_each_reported(site):
 
 def test_idle_ranks_are_unknown_and_a_suspended_job_has_no_culprit(site):
     start(site, "all_idle").wait_for_output("FAULT-ARMED", 4)
-    answer = site.ask("diagnose")
+    answer = site.ask("diagnose", status=3)
     assert (answer["state"], answer["findings"]) == ("unknown", [])
     for rank in site.ask("status")["ranks"]:
         os.kill(rank["pid"], signal.SIGSTOP)

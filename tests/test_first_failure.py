@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import descendants, torch_python, wait_for
+from harness import JOBS, descendants, full_only, torch_python, wait_for
 from watching import incidents, only_incident, verdict_in, watch
 
 
@@ -85,6 +85,36 @@ def test_being_asked_to_end_is_no_incident(site, how):
             os.kill(pid, signal.SIGTERM)
     job.popen.wait(120)
     assert (job.warnings, incidents(site)) == ([], [])
+
+
+def test_a_rank_that_is_terminated_alone_has_failed(site):
+    job = watch(site, "healthy", ranks=3).wait_for_output("step 5")
+    os.kill(site.wait_for_ranks(3)[1]["pid"], signal.SIGTERM)
+    assert job.finish() == 1
+    state, finding = only_incident(site, job)
+    assert (state, finding["culprits"], "SIGTERM" in finding["summary"]) == ("failed", [1], True)
+
+
+def test_a_crash_under_faulthandler_has_its_line_and_pythons_dump(site):
+    job = watch(site, "failing", ranks=2, culprit=1, HOW="crash", PYTHONFAULTHANDLER=1)
+    assert job.finish() == 1
+    _, finding = only_incident(site, job)
+    assert (finding["culprits"], finding["where"]["function"]) == ([1], "load_shard")
+    assert "Fatal Python error: Segmentation fault" in job.output
+
+
+@full_only
+def test_a_hang_after_a_failure_that_the_job_outlived_is_another_incident(site):
+    script = 'for rank in 0 1 2; do RANK=$rank "$@" & done; wait'
+    command = ["sh", "-c", script, "sh", torch_python(), JOBS / "outlived_failure.py"]
+    env = {"WORLD_SIZE": 3, "CULPRIT": 1}
+    job = site.launch(*command, env=env, broker="127.0.0.1:0", watch=["--hang-after=3"])
+    job.wait_for_output("the evidence is in").wait_for_output("WENT ON")
+    (site.folder / "hang").touch()
+    job.wait_for_output("the evidence is in", 2)
+    verdicts = [verdict_in(folder) for folder in incidents(site)]
+    seen = [(verdict["state"], verdict["findings"][0]["culprits"]) for verdict in verdicts]
+    assert seen == [("failed", [2]), ("hung", [1])]
 
 
 def test_a_command_that_a_script_only_tries_is_no_incident(site):

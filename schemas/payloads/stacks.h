@@ -39,7 +39,7 @@ inline constexpr std::string_view kStopped = "stopped";
 
 // What a blocked thread waits for. Where ranks are merged, only what they have in common is kept.
 struct Resource {
-  enum Kind : uint8_t { kNone, kFile, kPipe, kSocket, kChild, kMutex, kOwnMutex };
+  enum Kind : uint8_t { kNone, kFile, kPipe, kSocket, kChild, kMutex, kOwnMutex, kThread };
 
   Kind kind = kNone;
   std::string name;  // a file's path, a socket's peer, or the thread that holds a mutex

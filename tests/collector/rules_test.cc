@@ -187,6 +187,8 @@ std::vector<Case> Cases() {
        "hung absent:2"},
 
       {"on a queue that nothing can fill", kAbsent, CloseUp(Thread("futex")), "hung absent:2!"},
+      {"on a queue that a native thread may fill", kAbsent,
+       All({Does(&Activity::native_cpu_ns, 1e9), CloseUp(Thread("futex"))}), "hung absent:2"},
       {"asleep for a minute", kAbsent, CloseUp(Thread("clock_nanosleep", 60)), "hung absent:2"},
       {"asleep for a day", kAbsent, CloseUp(Thread("clock_nanosleep", 86400)), "hung absent:2!"},
       {"waiting for a server", kAbsent, CloseUp(Thread("recvfrom", {}, {}, Resource::kSocket)),

@@ -190,15 +190,29 @@ def test_a_dump_taken_a_moment_earlier_blames_nobody(site):
         return dump([Call(WORLD)] * 2) if rank == 1 else hung(rank, culprit=None)
 
     save(site, dump_of=dump_of)
-    answer = site.ask("analyze", "dumps")
+    answer = site.ask("analyze", "dumps", status=3)
     assert [(f["culprits"], f["suspects"]) for f in answer["findings"]] == [([], [1])]
     assert "older than the others" in answer["findings"][0]["evidence"][0]
 
 
-def test_dumps_with_nothing_pending_are_unknown(site):
+def test_dumps_with_nothing_pending_are_healthy_only_if_all_are_there(site):
     save(site, dump_of=lambda rank: dump([Call(WORLD)]))
-    answer = site.ask("analyze", "dumps")
+    assert site.ask("analyze", "dumps")["state"] == "healthy"
+    min((site.folder / "dumps").iterdir()).unlink()
+    answer = site.ask("analyze", "dumps", status=3)
     assert (answer["state"], answer["findings"]) == ("unknown", [])
+
+
+def test_explain_says_which_check_convicted_or_spared(site):
+    save(site, dump_of=lambda rank: hung(rank, culprit=2))
+    assert "explanation" not in site.ask("analyze", "dumps", status=1)
+    (claim,) = site.ask("analyze", "--explain", "dumps", status=1)["explanation"]["claims"]
+    assert (claim["kind"], claim["accused"], claim["outcome"]) == ("absent", [2], "convicted")
+    assert (claim["checks"]["needed"], claim["checks"]["idle"]) == ("yes", "waived")
+
+    sorted((site.folder / "dumps").iterdir())[2].write_text("")
+    text = site.collector("analyze", "--explain", "dumps").stdout
+    assert "against rank 2: suspected for want of waits_for_nobody" in text
 
 
 def test_a_mismatch_has_its_line_and_text_from_a_dump_stays_text(site):

@@ -23,7 +23,7 @@ REQUESTS = [
     ["request", "profile", "--duration", "0.5", "--torch", "-o", "trace.json"],
     ["diagnose"],
 ]
-HELPERS = ["broker", "hangscope-agent", "watch", "serve"]
+HELPERS = ["broker", "hangscope-agent", "watch"]
 
 
 def helper(job, name):

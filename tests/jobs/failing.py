@@ -1,5 +1,6 @@
 """The culprit ends in the way that HOW names, while the others need it."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -19,6 +20,8 @@ def load_shard():
         raise ValueError("bad shard $(touch pwned) \x1b[2J")
     if HOW == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
+    if HOW == "crash":
+        ctypes.string_at(0)
     if HOW == "hog":
         Path(os.environ["GROUP"], "cgroup.procs").write_text(str(os.getpid()))
         ballast = []

@@ -39,6 +39,7 @@ def test_one_other_node_names_a_frozen_first_node_and_ends_the_job(three_hosts):
     hook = ["--on-incident", "echo hosts=$HANGSCOPE_CULPRIT_HOSTS >&2"]
     _, *jobs = train(three_hosts, TERMINATE + hook)
     a.namespaces.signal_all(signal.SIGSTOP)
+    a.namespaces.shell("ip link set eth1 down; ip link set eth2 down")
     assert [job.finish() for job in jobs] == [124, 124]
     (folder,) = [folder for host in others for folder in incidents(host)]
     (finding,) = verdict_in(folder)["findings"]
@@ -59,6 +60,21 @@ def test_a_split_network_leaves_a_moving_job_alone_and_heals(three_hosts):
     assert brokers_of(three_hosts) == {home}
     assert [job.popen.poll() for job in jobs] == [None] * 3
     assert [incidents(host) for host in three_hosts] == [[], [], []]
+
+
+@full_only
+def test_a_transfer_over_a_slow_link_is_not_ended(hosts):
+    a, _ = hosts
+    a.namespaces.shell("tc qdisc add dev eth1 root tbf rate 16mbit burst 128kb latency 50ms")
+    env = {"WORLD_SIZE": 2, "MASTER_ADDR": "node-a", "MASTER_PORT": 29500, "CULPRIT": 0}
+    command = [torch_python(), JOBS / "long_task.py", "large_broadcast"]
+    jobs = [
+        host.launch(*command, watch=TERMINATE, env=env | {"RANK": host.number - 1})
+        for host in hosts
+    ]
+    jobs[0].wait_for_output("is still moving data")
+    assert [job.finish() for job in jobs] == [0, 0]
+    assert incidents(a) == []
 
 
 @full_only

@@ -90,7 +90,7 @@ def test_with_a_rank_unseen_there_are_only_suspects(site):
 
 def test_a_job_that_moves_gets_no_finding(site):
     job = hung(site, "straggler")
-    answer = attach(site, job.pid, status=0)
+    answer = attach(site, job.pid, status=3)
     assert (answer["state"], answer["findings"]) == ("unknown", [])
 
 
@@ -102,7 +102,7 @@ def test_a_loop_inside_an_installed_trainer_is_not_taken_for_a_hang(site):
     job = site.torchrun(site.folder / "train.py", ranks=2, env=env, alone=True)
     job.wait_for_output("step 5")
     for _ in range(3):
-        assert attach(site, job.pid, status=0)["findings"] == []
+        assert attach(site, job.pid, status=3)["findings"] == []
 
 
 def test_spawned_ranks_are_found_by_their_threads(site):
@@ -126,7 +126,7 @@ def test_bare_it_finds_the_only_job(site):
     result = bare(
         site, "RANK=0 WORLD_SIZE=2", "RANK=1 WORLD_SIZE=2", "SLURM_PROCID=0 PMI_JOBID=1", "A=1"
     )
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr) == (3, "")
     assert result.stdout.startswith("2 ranks in 1 distinct stack")
 
 
@@ -181,7 +181,7 @@ def test_no_thread_is_paused_unless_asked(site):
         return Path(f"/proc/{job.pid}/status").read_text().split("\nvoluntary")[1].split()[1]
 
     before = times_asleep()
-    attach(site, job.pid, status=0)
+    attach(site, job.pid, status=3)
     assert times_asleep() == before
-    attach(site, job.pid, "--native", status=0)
+    attach(site, job.pid, "--native", status=3)
     assert times_asleep() != before

@@ -84,7 +84,7 @@ def test_brokers(site):
     address = site.broker().address
     assert "accepts the key" in doctor(site, "--broker", address)["broker"]["detail"]
     site.key.write_text(64 * "1")
-    assert "Copy the key" in failures(doctor(site, "--broker", address, status=1))["broker"]
+    assert "copy the key" in failures(doctor(site, "--broker", address, status=1))["broker"]
     with socket.create_server(("127.0.0.1", 0)) as other:
         taken = f"127.0.0.1:{other.getsockname()[1]}"
         assert "another port" in failures(doctor(site, "--broker", taken, status=1))["broker"]

@@ -125,6 +125,7 @@ struct Facts {
   RankSet spinning;       // they burn a core in what may be such a wait
   RankSet transferring;   // in communication, and their bytes move
   RankSet reporting_out;  // a thread in the background sends, as a logger does
+  RankSet stirring;       // a native thread runs that may compute, or only spin
   RankSet standing;       // on a line that only native frames can explain
 
   Waits waits;

@@ -110,8 +110,9 @@ void AddCloseUps(const Snapshot& snapshot, Facts& facts) {
     if (InnermostUserFrame(main.frames) != facts[rank].place->line) continue;
     facts.close_ups[rank] = {
         main.states, WaitedOn(main, close_up.others),
-        BlockedForGood(main, close_up.others, facts.reporting_out.Contains(rank),
-                       snapshot.slow_limit_seconds.value_or(HUGE_VAL))};
+        !facts.stirring.Contains(rank) &&
+            BlockedForGood(main, close_up.others, facts.reporting_out.Contains(rank),
+                           snapshot.slow_limit_seconds.value_or(HUGE_VAL))};
   }
 }
 

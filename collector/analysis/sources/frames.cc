@@ -216,7 +216,7 @@ bool AwaitsOtherThreads(const Stack& stack) {
       return true;
   }
   if (!OutsideCommunication(stack)) return false;
-  return InNativeCode(stack, {"-packages/", "pthread_join", "pthread_clockjoin"});
+  return InNativeCode(stack, {"-packages/"});
 }
 
 bool RunsOwnFiles(const Stack& stack) {

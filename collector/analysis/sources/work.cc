@@ -17,6 +17,7 @@ struct Sighting {
   const Stack* stack = nullptr;
   const Activity* activity = nullptr;
   const RankCollectives* records = nullptr;
+  bool joins_thread = false;
 };
 
 std::vector<Sighting> SightingsOf(const Look& look, Rank world_size) {
@@ -27,6 +28,10 @@ std::vector<Sighting> SightingsOf(const Look& look, Rank world_size) {
     if (!group.note.empty() && (look.collectives.empty() || !IsNativeProgram(group.frames)))
       continue;
     for (const Rank rank : (group.ranks & world).ToVector()) sightings[rank].stack = &group.frames;
+    for (const ThreadState& state : group.states) {
+      if (state.target.kind != Resource::kThread) continue;
+      for (const Rank rank : (state.ranks & world).ToVector()) sightings[rank].joins_thread = true;
+    }
   }
   for (const Activity& activity : look.activity) {
     if (world.Contains(activity.rank)) sightings[activity.rank].activity = &activity;
@@ -193,7 +198,8 @@ class WorkReader {
       return;
     }
     // What other threads send or spin on is the rank's work only if it waits for them to finish.
-    const bool delegated = last.stack != nullptr && AwaitsOtherThreads(*last.stack);
+    const bool delegated =
+        last.joins_thread || (last.stack != nullptr && AwaitsOtherThreads(*last.stack));
     const double awaited = rate(&Activity::awaited_bytes);
     if (!delegated && sent - awaited > received) facts_.reporting_out.Add(rank);
     work.network_bytes =
@@ -202,9 +208,12 @@ class WorkReader {
     work.io_bytes =
         AtLeast(kWorkingBytesPerSecond, rate(&Activity::io_bytes) - sent +
                                             (delegated ? rate(&Activity::native_io_bytes) : 0));
-    if (first.activity->computing_threads + last.activity->computing_threads > 0 &&
-        (delegated || rate(&Activity::native_page_faults) >= kWorkingFaultsPerSecond))
+    if (first.activity->computing_threads + last.activity->computing_threads == 0) return;
+    if (delegated || rate(&Activity::native_page_faults) >= kWorkingFaultsPerSecond) {
       work.native_cores = cores(&Activity::native_cpu_ns);
+    } else if (cores(&Activity::native_cpu_ns) > 0) {
+      facts_.stirring.Add(rank);
+    }
   }
 
   const Snapshot& snapshot_;

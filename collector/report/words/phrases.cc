@@ -63,6 +63,8 @@ std::string NameOf(const Resource& resource) {
       return resource.pid == 0 ? "a child" : fmt::format("pid {}", resource.pid);
     case Resource::kMutex:
       return fmt::format("a mutex that thread {} holds", resource.name);
+    case Resource::kThread:
+      return "a thread to end";
     case Resource::kOwnMutex:
       return "a mutex that it holds itself";
     default:

@@ -186,6 +186,11 @@ Resource SystemCall::Target(const ProcessView& process) const {
     }
   } catch (const TornRead&) {
   }
+  // pthread_join waits, on a futex that is not private, while a word holds the thread's id.
+  const auto word = static_cast<pid_t>(arguments[2]);
+  if (number == SYS_futex && (arguments[1] & FUTEX_PRIVATE_FLAG) == 0 && word > 0 &&
+      ReadStat(process.pid, word))
+    return {.kind = Resource::kThread, .pid = word};
   return {};
 }
 

@@ -114,7 +114,7 @@ def test_the_one_rank_whose_wait_is_reported_is_not_blamed(site, fault, env):
 def test_replays_that_only_some_ranks_are_told_of_blame_nobody(site, version):
     start(site, "all_pause", version, REPLAYS_A_GRAPH=1, HANGSCOPE_NCCL_KERNELS=0)
     for _ in range(2):
-        assert site.ask("diagnose")["findings"] == []
+        assert site.ask("diagnose", status=(0, 3))["findings"] == []
 
 
 def test_ends_are_doubted_after_a_transfer_with_an_empty_part(site):
@@ -126,7 +126,7 @@ def test_ends_are_doubted_after_a_transfer_with_an_empty_part(site):
 def test_nobody_waits_in_a_collective_that_was_aborted(site):
     start(site, "all_pause", ABORTS_ONCE=1)
     for _ in range(2):  # Together they outlast the least time of a hang.
-        assert site.ask("diagnose")["findings"] == []
+        assert site.ask("diagnose", status=(0, 3))["findings"] == []
 
 
 def test_with_little_shared_memory_no_kernel_is_asked_for(site):

@@ -187,6 +187,11 @@ std::vector<std::string> OwnAddresses() {
   return addresses;
 }
 
+UniqueFd ConnectTo(const Address& address) {
+  auto candidates = Resolve(address.host, address.port);
+  return candidates.empty() ? UniqueFd() : Connect(candidates.front());
+}
+
 bool HostAnswers(const std::string& host) {
   constexpr uint16_t kUnusedPort = 4;  // IANA has assigned it to nothing.
   auto candidates = Resolve(host, kUnusedPort);

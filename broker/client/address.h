@@ -45,6 +45,9 @@ Route RouteTo(const Address& address);
 // The first few IP addresses at which other hosts might reach this one.
 std::vector<std::string> OwnAddresses();
 
+// Empty if it cannot be made within a second, which is also how long each read or write waits.
+UniqueFd ConnectTo(const Address& address);
+
 // Whether the host's kernel answers at all, on a port that nobody uses. Takes up to a second.
 bool HostAnswers(const std::string& host);
 

@@ -9,14 +9,19 @@ add_library(analysis STATIC
   rules/cycle.cc
   rules/disagreement.cc
   rules/exited.cc
+  rules/faulty_device.cc
   rules/habit.cc
   rules/mismatch.cc
+  rules/raised.cc
   rules/silent.cc
+  rules/slow_stage.cc
   rules/stalled.cc
   rules/stopped.cc
   rules/straggler.cc
   sources/call_sites.cc
   sources/close_ups.cc
+  sources/counted_waits.cc
+  sources/devices.cc
   sources/failures.cc
   sources/frames.cc
   sources/lost_time.cc

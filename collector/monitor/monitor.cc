@@ -181,8 +181,8 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
   now.next_look = time_ + (now.episodes.AnySeemsOver() ? 0 : kRoutineSeconds);
   // Nothing says when a job without records last moved, so a wait counts only while it is sampled.
   const bool unrecorded = !facts.recorded && facts.world.size() > 1;
-  const bool waits = unrecorded && facts.moving.empty() && facts.waits.all.size() <= 1 &&
-                     (facts.waits.all.empty() || facts.waits.all.front().Presumed()) &&
+  const bool waits = unrecorded && facts.moving.empty() &&
+                     std::ranges::all_of(facts.waits.all, &Wait::Unrecorded) &&
                      !(facts.communicating.yes | facts.on_gpu).empty();
   if (unrecorded && !now.has_moved) LookBy(time_ + std::min(HangLimit() / 6, 5.0));
   if (waits && !now.wants_samples) LookBy(time_);
@@ -238,8 +238,8 @@ void Monitor::Weigh(const Verdict& verdict, size_t index, Actions& actions) {
   bool worth_a_line = !finding.doubt && finding.state == JobState::kSlow;
   if (finding.kind == Kind::kStraggler) {
     worth_a_line &= time_ - episode.first_seen >= kFirstRoutineSeconds - 1 &&
-                    !Within(finding.culprits, attempt_.reported_stragglers);
-    if (worth_a_line) attempt_.reported_stragglers |= finding.culprits;
+                    !Within(finding.Implicated(), attempt_.reported_stragglers);
+    if (worth_a_line) attempt_.reported_stragglers |= finding.Implicated();
   }
   worth_a_line |= finding.may_be_at_work && !incident && time_ - episode.since >= HangLimit();
   if (worth_a_line && !std::exchange(episode.noticed, true) && !actions.mention)

@@ -44,6 +44,8 @@ Json GpuJson(const Gpu& gpu) {
           {"uuid", gpu.uuid},
           {"ranks", ToJson(gpu.ranks)},
           {"utilisation_percent", KnownJson(gpu.utilisation)},
+          {"memory_activity_percent", KnownJson(gpu.memory_activity)},
+          {"power_percent", KnownJson(gpu.power_percent)},
           {"memory_used_bytes", KnownJson(gpu.memory_used_bytes)},
           {"memory_bytes", KnownJson(gpu.memory_bytes)},
           {"clock_mhz", KnownJson(gpu.clock_mhz)},
@@ -67,6 +69,7 @@ Json PortJson(const NetworkPort& port) {
           {"state", port.state},
           {"rate", port.rate},
           {"lost", port.lost},
+          {"bytes_per_second", port.bytes_per_second},
           {"errors", JsonArray(port.errors, counter_json)}};
 }
 
@@ -86,7 +89,7 @@ std::string DevicesText(const std::vector<HostDevices>& hosts) {
     }
     ports += host.ports.size();
     active_ports += std::ranges::count(host.ports, "ACTIVE", &NetworkPort::state);
-    for (const std::string& trouble : TroublesOf(host, host.ranks)) {
+    for (const std::string& trouble : TroublesOf(host)) {
       if (++troubles <= kMostListed)
         trouble_text += fmt::format("  {}: {}\n", Printable(host.host), trouble);
     }
@@ -107,7 +110,7 @@ Json DevicesJson(const std::vector<HostDevices>& hosts) {
                 {"ranks", ToJson(host.ranks)},
                 {"gpus", JsonArray(host.gpus, GpuJson)},
                 {"ports", JsonArray(host.ports, PortJson)},
-                {"problems", TroublesOf(host, host.ranks)}};
+                {"problems", TroublesOf(host)}};
   });
 }
 

@@ -11,6 +11,7 @@ add_library(agent STATIC
   devices/devices_handler.cc
   devices/gpu_monitor.cc
   devices/infiniband.cc
+  devices/ras_handler.cc
   handlers.cc
   look_handlers.cc
   processes/lost_hooks.cc

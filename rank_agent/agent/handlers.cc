@@ -85,6 +85,7 @@ auto* HandlerFor(std::string_view command) {
   if (command == kHandlersCommand) return &ListRankHandlers;
   if (command == kDevicesCommand) return &HandleDevices;
   if (command == kPingCommand) return &HandlePing;
+  if (command == kRasCommand) return &HandleRas;
   if (command == kKnockCommand) return &HandleKnock;
   if (command == kReleaseCommand) return &HandleRelease;
   if (command == kTerminateCommand) return &HandleTerminate;

@@ -23,8 +23,10 @@ void HandleStacks(const Work& work);
 void HandleCollectives(const Work& work);
 void HandleProfile(const Work& work);
 void HandleDevices(const Work& work);
-// Notes the devices' state as the job begins, and from then on their errors.
-void WatchDevices();
+void HandleRas(const Work& work);
+// Notes the devices' state as the job begins, and from then on their errors. It is called again as
+// ranks begin to work, since a GPU that is lost no longer says whose it is.
+void WatchDevices(const std::vector<ProcessInfo>& processes);
 
 // Finds the handler, runs it and finishes the answer. Never throws.
 void Dispatch(const std::shared_ptr<Answer>& answer, ProcessTracker& tracker);

@@ -73,7 +73,7 @@ class Agent {
     std::thread([this] { tracker_.Run(); }).detach();
     std::thread([this] { search_.Run(session_, tracker_); }).detach();
     std::thread([this] { HearLauncher(); }).detach();
-    WatchDevices();
+    WatchDevices({});
     tracker_.Current();  // So that the first report lists the ranks.
     session_.Run();
     FlushBus();
@@ -117,17 +117,21 @@ class Agent {
     const std::string tracebacks = now.tracebacks.empty() ? "" : Compress(Encode(now.tracebacks));
     session_.Publish({{Encode(AgentStatus{now.status.processes, OwnAddresses()})}, {tracebacks}},
                      urgent);
+    const size_t at_work_before = at_work_.size();
     for (const ProcessInfo& info : now.status.processes) {
+      if (info.joined && !info.idle) at_work_.insert(info.slot);
       const bool with_peers = info.joined || info.memberships.back().size > 1;
       if (with_peers && !info.Exited() && watched_.insert(info.slot).second)
         TellLauncher({AgentNews::kWatchRank, info.pid});
     }
+    if (at_work_.size() > at_work_before) WatchDevices(now.status.processes);
     published_ = now;
   }
 
   const Arguments arguments_;
   std::optional<AgentMemory> published_;
   std::set<Slot> watched_;
+  std::set<Slot> at_work_;
   bool reported_ = false;
   ProcessTracker tracker_{{arguments_.attached, arguments_.invited, UniqueFd(kHelperSocketFd),
                            Recall(), ReadRun(kMemoryFd), std::bind_front(&Agent::OnScan, this)}};

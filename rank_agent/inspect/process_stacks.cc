@@ -1,6 +1,7 @@
 #include "rank_agent/inspect/process_stacks.h"
 
 #include <algorithm>
+#include <csignal>
 #include <thread>
 #include <utility>
 
@@ -29,6 +30,12 @@ std::unique_ptr<const ProcessView> OpenOrExplain(pid_t pid) {
 
 std::string KernelName(pid_t pid, pid_t thread) {
   return thread == 0 ? "unnamed" : ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
+}
+
+// Whether one is pending cannot be seen from outside.
+bool CatchesAlarms(pid_t pid) {
+  const uint64_t caught = std::strtoull(ReadStatusField(pid, 0, "SigCgt").c_str(), nullptr, 16);
+  return (caught >> (SIGALRM - 1) & 1) != 0;
 }
 
 }  // namespace
@@ -93,6 +100,7 @@ StackGroup ProcessStacks::ReadThread(const Thread& thread, bool native, bool may
       state.call = call->Name();
       state.target = call->Target(*process_);
       state.timer_seconds = call->Timer(*process_);
+      if (thread.id == process_->pid && CatchesAlarms(thread.id)) state.timer_seconds = 0;
     }
   }
   group.frames = ReadFrames(thread, native,

@@ -8,6 +8,10 @@
 #include <csignal>
 #include <cstdint>
 #include <ctime>
+#include <exception>
+#include <typeinfo>
+
+#include "rank_agent/probe/loaded_function.h"
 
 namespace hangscope::probe {
 namespace {
@@ -16,6 +20,37 @@ constexpr int kFatalSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
 void (*announcer)(std::string_view) = nullptr;
 struct sigaction earlier_actions[NSIG];
+
+// The job's C++ runtime is another copy than ours.
+constexpr char kRuntime[] = "libstdc++.so.6";
+std::terminate_handler (*set_terminate)(std::terminate_handler) = nullptr;
+const std::type_info* (*exception_type)() = nullptr;
+std::terminate_handler earlier_terminate = nullptr;
+std::string_view uncaught_message;
+
+// Returned in memory, as std::exception_ptr is. Its reference is never given back.
+struct HeldException {
+  ~HeldException() {}  // NOLINT(modernize-use-equals-default)
+  const std::exception* object;
+};
+HeldException (*current_exception)() = nullptr;
+
+// All of c10's errors begin with their std::exception.
+void OnTerminate() {
+  const std::string_view type = exception_type() == nullptr ? "" : exception_type()->name();
+  if ((type.starts_with("N3c10") && type.ends_with("ErrorE")) || type == "St13runtime_error")
+    uncaught_message = std::string_view(current_exception().object->what()).substr(0, 1000);
+  earlier_terminate();
+}
+
+void WatchUncaughtExceptions() {
+  set_terminate =
+      Find<std::terminate_handler(std::terminate_handler)>(kRuntime, "_ZSt13set_terminatePFvvE");
+  exception_type = Find<const std::type_info*()>(kRuntime, "__cxa_current_exception_type");
+  current_exception = Find<HeldException()>(kRuntime, "_ZSt17current_exceptionv");
+  if (set_terminate != nullptr && earlier_terminate == nullptr)
+    earlier_terminate = set_terminate(OnTerminate);
+}
 
 // It prints the stacks and then dies. Any other handler may be one that recovers, as a JVM's does.
 bool IsPythonsFaultHandler(const struct sigaction& action) {
@@ -31,7 +66,7 @@ void OnFatalSignal(int signal, siginfo_t* info, void*) {
   timespec now{};
   clock_gettime(CLOCK_REALTIME, &now);
   const auto thread = static_cast<pid_t>(syscall(SYS_gettid));
-  char note[192];
+  char note[256];
   char* end = note;
   const auto put = [&](std::string_view key, int64_t value) {
     end += key.copy(end, key.size());
@@ -43,6 +78,8 @@ void OnFatalSignal(int signal, siginfo_t* info, void*) {
   // From here up, the stack stays as it is while the thread is held.
   put(R"(,"pc":)", reinterpret_cast<int64_t>(__builtin_return_address(0)));
   put(R"(,"sp":)", reinterpret_cast<int64_t>(__builtin_dwarf_cfa()));
+  put(R"(,"what":)", reinterpret_cast<int64_t>(uncaught_message.data()));
+  put(R"(,"what_bytes":)", std::ssize(uncaught_message));
   end += std::string_view("}\n").copy(end, 2);
   announcer({note, end});
 
@@ -55,6 +92,7 @@ void OnFatalSignal(int signal, siginfo_t* info, void*) {
 
 void WatchFatalSignals(void (*announce)(std::string_view)) {
   announcer = announce;
+  WatchUncaughtExceptions();
   for (const int signal : kFatalSignals) {
     struct sigaction action {};
     if (sigaction(signal, nullptr, &action) != 0 ||

@@ -40,14 +40,15 @@ TcpSocket Read(nlmsghdr* header) {
           static_cast<int64_t>(info.tcpi_bytes_acked)};
 }
 
-void List(uint8_t family, std::vector<TcpSocket>& sockets) {
-  constexpr uint32_t kTimeWait = 1 << 6;
-  constexpr uint32_t kListening = 1 << 10;
+constexpr uint32_t kTimeWait = 1 << 6;
+constexpr uint32_t kListening = 1 << 10;
+
+void List(uint8_t family, uint32_t states, std::vector<TcpSocket>& sockets) {
   const struct {
     nlmsghdr header;
     inet_diag_req_v2 query;
   } request{{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP},
-            {family, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0, ~(kTimeWait | kListening)}};
+            {family, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0, states}};
   const UniqueFd kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   if (send(kernel.Get(), &request, sizeof(request), 0) < 0) return;
   alignas(nlmsghdr) char bytes[32 << 10];
@@ -60,12 +61,20 @@ void List(uint8_t family, std::vector<TcpSocket>& sockets) {
   }
 }
 
+std::vector<TcpSocket> List(uint32_t states) {
+  std::vector<TcpSocket> sockets;
+  for (const uint8_t family : {AF_INET, AF_INET6}) List(family, states, sockets);
+  return sockets;
+}
+
 }  // namespace
 
 std::vector<TcpSocket> ListTcpSockets() {
-  std::vector<TcpSocket> sockets;
-  for (const uint8_t family : {AF_INET, AF_INET6}) List(family, sockets);
-  return sockets;
+  return List(~(kTimeWait | kListening));
+}
+
+std::vector<TcpSocket> ListTcpListeners() {
+  return List(kListening);
 }
 
 }  // namespace hangscope

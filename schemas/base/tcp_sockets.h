@@ -23,5 +23,6 @@ struct TcpSocket {
 
 // Empty if the kernel does not tell.
 std::vector<TcpSocket> ListTcpSockets();
+std::vector<TcpSocket> ListTcpListeners();
 
 }  // namespace hangscope

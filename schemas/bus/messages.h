@@ -37,6 +37,7 @@ inline constexpr std::string_view kProcessesCommand = "processes";
 inline constexpr std::string_view kHandlerCommand = "handler";
 inline constexpr std::string_view kHandlersCommand = "handlers";
 inline constexpr std::string_view kPingCommand = "ping";
+inline constexpr std::string_view kRasCommand = "ras";
 inline constexpr std::string_view kKnockCommand = "knock";
 inline constexpr std::string_view kReleaseCommand = "release";
 inline constexpr std::string_view kTerminateCommand = "terminate";

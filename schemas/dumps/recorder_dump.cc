@@ -146,8 +146,11 @@ class DumpReader {
   // The members of a coalesced batch stay "scheduled" for ever; its closing entry has the state.
   void CloseBatch(Group& group, const CollectiveRecord& closer, bool retired) {
     if (group.batch.front() == after_loss_ && !IsTransfer(*after_loss_)) cut_batch_ = after_loss_;
-    for (const size_t member : std::exchange(group.batch, {}))
+    into_.records[group.batch.front()].duration_ns = closer.duration_ns;
+    for (const size_t member : std::exchange(group.batch, {})) {
       into_.records[member].progress = closer.progress;
+      into_.records[member].finished_ns = closer.finished_ns;
+    }
     group.launches.last.retired = retired;
   }
 

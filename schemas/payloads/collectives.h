@@ -10,6 +10,7 @@
 
 #include "schemas/base/fields.h"
 #include "schemas/base/rank_set.h"
+#include "schemas/payloads/ending.h"
 #include "schemas/payloads/stacks.h"
 
 namespace hangscope {
@@ -124,6 +125,14 @@ struct Setup {
   HANGSCOPE_ROW(call, group, needs, begun)
 };
 
+// The exception that a rank was handling as it entered the barrier or destroy_process_group that it
+// is still in.
+struct Raising {
+  std::vector<Exception> exceptions;  // empty if none
+  Stack traceback;
+  HANGSCOPE_ROW(exceptions, traceback)
+};
+
 // A part of the answer to `nccl-trace` is a list of these.
 struct RankCollectives {
   Rank rank = 0;
@@ -139,10 +148,11 @@ struct RankCollectives {
   // The thread that notices ends is stuck in CUDA, so its pending records may be over.
   bool ends_unseen = false;
   Setup setup;
+  Raising raising;
   int64_t taken_ns = 0;        // on the rank's wall clock; 0 for a saved dump
   int64_t usual_pause_ns = 0;  // see UsualPause
   HANGSCOPE_MAP(rank, groups, calls, sites, records, wrapped, counters, channels,
-                unrecorded_transfers, ends_unseen, setup, taken_ns, usual_pause_ns)
+                unrecorded_transfers, ends_unseen, setup, raising, taken_ns, usual_pause_ns)
 };
 
 // Indices into the tables, to which a new group or call is added.

@@ -129,6 +129,9 @@ class Migration {
     snapshot.looks = Convert<Look>(old.looks);
     snapshot.with_call_sites = Convert<RankCollectives>(old.with_call_sites);
     snapshot.close_ups = Convert<StacksAnswer>(old.close_ups);
+    for (HostDevices& host : snapshot.devices) {
+      for (Gpu& gpu : host.gpus) gpu.owners = gpu.ranks;
+    }
     if (snapshot.live) snapshot.worlds = {{snapshot.world_size}};
     if (old.unsteady || old.waited_seconds) snapshot.history.emplace();
     // The watchdog had timed one wait for the whole job, and found it long enough.

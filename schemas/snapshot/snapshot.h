@@ -8,6 +8,7 @@
 #include "schemas/payloads/devices.h"
 #include "schemas/payloads/knock.h"
 #include "schemas/payloads/profile.h"
+#include "schemas/payloads/ras.h"
 #include "schemas/payloads/unanswered.h"
 #include "schemas/snapshot/rank_directory.h"
 
@@ -57,6 +58,7 @@ struct Snapshot {
   std::vector<RankProfile> profiles;
   std::vector<StacksAnswer> close_ups;  // of one rank each, with all its threads and helpers
   std::vector<HostDevices> devices;
+  std::vector<CountedGroup> counted_groups;
   // At the host of the first unheard rank, by a few others. Format 1 had no way to ask.
   std::optional<std::vector<KnockAnswer>> knocks;
 
@@ -69,7 +71,7 @@ struct Snapshot {
   // Of a live job, the main one first. All the rest speaks of that one.
   std::vector<World> worlds;
   HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
-                slow_limit_seconds, history, devices, knocks, worlds)
+                slow_limit_seconds, history, devices, counted_groups, knocks, worlds)
 };
 
 }  // namespace hangscope

@@ -142,11 +142,88 @@ const Stack kInCollective = {
     InLibrary("barrier", "site-packages/torch/distributed/distributed_c10d.py", 9), kOwnLine};
 const Stack kInFuture = {InLibrary("wait", "threading.py", 355),
                          InLibrary("result", "concurrent/futures/_base.py", 451), kOwnLine};
+const Frame kInThreading = kInFuture.front();
 const Frame kLoader = InLibrary("_get_data", "site-packages/torch/utils/data/dataloader.py", 9);
 const Ending kCrash{.signal = SIGSEGV, .announced = true};
 const Ending kLostPeer{.exceptions = {{"DistBackendError", "remote exit"}}, .announced = true};
 const Ending kTerminated{.signal = SIGTERM};
 const Ending kTerminatedAlone{.signal = SIGTERM, .alone = true};
+
+// Rank 2 has queued the call too.
+void AllQueued(Snapshot& snapshot) {
+  for (Look& look : snapshot.looks) {
+    look.collectives[2] = look.collectives[1];
+    look.collectives[2].rank = 2;
+    look.stacks[2].frames = look.stacks[1].frames;
+  }
+}
+
+Change Begun(RankSet ranks) {
+  return [=](Snapshot& snapshot) {
+    for (const Rank rank : ranks.ToVector()) {
+      for (RankCollectives& its : snapshot.looks.back().collectives)
+        its.records.front().started_ns = 1;
+      snapshot.looks.back().collectives[rank].records.back().progress = Progress::kStarted;
+    }
+  };
+}
+
+// Each rank has a host, a GPU that spins and a port.
+Change OnDevices(RankSet ranks, const std::function<void(HostDevices&)>& befall) {
+  return [=](Snapshot& snapshot) {
+    for (Rank rank = std::ssize(snapshot.devices); rank < 4; ++rank) {
+      snapshot.devices.push_back(
+          {fmt::format("node{}", rank),
+           {rank},
+           {{.ranks = {rank}, .owners = {rank}, .memory_activity = 0, .clock_mhz = 1900}},
+           {{.name = "mlx5_0:1", .state = "ACTIVE", .bytes_during_job = 1, .recent_ms = 5000}}});
+    }
+    for (const Rank rank : ranks.ToVector()) befall(snapshot.devices[rank]);
+  };
+}
+
+Change Xid(RankSet ranks, int32_t code, int64_t age_ms = 1000) {
+  return OnDevices(std::move(ranks), [=](HostDevices& host) {
+    host.gpus[0].xids = {{code, age_ms}};
+  });
+}
+
+void LosesGpu(HostDevices& host) {
+  host.gpus[0].lost = true;
+}
+
+void Computes(HostDevices& host) {
+  host.gpus[0].memory_activity = 40;
+}
+
+void Overheats(HostDevices& host) {
+  host.gpus[0].throttling = {"heat"};
+  host.gpus[0].clock_mhz = 600;
+}
+
+void LosesPort(HostDevices& host) {
+  host.ports[0].lost = true;
+  host.ports[0].lost_ms_ago = 1000;
+}
+
+void HasLinkErrors(HostDevices& host) {
+  host.ports[0].errors = {{"local_ack_timeout_err", 9, 9, 9}};
+}
+
+void Sends(HostDevices& host) {
+  host.ports[0].bytes_per_second = 1'000'000'000;
+}
+
+Change Counted(CountedGroup group) {
+  return [=](Snapshot& snapshot) { snapshot.counted_groups = {group}; };
+}
+
+Change Raises(RankSet ranks, std::string type = "ValueError") {
+  return [=](Snapshot& snapshot) {
+    for (const Rank rank : ranks.ToVector())
+      snapshot.looks.back().collectives[rank].raising = {{{type, "bad"}}, {kOwnLine}};
+  };
+}
 
 // Ranks 0 to 2 meet in one group, and then all in another.
 Schedule TwoGroups() {
@@ -166,6 +243,7 @@ void ForgetEarlierSteps(Snapshot& snapshot) {
 
 std::vector<Case> Cases() {
   using enum Fault;
+  const RankSet all = RankSet::FirstN(4);
   const Gaps silent{.unheard = {2}};
   return {
       {"healthy", kNone, {}, "healthy"},
@@ -196,9 +274,38 @@ std::vector<Case> Cases() {
       {"on a queue whose producer polls", kAbsent,
        CloseUp(Thread("futex"), {Thread("clock_nanosleep", 1, {kOwnLine})}), "hung absent:2"},
       {"on a queue, while a logger sleeps", kAbsent,
-       All({Does(&Activity::sent_bytes, 1e3),
+       All({Does(&Activity::sent_bytes, 1e4),
             CloseUp(Thread("futex"), {Thread("clock_nanosleep", 1, {kOwnLine})})}),
        "hung absent:2!"},
+      {"on a queue whose producer polls a server", kAbsent,
+       All({Does(&Activity::sent_bytes, 1e4), Does(&Activity::received_bytes, 5e3),
+            CloseUp(Thread("futex"), {Thread("clock_nanosleep", 1, {kOwnLine})})}),
+       "hung absent:2"},
+      {"on an event, while a thread uploads", kAbsent,
+       All({In({kInThreading, kOwnLine}), Does(&Activity::sent_bytes, 1e6),
+            CloseUp(Thread("futex"), {Thread("sendto", {}, {kOwnLine}, Resource::kSocket)})}),
+       "hung absent:2"},
+      {"on an event that a timer will set", kAbsent,
+       CloseUp(Thread("futex"), {Thread("futex", 13, {kInThreading})}), "hung absent:2"},
+      {"on a queue, beside a progress bar", kAbsent,
+       CloseUp(Thread("futex"),
+               {Thread("futex", 10,
+                       {kInThreading, InLibrary("run", "site-packages/tqdm/_monitor.py", 60)})}),
+       "hung absent:2!"},
+      {"on a queue whose producer is in a recv", kAbsent,
+       CloseUp(Thread("futex"), {Thread("futex", 7200, kInCollective)}), "hung absent:2"},
+      {"joining a thread whose child will end", kAbsent,
+       All({In(kInFuture), CloseUp(Thread("futex"), {Thread("wait4", {}, {kOwnLine}),
+                                                     Thread("clock_nanosleep", 13, {kOwnLine},
+                                                            Resource::kNone, "child")})}),
+       "hung absent:2"},
+      {"on an event that its parent may set", kAbsent,
+       All({In({InLibrary("wait", "multiprocessing/synchronize.py", 9), kOwnLine}),
+            CloseUp(Thread("futex"))}),
+       "hung absent:2"},
+      {"on a pipe from outside", kAbsent, CloseUp(Thread("read", {}, {}, Resource::kPipe)),
+       "hung absent:2"},
+      {"waiting for a signal", kAbsent, CloseUp(Thread("pause")), "hung absent:2"},
       {"waiting for a stuck worker", kAbsent,
        All({In({kLoader, kOwnLine}),
             CloseUp(Thread("poll", 5),
@@ -263,6 +370,19 @@ std::vector<Case> Cases() {
        {.without_stacks = {1}},
        TwoGroups()},
 
+      {"cycle through a thread",
+       kCycle,
+       All({UseGloo, In(kInFuture)}),
+       "hung cycle:?0-2",
+       {},
+       TwoGroups()},
+      {"cycle through a thread, while another works",
+       kCycle,
+       All({UseGloo, In(kInFuture), Does(&Activity::cpu_ns, 1e9, 1)}),
+       "slow busy:?1",
+       {},
+       TwoGroups()},
+
       {"left behind", kStalled, {}, "hung stalled:2"},
       {"left behind for a short time", kStalled, Followed(10), "unknown stalled:?2"},
       {"left behind only now", kStalled, OfOtherRanksBefore, "unknown stalled:?2"},
@@ -277,6 +397,88 @@ std::vector<Case> Cases() {
        },
        "hung stalled:?1-2"},
       {"still receiving", kStalled, Does(&Activity::received_bytes, 2e6), "slow stalled:"},
+
+      {"queued by all", kAbsent, AllQueued, "slow stalled:"},
+      {"queued by all past the slow limit", kAbsent, All({AllQueued, Followed(1800)}),
+       "hung stalled:!"},
+      {"begun by all", kAbsent, All({AllQueued, Begun(all)}), "hung stalled:"},
+      {"begun by all but one", kAbsent, All({AllQueued, Begun({0, 1, 3})}), "slow stalled:?2"},
+      {"one GPU computes", kAbsent, All({AllQueued, OnDevices({2}, Computes)}), "slow stalled:?2"},
+      {"all GPUs compute", kAbsent, All({AllQueued, OnDevices(all, Computes)}), "slow stalled:"},
+      {"a GPU is lost", kAbsent, All({AllQueued, OnDevices({2}, LosesGpu)}), "hung stalled:2!"},
+      {"an NVLink fails", kAbsent, All({AllQueued, Xid({2}, 74)}), "hung stalled:2"},
+      {"an NVLink fails at both ends", kAbsent, All({AllQueued, Xid({1, 2}, 74)}),
+       "hung stalled:?1-2"},
+      {"an Xid on every host", kAbsent, All({AllQueued, Xid(all, 74)}), "hung stalled:"},
+      {"an Xid that the job has outlived", kAbsent, All({AllQueued, Xid({2}, 74, 3'600'000)}),
+       "slow stalled:"},
+      {"an Xid that may be another user's", kAbsent, All({AllQueued, Xid({2}, 31)}),
+       "slow stalled:?2"},
+      {"an Xid on a GPU of another job's", kAbsent,
+       All({AllQueued, OnDevices({2},
+                                 [](HostDevices& host) {
+                                   host.gpus.push_back({.xids = {{79, 1000}}});
+                                 })}),
+       "slow stalled:"},
+      {"an Xid where no GPU's owner is known", kAbsent,
+       All({AllQueued, Xid({2}, 79),
+            OnDevices(all, [](HostDevices& host) { host.gpus[0].owners = {}; })}),
+       "hung stalled:?2"},
+      {"an Xid on a rank that only waits", kAbsent, Xid({1}, 79), "hung absent:2"},
+      {"old ECC errors", kAbsent,
+       All({AllQueued, OnDevices({2},
+                                 [](HostDevices& host) {
+                                   host.gpus[0].ecc_uncorrected =
+                                       host.gpus[0].ecc_uncorrected_at_start = 3;
+                                 })}),
+       "slow stalled:"},
+      {"new ECC errors", kAbsent,
+       All({AllQueued,
+            OnDevices({2}, [](HostDevices& host) { host.gpus[0].ecc_uncorrected = 3; })}),
+       "slow stalled:?2"},
+      {"a port is down", kAbsent, All({AllQueued, OnDevices({2}, LosesPort)}), "hung stalled:2"},
+      {"a port is down on every host", kAbsent, All({AllQueued, OnDevices(all, LosesPort)}),
+       "hung stalled:"},
+      {"a port is down while GPUs compute", kAbsent,
+       All({AllQueued, OnDevices({2}, LosesPort), OnDevices(all, Computes)}), "slow stalled:"},
+      {"an unused port is down", kAbsent,
+       All({AllQueued, OnDevices({2}, LosesPort),
+            OnDevices({2}, [](HostDevices& host) { host.ports[0].bytes_during_job = 0; })}),
+       "slow stalled:"},
+      {"a link has errors", kAbsent, All({AllQueued, Begun(all), OnDevices({2}, HasLinkErrors)}),
+       "hung stalled:?2"},
+      {"every link has errors", kAbsent,
+       All({AllQueued, Begun(all), OnDevices(all, HasLinkErrors)}), "hung stalled:"},
+      {"RDMA moves", kAbsent, All({AllQueued, Begun(all), OnDevices(all, Sends)}), "slow stalled:"},
+      {"RDMA moves on one host", kAbsent, All({AllQueued, Begun(all), OnDevices({0}, Sends)}),
+       "hung stalled:"},
+      {"NCCL cannot reach one", kAbsent, All({AllQueued, Counted({"0x1", {}, {2}})}),
+       "slow stalled:?2"},
+      {"NCCL has errors everywhere", kAbsent, All({AllQueued, Counted({"0x1", {}, all})}),
+       "slow stalled:"},
+      {"behind by NCCL's counts", kAbsent,
+       All({NoRecords({0, 1, 2}), Counted({"0x1", {{5, {2}}, {6, {0, 1, 3}}}})}), "hung absent:2"},
+      {"level by NCCL's counts", kAbsent, All({NoRecords({0, 1, 2}), Counted({"0x1", {{6, all}}})}),
+       "hung absent:?2"},
+      {"one GPU is throttled", kNone, OnDevices({2}, Overheats), "slow straggler:?2"},
+      {"every GPU is throttled", kNone, OnDevices(all, Overheats), "healthy"},
+
+      {"raising, and awaited", kAbsent, Raises({2}), "failed exited:2!"},
+      {"raising in a mismatch", kMismatch, Raises({2}), "failed exited:2!"},
+      {"raising in a cycle", kCycle, Raises({2}), "failed exited:2!", {}, TwoGroups()},
+      {"handling an exception by waiting", kBusy, Raises({0}), "slow busy:2"},
+      {"most handle one, and the other goes on", kMismatch, Raises({0, 1, 3}), "hung mismatch:2!"},
+      {"raising after a peer's fault", kMismatch, Raises({0}, "DistBackendError"),
+       "hung mismatch:2!"},
+      {"aborted over its own GPU", kAbsent,
+       All({Followed(0),
+            Ends(0,
+                 {.signal = SIGABRT,
+                  .exceptions = {{"AcceleratorError", "CUDA error: an illegal memory access"}},
+                  .thread = "pt_nccl_watchdg",
+                  .announced = true},
+                 3)}),
+       "failed exited:0 absent:?2"},
 
       {"stopped", kStopped, {}, "hung stopped:2!"},
       {"stopped for a short time", kStopped, Followed(10), "unknown stopped:?2"},

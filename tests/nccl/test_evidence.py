@@ -54,7 +54,7 @@ def test_a_call_without_a_record_says_whom_it_needs(site, old_backend, call, set
     assert sorted(reasons(refused)) == setup["ranks"]
     verdict = json.loads(site.collector("diagnose", "--json").stdout)
     culprits = [finding["culprits"] for finding in verdict["findings"]]
-    assert culprits == ([] if call == "destroy" else [[2]])
+    assert culprits == [[2]]
 
 
 @full_only

@@ -46,6 +46,17 @@ def test_a_rank_is_named_while_the_others_cannot_launch(rig, flags, driver_lock,
     assert outcome.harm + outcome.errors == [], str(outcome)
 
 
+# The recordings have each job's culprit at one place. These have it at the others.
+@pytest.mark.parametrize("culprit", [0, 1, 3])
+@pytest.mark.parametrize(
+    "name", ["stuck_queue_blocking_wait", "absent_teardown", "exception_then_destroy", "ring_reordered"]
+)
+def test_the_culprits_place_makes_no_difference(rig, name, culprit, tmp_path):
+    case = dataclasses.replace(case_with(name), culprit=culprit)
+    outcome = try_case(rig, case, tmp_path / "snapshot")
+    assert outcome.harm + outcome.errors == [], str(outcome)
+
+
 @pytest.mark.parametrize("attempt", range(4))
 def test_a_rank_that_its_watchdog_aborts_is_not_blamed(rig, attempt, loaded_cores, tmp_path):
     # With no core free, the aborting thread is often neither asleep nor running when it is read.

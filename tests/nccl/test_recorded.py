@@ -1,26 +1,10 @@
 """`collector analyze` on the snapshots of tools/record-nccl, against tests/jobs/nccl/truth.json."""
 
-import json
-
 import pytest
 from neutral import neutral
-from truth import CASES, JOBS, MISJUDGED, RECORDED, TORCHES
+from truth import CASES, JOBS, RECORDED, TORCHES
 
 RUNS = {f"{torch}/{name}": (case, torch) for name, case in CASES.items() for torch in TORCHES}
-
-
-def with_expected_failures():
-    for label, (case, torch) in RUNS.items():
-        reason = case.why_misjudged(torch)
-        mark = pytest.mark.xfail(reason=reason, strict=True, raises=AssertionError)
-        yield pytest.param(label, marks=[mark] if reason else [])
-
-
-def analyze(site, case, torch):
-    result = site.collector("analyze", "--json", case.snapshot(torch))
-    if result.returncode not in (0, 1, 3):
-        pytest.fail(str(result))  # No entry in misjudged.json excuses this.
-    return json.loads(result.stdout)
 
 
 def test_jobs_answers_and_snapshots_belong_together():
@@ -29,21 +13,24 @@ def test_jobs_answers_and_snapshots_belong_together():
         *(case.script for case in CASES.values()),
     }
     assert set(RECORDED.glob("*/*")) == {case.snapshot(torch) for case, torch in RUNS.values()}
-    assert set(MISJUDGED) <= {*RUNS, *CASES}
-
-
-@pytest.mark.parametrize("label", list(with_expected_failures()))
-def test_a_job_gets_its_answer(site, label):
-    case, torch = RUNS[label]
-    verdict = analyze(site, case, torch)
-    assert case.errors(verdict) == [], verdict["summary"]
 
 
 @pytest.mark.parametrize("label", RUNS)
-def test_no_innocent_rank_is_a_culprit(site, label):
+def test_a_job_gets_its_answer(site, label):
     case, torch = RUNS[label]
-    verdict = analyze(site, case, torch)
-    assert case.innocents_blamed(verdict) == [], verdict["summary"]
+    verdict = site.ask("analyze", case.snapshot(torch), status=(0, 1, 3))
+    assert case.errors(verdict) == [], verdict["summary"]
+
+
+def test_a_cuda_error_that_the_watchdog_raises_is_told_with_its_text(site):
+    (finding,) = site.ask("analyze", CASES["cuda_error"].snapshot("2.14"), status=1)["findings"]
+    assert (finding["culprits"], "an illegal memory access" in finding["summary"]) == ([3], True)
+
+
+@pytest.mark.parametrize("name", ["exception_then_destroy", "exception_then_barrier"])
+def test_an_exception_in_flight_is_told_with_its_text(site, name):
+    verdict = site.ask("analyze", CASES[name].snapshot("2.14"), status=1)
+    assert "raised ValueError: the sample is corrupt" in verdict["summary"]
 
 
 @pytest.mark.parametrize(

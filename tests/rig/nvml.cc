@@ -1,5 +1,6 @@
 // Two GPUs, whose state is in files of the folder that NVML_STATE names: `pid0` and `pid1` hold
-// their users, and `xid`, `lost`, `hot`, `nvlink_down` and `blocks` befall the second.
+// their users, `memory0` and `memory1` what those hold, and `xid`, `lost`, `reset`, `hot`,
+// `nvlink_down` and `blocks` befall the second.
 #include <unistd.h>
 
 #include <cstdint>
@@ -30,6 +31,7 @@ template <typename Value>
 int Give(const int* device, Value* into, uint64_t value) {
   while (Has(device, "blocks")) usleep(50'000);
   if (Has(device, "lost")) return 15;
+  if (Has(device, "reset")) return 16;
   *into = static_cast<Value>(value);
   return 0;
 }
@@ -68,6 +70,7 @@ int nvmlDeviceGetMemoryInfo(int* device, uint64_t* memory) {
 }
 
 int nvmlDeviceGetUtilizationRates(int* device, unsigned* rates) {
+  rates[1] = 0;
   return Give(device, rates, 97);
 }
 
@@ -90,6 +93,7 @@ int nvmlDeviceGetNvLinkState(int* device, unsigned link, int* active) {
 int nvmlDeviceGetComputeRunningProcesses_v3(int* device, unsigned* count, unsigned* users) {
   users[0] = 1;
   users[6] = State("pid" + std::to_string(*device));
+  users[8] = State("memory" + std::to_string(*device));
   return Give(device, count, 2);
 }
 

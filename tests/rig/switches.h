@@ -22,6 +22,8 @@ struct Switches {
   // The host's waits yield or sleep. With neither they spin.
   bool yield = Read("STANDIN_YIELD", 0) != 0;
   bool sleep = Read("STANDIN_SLEEP", 0) != 0;
+  // Once there is a file named `fault-PID`, every event query of that process fails.
+  bool faults = Read("STANDIN_FAULTS", 0) != 0;
   int devices = Read("STANDIN_DEVICES", 8);
   // What ncclGetVersion says. It also limits the version of the profiler's interface.
   int nccl_version = Read("STANDIN_NCCL_VERSION", 23007);

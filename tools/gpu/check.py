@@ -21,10 +21,6 @@ SECONDS = 420
 JOBS_BEFORE_DEVICE_CHECKS = 5
 
 
-class MisjudgedError(Exception):
-    pass
-
-
 class OutOfTime(BaseException):
     pass
 
@@ -43,10 +39,8 @@ def rig_with_same_backend() -> str:
 
 
 def check_job(machine: Machine, case: Case, folder: Path) -> str:
-    outcome = try_case(machine, case, folder / f"{case.name}.hangscope")
-    reason = case.why_misjudged(rig_with_same_backend())
-    if reason and outcome.errors and not outcome.harm:
-        raise MisjudgedError(f"{reason} ({'; '.join(outcome.errors)})")
+    flags = case.flags(rig_with_same_backend())
+    outcome = try_case(machine, case, folder / f"{case.name}.hangscope", flags)
     expect(not outcome.harm + outcome.errors, outcome)
     return str(outcome)
 
@@ -66,8 +60,6 @@ def attempt(check: Callable[[], str]) -> tuple[str, str]:
         return "ok", check()
     except SkippedError as reason:
         return "skipped", str(reason)
-    except MisjudgedError as reason:
-        return "expected failure", str(reason)
     except (AssertionError, LookupError, TypeError, ValueError, subprocess.TimeoutExpired) as error:
         return "FAIL", f"{type(error).__name__}: {error}"
 

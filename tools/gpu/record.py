@@ -17,10 +17,11 @@ from trial import try_case
 from truth import CASES, Case
 
 
-def record(machine: Machine, case: Case, target: Path) -> str:
+def record(machine: Machine, case: Case, torch: str) -> str:
+    target = case.snapshot(torch)
     with tempfile.TemporaryDirectory() as folder:
         snapshot = Path(folder, target.name)
-        outcome = try_case(machine, case, snapshot)
+        outcome = try_case(machine, case, snapshot, case.flags(torch))
         snapshot.write_bytes(neutral_snapshot(snapshot.read_bytes(), socket.gethostname()))
         command = [str(machine.programs / "collector"), "analyze", "--json", str(snapshot)]
         again = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
@@ -46,7 +47,7 @@ def main() -> int:
         torch, name = label.split("/")
         machine = Machine(options.programs.resolve(), pythons[torch])
         try:
-            seen = record(machine, CASES[name], CASES[name].snapshot(torch))
+            seen = record(machine, CASES[name], torch)
         except (AssertionError, ValueError, subprocess.SubprocessError) as error:
             print(f"{label:35} FAIL: {error}", flush=True)
             return False

@@ -27,6 +27,7 @@ class Case:
     kinds: list[str] | None = None
     named_as: str | None = None
     function: str | None = None
+    needs_plugin_on: list[str] = field(default_factory=list)
 
     @property
     def needs_incident(self) -> bool:
@@ -35,8 +36,8 @@ class Case:
     def snapshot(self, torch: str) -> Path:
         return RECORDED / torch / f"{self.name}.hangscope"
 
-    def why_misjudged(self, torch: str) -> str | None:
-        return MISJUDGED.get(f"{torch}/{self.name}") or MISJUDGED.get(self.name)
+    def flags(self, torch: str) -> list[str]:
+        return ["--nccl"] if torch in self.needs_plugin_on else []
 
     def innocents_blamed(self, verdict: Any) -> list[int]:
         culprits = {rank for finding in verdict["findings"] for rank in finding["culprits"]}
@@ -69,5 +70,3 @@ CASES = {
     name: Case(name, **answer)
     for name, answer in json.loads((JOBS / "truth.json").read_text())["jobs"].items()
 }
-# Why a job is still judged wrongly, by its name, or by TORCH/NAME if only on that release.
-MISJUDGED: dict[str, str] = json.loads((ROOT / "tests/nccl/misjudged.json").read_text())

@@ -1,6 +1,7 @@
 // All that the rules may know of a job. The sources make it, and it points into their snapshot.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <span>
@@ -18,6 +19,7 @@ struct Traits {
   bool retires_on_timeout = false;  // an operation that timed out is recorded as finished
   bool retires_late = false;        // and any other a moment after its caller has gone on
   bool keeps_handles = false;       // a transfer stays open until it is waited for
+  bool hides_batches = false;       // it records their transfers as if each were alone
   bool waits_spin = false;
   bool host_runs_ahead = false;  // so its times are not the operation's
 };
@@ -54,6 +56,8 @@ struct RankFacts {
   int64_t settled_ns = INT64_MAX;
   double still_seconds = 0;  // for how long it has been seen not to move
   WorkSigns work;
+  const Raising* raising = nullptr;  // unless it is an error in communication
+  std::optional<Frame> raised_at;
 
   // 0 for a saved dump.
   double AgeOf(const CollectiveRecord& record) const {
@@ -81,11 +85,23 @@ struct Failure {
   bool outlived = false;   // the job has gone on since
 };
 
+// Something that is wrong with a GPU or a port, and that no finished operation has outlived.
+struct DeviceFault {
+  const HostDevices* host = nullptr;
+  const Gpu* gpu = nullptr;  // null for a port
+  RankSet ranks;             // all of the host's, for a port or a GPU of unknown owner
+  bool placed = true;        // not so for such a GPU
+  bool lasting = false;      // no kernel can run there again
+};
+
 struct Facts {
   Facts() = default;
   Facts(const Facts&) = delete;
 
   const RankFacts& operator[](Rank rank) const { return ranks[rank]; }
+  bool UsesGpus() const {
+    return !on_gpu.empty() || std::ranges::count(traits, true, &Traits::host_runs_ahead) > 0;
+  }
   const Traits& TraitsOf(const GroupSummary& group) const { return traits[&group - groups.data()]; }
   // Those of `among` for which `test(its facts)` holds.
   RankSet Where(const RankSet& among, const auto& test) const {
@@ -119,14 +135,20 @@ struct Facts {
   RankSet stale;
 
   Known working;
-  Known communicating;    // in a wait for other ranks, whether or not that is recorded
-  RankSet elsewhere;      // plainly in something else than communication
-  RankSet on_gpu;         // seen to wait for their GPU
-  RankSet spinning;       // they burn a core in what may be such a wait
-  RankSet transferring;   // in communication, and their bytes move
-  RankSet reporting_out;  // a thread in the background sends, as a logger does
-  RankSet stirring;       // a native thread runs that may compute, or only spin
-  RankSet standing;       // on a line that only native frames can explain
+  Known communicating;      // in a wait for other ranks, whether or not that is recorded
+  RankSet elsewhere;        // plainly in something else than communication
+  RankSet joining_threads;  // which may be in communication for them
+  RankSet on_gpu;           // seen to wait for their GPU
+  RankSet spinning;         // they burn a core in what may be such a wait
+  RankSet transferring;     // in communication, and their bytes move
+  RankSet reporting_out;    // a thread in the background sends, as a logger does
+  RankSet stirring;         // a native thread runs that may compute, or only spin
+  RankSet standing;         // on a line that only native frames can explain
+
+  Known computing;       // on their GPU, as opposed to spinning or idling there
+  RankSet throttled;     // their GPU, to well below the clock of most others
+  RankSet with_devices;  // whose GPUs or ports have been read
+  std::vector<DeviceFault> device_faults;
 
   Waits waits;
   std::vector<Failure> failures;  // the oldest first

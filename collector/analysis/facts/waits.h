@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "schemas/payloads/ras.h"
 #include "schemas/summary/group_summary.h"
 
 namespace hangscope {
@@ -14,6 +15,7 @@ struct Wait {
     kTransfer,
     kInit,
     kSetup,
+    kByCounts,  // of NCCL's launches
     // These two leave no record, so whom they need is a presumption.
     kByStacks,
     kByReports
@@ -36,6 +38,8 @@ struct Wait {
   RankSet queued;
   RankSet finished;
   RankSet odd;  // if none is missing: those that stand out from the other members
+  enum Oddity { kInRecords, kComputes, kTroubledDevice, kTroubledInNccl } oddity = kInRecords;
+  const CountedGroup* counted = nullptr;
   double seconds = 0;
 
   bool peers_went_on = false;  // those that have finished it have finished a later one too
@@ -43,15 +47,15 @@ struct Wait {
   bool opaque = false;
   bool may_need_fewer = false;  // than those that are missing
   bool may_be_work = false;     // on a GPU, or of a rank that has no agent
+  bool may_be_queued = false;   // behind other work, on some waiter's GPU
   bool may_be_over = false;     // and not yet retired
   bool timed_out = false;       // it had lasted when a rank failed through no fault of its own
 
+  bool Unrecorded() const { return type >= kByCounts; }
   bool Presumed() const { return type >= kByStacks; }
   // Its members connect in it, which in a large job takes minutes after all have come.
   bool Connects() const { return type == kSetup; }
-  bool Joins() const {
-    return type == kInit || (type == kSetup && setup->call != Setup::kFirstUse);
-  }
+  bool Joins() const { return type == kInit || (type == kSetup && setup->call < Setup::kFirstUse); }
 };
 
 struct Waits {

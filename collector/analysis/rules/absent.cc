@@ -17,7 +17,7 @@ std::vector<Claim> FindAbsent(const Facts& facts, const WaitGraph& graph) {
     const auto rank = static_cast<Rank>(&its - facts.ranks.data());
     return std::ranges::any_of(graph.WaitsFor(rank), [&](size_t index) {
       const Wait& wait = facts.waits.all[index];
-      return wait.Joins() || (!wait.Presumed() && !facts.joined.Contains(rank));
+      return wait.Joins() || (!wait.Unrecorded() && !facts.joined.Contains(rank));
     });
   });
   const RankSet clear = (roots & facts.communicating.no) - facts.stale;

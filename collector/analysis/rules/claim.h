@@ -49,7 +49,7 @@ enum class Check {
   kOneHost,
   kOthersOnlyWait,
   kBrokeOrder,
-  kLeftBehind,
+  kSingledOut,
 };
 
 struct MismatchDetail {
@@ -60,7 +60,7 @@ struct MismatchDetail {
 };
 
 struct FailureDetail {
-  enum Cause { kOwn, kLeft, kUnseen };
+  enum Cause { kOwn, kLeft, kUnseen, kAborted };
 
   Cause cause = kOwn;
   Rank first = 0;
@@ -77,6 +77,12 @@ struct CycleDetail {
   Habit habit;  // of the first of the accused
 };
 
+struct RaisedDetail {};
+
+struct DeviceDetail {
+  std::vector<const DeviceFault*> faults;
+};
+
 struct StragglerDetail {
   Rank worst = 0;
   size_t count = 0;
@@ -85,11 +91,12 @@ struct StragglerDetail {
   double share = 0;  // of its peers' time
   RankSet peers;
   std::optional<LostTime> lost;
+  enum { kByArrivals, kByDurations, kByIdleTime, kByClock } basis = kByArrivals;
 };
 
 // It points into the facts.
 using Detail = std::variant<std::monostate, MismatchDetail, FailureDetail, SilenceDetail,
-                            CycleDetail, StragglerDetail>;
+                            CycleDetail, RaisedDetail, DeviceDetail, StragglerDetail>;
 
 struct Claim {
   Kind kind = Kind::kAbsent;

@@ -26,6 +26,11 @@ RankSet WhoChangedOrder(const Facts& facts, const RankSet& ranks) {
   return changed;
 }
 
+bool AllKeptOrder(const Facts& facts, const RankSet& ranks) {
+  return std::ranges::all_of(
+      ranks.ToVector(), [&](Rank rank) { return HabitOf(facts, rank).verdict == Habit::kKept; });
+}
+
 std::optional<Frame> PlaceOf(const Facts& facts, Rank rank) {
   const RankFacts& its = facts[rank];
   const CollectiveRecord& first = *facts.waits.first_record[rank];
@@ -39,7 +44,18 @@ std::optional<Frame> PlaceOf(const Facts& facts, Rank rank) {
 std::vector<Claim> FindCycles(const Facts& facts, const WaitGraph& graph) {
   std::vector<Claim> claims;
   for (const Sink& sink : graph.Cycles()) {
-    const RankSet changed = WhoChangedOrder(facts, sink.ranks);
+    // An order that has worked in every step is no deadlock, however its calls are queued.
+    const auto unreached = std::ranges::find_if(sink.waits, [&](size_t wait) {
+      return facts.waits.all[wait].may_be_queued && facts.waits.all[wait].missing.empty();
+    });
+    if (unreached != sink.waits.end() && AllKeptOrder(facts, sink.ranks)) {
+      claims.push_back(
+          {.kind = Kind::kStalled, .state = JobState::kSlow, .cause = {{}, {*unreached}}});
+      continue;
+    }
+    // Threads keep no order among themselves, and one that sleeps may yet make the missing call.
+    const bool threaded = Overlap(sink.ranks, facts.joining_threads);
+    const RankSet changed = threaded ? RankSet() : WhoChangedOrder(facts, sink.ranks);
     const bool tie = changed.empty();
     Claim claim{.kind = Kind::kCycle,
                 .accused = tie ? sink.ranks : changed,
@@ -54,8 +70,12 @@ std::vector<Claim> FindCycles(const Facts& facts, const WaitGraph& graph) {
                              [&](size_t wait) { return facts.waits.all[wait].missing.empty(); }) &&
         (!tie || Within(sink.ranks, facts.communicating.yes));
     const bool moves = Overlap(sink.ranks, facts.transferring);
-    if (moves && !claim.certain) claim.state = JobState::kSlow;
-    claim.dead_end = claim.certain || !Overlap(sink.ranks, facts.working.yes);
+    // Calls on several streams may be queued in any order, behind long work.
+    const bool may_be_queued = tie && std::ranges::any_of(sink.waits, [&](size_t wait) {
+                                 return facts.waits.all[wait].may_be_queued;
+                               });
+    if ((moves || may_be_queued) && !claim.certain) claim.state = JobState::kSlow;
+    claim.dead_end = claim.certain || !(threaded || Overlap(sink.ranks, facts.working.yes));
     claims.push_back(std::move(claim));
   }
   return claims;

@@ -56,6 +56,13 @@ bool AccuseLeavers(const Facts& facts, const Failure& failure, Claim& claim) {
   const RankSet lost = facts.unheard - facts.unreported;
   claim.accused = !leavers.empty() ? leavers | failure.failed : !lost.empty() ? lost : facts.world;
   claim.detail = FailureDetail{FailureDetail::kUnseen, victim, leavers};
+  // An abort that no long wait has led to is over an error of its own GPU or of a link.
+  if (leavers.empty() && lost.empty() && facts.UsesGpus() && failure.failed.size() == 1 &&
+      facts[victim].placed->info.ending->signal == SIGABRT &&
+      std::ranges::none_of(facts.waits.all, &Wait::timed_out)) {
+    claim.accused = {victim};
+    claim.detail = FailureDetail{FailureDetail::kAborted, victim};
+  }
   return false;
 }
 

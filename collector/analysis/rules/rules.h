@@ -11,10 +11,11 @@ namespace hangscope {
 using Rule = std::vector<Claim>(const Facts& facts, const WaitGraph& graph);
 
 Rule FindMismatches, FindExits, FindStopped, FindSilent, FindAbsent, FindCycles, FindStalls,
-    FindStragglers;
+    FindStragglers, FindRaised, FindFaultyDevices;
 
-inline constexpr Rule* kRules[] = {FindMismatches, FindExits,  FindStopped, FindSilent,
-                                   FindAbsent,     FindCycles, FindStalls,  FindStragglers};
+inline constexpr Rule* kRules[] = {FindMismatches, FindExits,        FindStopped, FindSilent,
+                                   FindAbsent,     FindCycles,       FindStalls,  FindStragglers,
+                                   FindRaised,     FindFaultyDevices};
 
 // `ranks`, by the line of the user's code that they are on.
 inline std::map<std::optional<Frame>, RankSet> ByPlace(const Facts& facts, const RankSet& ranks) {
@@ -22,6 +23,9 @@ inline std::map<std::optional<Frame>, RankSet> ByPlace(const Facts& facts, const
   for (const Rank rank : ranks.ToVector()) alike[facts[rank].place->line].Add(rank);
   return alike;
 }
+
+// A straggler among ranks that only send and receive.
+std::optional<StragglerDetail> FindSlowStage(const Facts& facts);
 
 // Makes that the place where a straggler loses its time.
 inline void PointAt(const LostTime& lost, Claim& straggler) {

@@ -12,7 +12,7 @@ std::vector<Claim> FindStalls(const Facts& facts, const WaitGraph& graph) {
     claims.push_back({.kind = Kind::kStalled,
                       .accused = ranks,
                       .cause = {ranks, {held}},
-                      .answers = {{Check::kLeftBehind, YesOrNo(!over)}},
+                      .answers = {{Check::kSingledOut, YesOrNo(!over)}},
                       .where = line});
   }
   for (const Sink& sink : graph.Stalls()) {
@@ -23,6 +23,8 @@ std::vector<Claim> FindStalls(const Facts& facts, const WaitGraph& graph) {
                 .accused = wait.odd,
                 .cause = {{}, sink.waits},
                 .may_follow = wait.opaque};
+    // From the host, long work ahead of it looks like an endless kernel, and like a dead link.
+    if (wait.may_be_queued) claim.state = JobState::kSlow;
     if (wait.may_be_work) claim.state = JobState::kUnknown;
     if (wait.Connects() || Overlap(wait.waiters, facts.transferring)) {
       claim.state = JobState::kSlow;

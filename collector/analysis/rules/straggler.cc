@@ -21,6 +21,9 @@ constexpr double kLeastShareLost = 0.1;
 // When one collective's members arrived, on the broker's clock.
 struct Arrivals {
   std::vector<int64_t> times;
+  // All members end together, so where each has timed it on its GPU, the shortest came last.
+  std::vector<int64_t> negated_durations;
+  bool timed = false;
   int64_t median = 0;
   int64_t last = 0;
 };
@@ -42,14 +45,19 @@ ArrivalsByGroup CollectArrivals(const Facts& facts) {
     const RankFacts& its = facts[rank];
     for (const CollectiveRecord& record : its.records->records) {
       if (its.records->calls[record.call].p2p) continue;
-      groups[its.groups[record.group]][record.sequence].times.push_back(ArrivalOf(its, record));
+      Arrivals& arrivals = groups[its.groups[record.group]][record.sequence];
+      arrivals.times.push_back(ArrivalOf(its, record));
+      if (record.duration_ns > 0 && record.started_ns == 0)
+        arrivals.negated_durations.push_back(-record.duration_ns);
     }
   }
   for (auto& [table, rows] : groups) {
     const size_t members = table->group.misnumbered ? SIZE_MAX : table->group.members.size();
     std::erase_if(rows, [&](const auto& row) { return row.second.times.size() < members; });
     for (auto& [sequence, arrivals] : rows) {
-      std::vector<int64_t> times = std::move(arrivals.times);
+      arrivals.timed = arrivals.negated_durations.size() == arrivals.times.size();
+      std::vector<int64_t> times =
+          std::move(arrivals.timed ? arrivals.negated_durations : arrivals.times);
       const auto middle = times.begin() + (std::ssize(times) - 1) / 2;
       std::ranges::nth_element(times, middle);
       arrivals.median = *middle;
@@ -58,6 +66,25 @@ ArrivalsByGroup CollectArrivals(const Facts& facts) {
   }
   return groups;
 }
+
+// Calls that overlap the work, as DDP's do, hold nobody up until the last. A GPU that is 2% slower
+// is later at each of them, and costs only what it is late by in the end.
+class Growth {
+ public:
+  void AddEarlier(int64_t delay) {
+    const bool rose = delay < std::exchange(later_, delay);
+    rises_ += rose ? 1 : -2;
+    if (!rose) peaks_ += delay;
+  }
+  double ShareLost(int64_t all_delays) const {
+    return rises_ > 0 ? static_cast<double>(peaks_) / static_cast<double>(all_delays) : 1;
+  }
+
+ private:
+  int64_t later_ = 0;
+  int64_t peaks_ = 0;
+  int64_t rises_ = 0;  // above 0 once two in three have risen
+};
 
 // A rank that is late because it waited elsewhere is a victim, and on a crowded host every rank is
 // late at times. So a straggler is late throughout, and hardly ever waits.
@@ -73,6 +100,8 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
   int64_t longest_gap = 0;
   size_t count = 0;
   bool costly = false;
+  bool timed = false;
+  Growth growth;
   std::vector<const GroupSummary*> tables;
   for (auto record = records.records.rbegin(); record != records.records.rend(); ++record) {
     if (count >= kEnoughLateArrivals && end - previous >= kEnoughNs) break;
@@ -91,7 +120,8 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
       if (count > 0) break;  // What it waited for there is unknown, so the history ends here.
       continue;
     }
-    waited_since_late += row->second.last - arrival;
+    const int64_t in_row = row->second.timed ? -record->duration_ns : arrival;
+    waited_since_late += row->second.last - in_row;
     // Calls issued in a burst are all late by the same time, which is lost only once.
     const auto earlier =
         std::find_if(std::next(record), records.records.rend(),
@@ -99,12 +129,14 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
     const int64_t delay =
         earlier == records.records.rend()
             ? 0
-            : std::min(arrival - row->second.median, ArrivalOf(*record) - ArrivalOf(*earlier));
+            : std::min(in_row - row->second.median, ArrivalOf(*record) - ArrivalOf(*earlier));
     if (delay < threshold || !NeedsEveryMember(call)) continue;
     ++count;
     late += delay;
+    timed = row->second.timed;
+    if (facts.TraitsOf(*table).host_runs_ahead) growth.AddEarlier(delay);
     // A late call costs nothing while the GPU still has work queued, and then it ends late too.
-    costly |= !facts.TraitsOf(*table).host_runs_ahead ||
+    costly |= timed || !facts.TraitsOf(*table).host_runs_ahead ||
               (record->finished_ns != 0 && 2 * (record->finished_ns - ArrivalOf(*record)) < delay);
     waited += std::exchange(waited_since_late, 0);
     longest_gap = std::max(longest_gap, std::exchange(previous, arrival) - arrival);
@@ -116,9 +148,11 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
   StragglerDetail lateness{records.rank, count,
                            static_cast<double>(late) / 1e9 / static_cast<double>(count),
                            static_cast<double>(span) / 1e9};
+  if (timed) lateness.basis = StragglerDetail::kByDurations;
   // The earliest late arrival lost its time before the span began.
-  lateness.share =
-      std::min(lateness.mean_seconds * static_cast<double>(count - 1) / lateness.span_seconds, 1.0);
+  lateness.share = std::min(growth.ShareLost(late) * lateness.mean_seconds *
+                                static_cast<double>(count - 1) / lateness.span_seconds,
+                            1.0);
   if (lateness.share < kLeastShareLost) return std::nullopt;
   for (const GroupSummary* table : tables) lateness.peers |= table->group.members;
   return lateness;
@@ -139,7 +173,22 @@ std::vector<Claim> FindStragglers(const Facts& facts, const WaitGraph&) {
     peers |= lateness->peers;
     if (lateness->mean_seconds > worst.mean_seconds) worst = std::move(*lateness);
   }
-  if (claim.accused.empty()) return {};
+  claim.answers = {{Check::kSingledOut, Truth::kYes}};
+  if (const auto stage = claim.accused.empty() ? FindSlowStage(facts) : std::nullopt) {
+    worst = *stage;
+    claim.accused = {worst.worst};
+    peers = worst.peers;
+  }
+  if (claim.accused.empty()) {
+    // Its slower clock may cost nothing, as when the job waits for its data.
+    if (facts.throttled.empty()) return {};
+    claim.accused = facts.throttled;
+    claim.answers = {};
+    claim.detail = StragglerDetail{.worst = claim.accused.First(),
+                                   .span_seconds = facts.watched_seconds,
+                                   .basis = StragglerDetail::kByClock};
+    return {claim};
+  }
   worst.peers = (peers - claim.accused) & facts.world;
   claim.to_compare = {worst.worst};
   claim.detail = worst;

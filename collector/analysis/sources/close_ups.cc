@@ -51,24 +51,39 @@ bool OnPipeOrChild(const StackGroup& thread) {
          (!thread.states.empty() && thread.states.front().target.kind == Resource::kPipe);
 }
 
-// Only another thread or process of the rank's can end its call. A timer beyond `horizon` is none.
+// Nothing but another thread or process can end its call. A timer beyond `horizon` is none.
 bool Sleeps(const StackGroup& thread, double horizon) {
-  if (thread.states.empty()) return false;
+  if (thread.states.empty() || InCommunication(thread.frames)) return false;
   const ThreadState& state = thread.states.front();
   if (state.state == kStopped) return true;
   if (state.state != kSleeping) return false;
-  if (state.timer_seconds)
+  if (state.timer_seconds) {
     return *state.timer_seconds > horizon && state.target.inode == 0 &&
            InCall(thread, {"futex", "nanosleep", "clock_nanosleep", "select", "pselect6"});
-  return OnPipeOrChild(thread) || InCall(thread, {"futex", "pause", "rt_sigsuspend"});
+  }
+  return OnPipeOrChild(thread) || InCall(thread, {"futex"});
 }
 
-bool BlockedForGood(const StackGroup& main, const std::vector<StackGroup>& others, bool has_logger,
-                    double horizon) {
-  const auto all_sleep = [&](const auto& matters) {
-    return std::ranges::all_of(
-        others, [&](const StackGroup& other) { return !matters(other) || Sleeps(other, horizon); });
+// Whether the rank's own children are there to end a wait for another process, and all sleep too.
+bool HelpersSleep(const StackGroup& main, const std::vector<StackGroup>& others, double horizon) {
+  const auto is_worker = [](const StackGroup& other) {
+    return !other.helper.empty() && InDataLoader(other.frames) && HasTask(other);
   };
+  const bool only_workers =
+      InDataLoader(main.frames) && std::ranges::none_of(others, [&](const StackGroup& other) {
+        return is_worker(other) && (OnPipeOrChild(other) || AwaitsOtherThreads(other.frames));
+      });
+  bool any = false;
+  for (const StackGroup& other : others) {
+    if (other.helper.empty() || !(only_workers ? is_worker(other) : HasTask(other))) continue;
+    if (!Sleeps(other, horizon)) return false;
+    any = true;
+  }
+  return any;
+}
+
+bool BlockedForGood(const StackGroup& main, const std::vector<StackGroup>& others, bool uploads,
+                    double horizon) {
   // While a thread sleeps with the GIL, no other runs Python, whatever its timer says.
   const auto holder = std::ranges::find_if(others, [&](const StackGroup& other) {
     return other.helper.empty() && !other.holding_gil.empty() && Sleeps(other, horizon);
@@ -76,27 +91,21 @@ bool BlockedForGood(const StackGroup& main, const std::vector<StackGroup>& other
   if (holder != others.end() && InCall(main, {"futex"})) return true;
   if (!main.holding_gil.empty() && InCall(main, {"futex"}) && Sleeps(main, horizon)) return true;
 
-  // These poll for their children, and give up only if told to.
-  const bool polls = WaitsForChild(main.frames);
-  if (!Sleeps(main, horizon) && !(polls && InCall(main, {"poll", "ppoll", "futex"}))) return false;
-  const bool any_thread = AwaitsOtherThreads(main.frames);
-  if (!all_sleep([&](const StackGroup& other) {
-        return other.helper.empty() &&
-               (!other.holding_lock.empty() ||
-                (any_thread ? HasTask(other) : !has_logger && RunsOwnFiles(other.frames)));
-      }))
-    return false;
-  if (!polls && !OnPipeOrChild(main)) return true;
-  const auto is_worker = [&](const StackGroup& other) {
-    return !other.helper.empty() && InDataLoader(other.frames) && HasTask(other);
-  };
-  const bool only_workers =
-      InDataLoader(main.frames) && std::ranges::none_of(others, [&](const StackGroup& other) {
-        return is_worker(other) && (OnPipeOrChild(other) || AwaitsOtherThreads(other.frames));
-      });
-  return all_sleep([&](const StackGroup& other) {
-    return only_workers ? is_worker(other) : !other.helper.empty() && HasTask(other);
-  });
+  // It polls for its workers, and gives up only if told to.
+  const bool loads = InDataLoader(main.frames) && WaitsForChild(main.frames);
+  if (!Sleeps(main, horizon) && !(loads && InCall(main, {"poll", "ppoll", "futex"}))) return false;
+  // A thread that only sends yields no item, though the rank may well wait for it to finish.
+  const bool only_a_logger = uploads && LibraryCall(main.frames) == "queue.get";
+  const bool joins = AwaitsOtherThreads(main.frames);
+  bool needs_process = WaitsForChild(main.frames) || OnPipeOrChild(main);
+  for (const StackGroup& other : others) {
+    const bool matters = !other.holding_lock.empty() ||
+                         (!loads && !only_a_logger && MayWakeAnother(other.frames, joins));
+    if (!other.helper.empty() || !matters) continue;
+    if (!Sleeps(other, horizon)) return false;
+    needs_process |= OnPipeOrChild(other) || InMultiprocessing(other.frames);
+  }
+  return !needs_process || HelpersSleep(main, others, horizon);
 }
 
 }  // namespace

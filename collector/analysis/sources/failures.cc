@@ -18,26 +18,43 @@ double OnBrokersClock(const RankFacts& its, int64_t time_ns) {
   return (static_cast<double>(time_ns) - static_cast<double>(its.placed->clock.offset_ns)) / 1e9;
 }
 
+bool Has(const std::string& text, std::initializer_list<std::string_view> marks) {
+  return std::ranges::any_of(marks,
+                             [&](std::string_view mark) { return text.find(mark) != text.npos; });
+}
+
 // That is what another rank's fault looks like from here.
-bool FailedInCommunication(const RankFacts& its) {
-  const Ending& ending = EndingOf(its);
-  const auto has = [](const std::string& text, std::initializer_list<std::string_view> marks) {
-    return std::ranges::any_of(marks,
-                               [&](std::string_view mark) { return text.find(mark) != text.npos; });
-  };
-  // Gloo and NCCL's watchdog abort on a bad message or a timeout.
-  if (ending.signal == SIGABRT)
-    return has(ending.thread, {"gloo", "nccl"}) ||
-           (ending.thread.empty() && its.stack != nullptr && InCommunication(*its.stack));
+bool AreOfCommunication(const std::vector<Exception>& exceptions) {
   // A job may pass an error on inside the message of its own.
   const auto mention = [&](std::initializer_list<std::string_view> marks) {
-    return std::ranges::any_of(ending.exceptions, [&](const Exception& one) {
-      return has(one.type, marks) || has(one.message, marks);
+    return std::ranges::any_of(exceptions, [&](const Exception& one) {
+      return Has(one.type, marks) || Has(one.message, marks);
     });
   };
+  // A GPU's errors are its own, unless they come of reaching another's memory.
+  if (mention({"CUDA error: "})) return mention({"peer GPU", "NVLink", "nvlink"});
   return mention({"DistBackendError", "DistNetworkError", "DistStoreError"}) ||
          (mention({"RuntimeError"}) &&
           mention({"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"}));
+}
+
+bool FailedInCommunication(const RankFacts& its) {
+  const Ending& ending = EndingOf(its);
+  if (ending.signal != SIGABRT || !ending.exceptions.empty())
+    return AreOfCommunication(ending.exceptions);
+  // Gloo and NCCL's watchdog abort on a bad message or a timeout.
+  return Has(ending.thread, {"gloo", "nccl"}) ||
+         (ending.thread.empty() && its.stack != nullptr && InCommunication(*its.stack));
+}
+
+void AddExceptionsInFlight(Facts& facts) {
+  for (RankFacts& its : facts.ranks) {
+    if (its.records == nullptr) continue;
+    const Raising& raising = its.records->raising;
+    if (raising.exceptions.empty() || AreOfCommunication(raising.exceptions)) continue;
+    its.raising = &raising;
+    its.raised_at = InnermostUserFrame(raising.traceback);
+  }
 }
 
 // When the last operation that has finished was entered.
@@ -103,6 +120,7 @@ double CauseKnownAt(const RankFacts& rank) {
 void AddFailures(Facts& facts) {
   // Operations that do not need the dead rank go on for a moment.
   constexpr double kAftermathSeconds = 2;
+  AddExceptionsInFlight(facts);
   std::vector<Rank> ended = facts
                                 .Where(facts.world,
                                        [](const RankFacts& its) {

@@ -68,6 +68,10 @@ bool InOwnFile(const Frame& frame) {
   return !IsRuntime(frame) && !WithinPackages(frame.file) && !stub;
 }
 
+bool RunsOwnFiles(const Stack& stack) {
+  return std::ranges::any_of(stack, InOwnFile);
+}
+
 // Which frames of this stack are the user's.
 auto UserTest(const Stack& stack) {
   const bool has_own_files = RunsOwnFiles(stack);
@@ -204,23 +208,39 @@ bool OutsideCommunication(const Stack& stack) {
          !InDeviceWait(stack) && !InNativeCode(stack, {"/libtorch", "/libc10", kUnreadFrames});
 }
 
-bool AwaitsOtherThreads(const Stack& stack) {
-  constexpr std::string_view kCalls[] = {
-      "join",        "result",    "as_completed",         "shutdown",
-      "communicate", "_run_once", "_wait_for_tstate_lock"};
-  for (const Frame& frame : CalledByUser(stack)) {
-    if (frame.Native()) continue;
-    const std::string_view file = ShortPath(frame.file);
-    if (std::ranges::count(kCalls, frame.function) > 0 || file == "subprocess.py" ||
-        file.starts_with("concurrent/") || file == "multiprocessing/pool.py")
-      return true;
-  }
-  if (!OutsideCommunication(stack)) return false;
-  return InNativeCode(stack, {"-packages/"});
+bool JoinsThread(const Stack& stack) {
+  constexpr std::string_view kCalls[] = {"join",     "result",    "as_completed",
+                                         "shutdown", "_run_once", "_wait_for_tstate_lock"};
+  return std::ranges::any_of(CalledByUser(stack), [&](const Frame& frame) {
+    return !frame.Native() && (std::ranges::count(kCalls, frame.function) > 0 ||
+                               ShortPath(frame.file).starts_with("concurrent/"));
+  });
 }
 
-bool RunsOwnFiles(const Stack& stack) {
-  return std::ranges::any_of(stack, InOwnFile);
+bool AwaitsOtherThreads(const Stack& stack) {
+  const auto runs_children = [](const Frame& frame) {
+    const std::string_view file = ShortPath(frame.file);
+    return file == "subprocess.py" || file == "multiprocessing/pool.py";
+  };
+  return JoinsThread(stack) || std::ranges::any_of(CalledByUser(stack), runs_children) ||
+         (OutsideCommunication(stack) && InNativeCode(stack, {"-packages/"}));
+}
+
+bool MayWakeAnother(const Stack& stack, bool joins) {
+  constexpr std::string_view kBystanders[] = {"tqdm/", "wandb/", "tensorboard", "mlflow/",
+                                              "sentry_sdk/"};
+  if (RunsOwnFiles(stack) || InCommunication(stack)) return true;
+  return !InnermostPython(stack).file.empty() &&
+         std::ranges::none_of(stack, [&](const Frame& frame) {
+           const std::string_view file = WithinPackages(frame.file).value_or("");
+           return (!joins && WithinTorch(frame.file)) ||
+                  std::ranges::any_of(kBystanders,
+                                      [&](auto name) { return file.starts_with(name); });
+         });
+}
+
+bool InMultiprocessing(const Stack& stack) {
+  return ShortPath(InnermostPython(stack).file).starts_with("multiprocessing/");
 }
 
 bool InDataLoader(const Stack& stack) {

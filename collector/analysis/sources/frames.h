@@ -39,8 +39,13 @@ bool OutsideCommunication(const Stack& stack);
 // It waits for a thread, a future or a child to finish, or is inside a library's native code. A
 // wait for a queue, a lock or an event says nothing of whom it is for.
 bool AwaitsOtherThreads(const Stack& stack);
-// It has a frame outside the standard library and all installed packages.
-bool RunsOwnFiles(const Stack& stack);
+// It waits for a thread or a future to finish.
+bool JoinsThread(const Stack& stack);
+// False of a thread without Python, of progress bars and loggers that are known, and of torch's own
+// unless that other `joins` a thread.
+bool MayWakeAnother(const Stack& stack, bool joins);
+// It waits on a lock, event or queue that processes share.
+bool InMultiprocessing(const Stack& stack);
 bool InDataLoader(const Stack& stack);
 // It is in a DataLoader, a pool or `subprocess`.
 bool WaitsForChild(const Stack& stack);

@@ -63,7 +63,7 @@ void MarkStaleDumps(Facts& facts) {
 Traits TraitsOf(const ProcessGroup& group) {
   if (group.backend == "gloo")
     return {.retires_on_timeout = true, .retires_late = true, .keeps_handles = true};
-  return {.waits_spin = true, .host_runs_ahead = true};
+  return {.hides_batches = group.backend == "nccl2", .waits_spin = true, .host_runs_ahead = true};
 }
 
 size_t AddWait(Wait wait, uint64_t detail, Facts& facts) {
@@ -105,8 +105,10 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   AddFailures(facts);
   // One look cannot tell stuck from moving, but a dying job gives no second.
   if (!facts.live || facts.compared || !facts.failures.empty()) AddRecordedWaits(facts);
+  AddWaitsByCounts(snapshot, facts);
   AddWaitsByStacks(snapshot, facts);
   AddWaitsByReports(look, facts);
+  AddDevices(snapshot, facts);
   MarkTimeouts(facts);
   AddCloseUps(snapshot, facts);
   return made;

@@ -56,6 +56,20 @@ bool SeesStarts(const RankCollectives& rank, uint32_t group) {
          });
 }
 
+// The transfers of PyTorch's batch share their number and one kernel.
+bool InOneBatch(const RankFacts& its, const CollectiveRecord& one, const CollectiveRecord& other) {
+  const auto& calls = its.records->calls;
+  return &one == &other ||
+         (one.group == other.group && one.sequence == other.sequence && calls[one.call].p2p &&
+          calls[other.call].p2p && its.groups[one.group]->group.size == 0);
+}
+
+bool MayBeInOneBatch(const Traits& traits, const CollectiveRecord& first,
+                     const CollectiveRecord& later) {
+  constexpr int64_t kLongestBatchNs = 10'000'000;
+  return traits.hides_batches && later.entered_ns - first.entered_ns < kLongestBatchNs;
+}
+
 class WaitFinder {
  public:
   explicit WaitFinder(Facts& facts) : facts_(facts) {}
@@ -68,7 +82,9 @@ class WaitFinder {
       if (facts_[rank].records != nullptr) AddRecords(rank);
       if (!AddSetup(rank)) AddJoining(rank);
     }
+    AddTeardowns(still);
     for (size_t index = 0; index < waits_.all.size(); ++index) Complete(index);
+    LookThroughBatches();
   }
 
  private:
@@ -122,10 +138,17 @@ class WaitFinder {
                                   : CollectiveWait(rank, record, call, table);
       if (!index || waits_.all[*index].waiters.Contains(rank)) continue;
       // A kernel that has begun is not held up by those before it.
-      if ((!waits_.of_rank[rank].empty() || (call.p2p && lost_pending)) &&
-          record.progress != Progress::kStarted)
-        waits_.all[*index].queued.Add(rank);
-      if (waits_.first_record[rank] == nullptr) waits_.first_record[rank] = &record;
+      const CollectiveRecord*& first = waits_.first_record[rank];
+      if (first == nullptr) first = &record;
+      if (call.p2p && facts_.TraitsOf(*table).host_runs_ahead &&
+          (InOneBatch(its, *first, record) ||
+           MayBeInOneBatch(facts_.TraitsOf(*table), *first, record)))
+        first_batches_[rank].push_back(*index);
+      if (record.progress != Progress::kStarted) {
+        Wait& wait = waits_.all[*index];
+        wait.may_be_queued |= facts_.live && facts_.TraitsOf(*table).host_runs_ahead;
+        if (!InOneBatch(its, *first, record) || (call.p2p && lost_pending)) wait.queued.Add(rank);
+      }
       Join(rank, *index, its.AgeOf(record));
     }
   }
@@ -225,8 +248,35 @@ class WaitFinder {
     return unclaimed >= mine;
   }
 
-  // Returns whether it is in such a wait. Ranks that are done may sit in destroy_process_group for
-  // as long as another has work of its own, so that is none.
+  // NCCL's teardown waits for the group's other members on the host. One that has come to it while
+  // they still wait for its next call is the cause of that, and so waits only for the rest.
+  void AddTeardowns(const RankSet& still) {
+    const RankSet leaving = facts_.Where(still, [](const RankFacts& its) {
+      return its.records != nullptr && its.records->setup.call == Setup::kDestroy &&
+             its.raising == nullptr && its.placed != nullptr;
+    });
+    if (leaving.empty() || !facts_.UsesGpus()) return;
+    std::map<std::string_view, RankSet> free_by_host;
+    for (const Rank rank : (facts_.joined - facts_.exited).ToVector()) {
+      const RankFacts& its = facts_[rank];
+      if (its.placed != nullptr && !its.placed->info.ending && waits_.of_rank[rank].empty() &&
+          (its.records == nullptr || its.records->setup.call != Setup::kDestroy))
+        free_by_host[its.placed->host].Add(rank);
+    }
+    for (const Rank rank : leaving.ToVector()) {
+      const Setup& setup = facts_[rank].records->setup;
+      const RankSet missing = free_by_host[facts_[rank].placed->host] & setup.needs;
+      if (missing.empty()) continue;
+      const auto [entry, added] =
+          joins_.try_emplace({setup.call, setup.group, missing}, waits_.all.size());
+      if (added)
+        AddWait({.type = Wait::kSetup, .setup = &setup, .missing = missing}, missing.First(),
+                facts_);
+      Join(rank, entry->second, facts_[rank].still_seconds);
+    }
+  }
+
+  // Returns whether it is in such a wait.
   bool AddSetup(Rank rank) {
     const RankFacts& its = facts_[rank];
     if (its.records == nullptr) return false;
@@ -275,6 +325,8 @@ class WaitFinder {
     wait.missing = (wait.missing - wait.waiters) & world_;
     if (behind_.contains(index)) wait.queued |= (behind_[index] - wait.waiters) & world_;
     if (!wait.missing.empty()) wait.queued = {};
+    // Nobody finishes a collective that a member's GPU has yet to reach.
+    if (!wait.finished.empty() && NeedsEveryMember(*wait.call)) wait.may_be_queued = false;
     if (wait.missing.empty())
       wait.odd = wait.finished.empty() ? NotBegunOnDevice(wait) : wait.waiters;
     // One that has yet to join has no way to wait for another.
@@ -283,6 +335,23 @@ class WaitFinder {
         return its.stack != nullptr && !InDeviceWait(*its.stack);
       });
       facts_.communicating.no |= seen - facts_.communicating.yes - facts_.on_gpu;
+    }
+  }
+
+  // A batch stays pending as a whole. So where both ends of a transfer are held by another of their
+  // batch, it is over for one of them, and the other waits for that one's next.
+  void LookThroughBatches() {
+    RankSet held;
+    for (const auto& [rank, batch] : first_batches_) {
+      if (std::ranges::any_of(batch,
+                              [&](size_t wait) { return !waits_.all[wait].missing.empty(); }))
+        held.Add(rank);
+    }
+    for (const Rank rank : held.ToVector()) {
+      for (const size_t index : first_batches_[rank]) {
+        Wait& wait = waits_.all[index];
+        if (wait.missing.empty() && Within(wait.waiters, held)) wait.queued = wait.waiters;
+      }
     }
   }
 
@@ -306,6 +375,7 @@ class WaitFinder {
   std::map<Key, size_t> indices_;
   std::map<std::tuple<Setup::Call, std::string, RankSet>, size_t> joins_;
   std::map<size_t, RankSet> behind_;
+  std::map<Rank, std::vector<size_t>> first_batches_;
   std::set<std::pair<Rank, const GroupSummary*>> groups_seen_;
   std::set<std::pair<const GroupSummary*, int64_t>> falsely_finished_;
 };

@@ -16,8 +16,10 @@ void AddWork(const Snapshot& snapshot, Facts& facts);
 void AddStacks(const Look& look, Facts& facts);
 void AddFailures(Facts& facts);
 void AddRecordedWaits(Facts& facts);
+void AddWaitsByCounts(const Snapshot& snapshot, Facts& facts);
 void AddWaitsByStacks(const Snapshot& snapshot, Facts& facts);
 void AddWaitsByReports(const Look& look, Facts& facts);
+void AddDevices(const Snapshot& snapshot, Facts& facts);
 void MarkTimeouts(Facts& facts);
 void AddCloseUps(const Snapshot& snapshot, Facts& facts);
 

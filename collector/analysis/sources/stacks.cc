@@ -13,13 +13,15 @@ struct Reading {
   bool in_device_wait = false;
   bool outside = false;
   bool may_wait_natively = false;
+  bool joins_thread = false;
 };
 
 Reading Read(const Stack& stack) {
   const bool outside = OutsideCommunication(stack);
   return {
       InCommunication(stack), InDeviceWait(stack), outside,
-      !(outside && !AwaitsOtherThreads(stack)) && !InImport(stack) && !InInitProcessGroup(stack)};
+      !(outside && !AwaitsOtherThreads(stack)) && !InImport(stack) && !InInitProcessGroup(stack),
+      JoinsThread(stack)};
 }
 
 // Of a rank that is not seen in communication: whether it may be in a wait that leaves no record.
@@ -79,7 +81,8 @@ void AddStacks(const Look& look, Facts& facts) {
     } else if (waits) {
       facts.communicating.yes.Add(rank);
     }
-    if (its.stack != nullptr && !waits && !facts.on_gpu.Contains(rank) &&
+    if (reading.joins_thread) facts.joining_threads.Add(rank);
+    if (its.stack != nullptr && !waits && !reading.joins_thread && !facts.on_gpu.Contains(rank) &&
         (reading.outside || facts.working.yes.Contains(rank)))
       facts.elsewhere.Add(rank);
     if (reading.may_wait_natively && facts.compared && !facts.moving.Contains(rank))
@@ -111,6 +114,7 @@ void AddWaitsByStacks(const Snapshot& snapshot, Facts& facts) {
   wait.may_need_fewer =
       wait.missing.size() > 1 || (wait.missing | wait.waiters) != facts.world || !one_operation;
   wait.may_be_work = !Overlap(wait.waiters, facts.communicating.yes);
+  wait.may_be_queued = Within(wait.waiters, facts.on_gpu);
   wait.seconds = ParkedSeconds(snapshot, wait.waiters);
   const uint64_t detail = wait.waiters.size() << 32 | wait.waiters.First();
   AddWait(std::move(wait), detail, facts);

@@ -201,7 +201,9 @@ class WorkReader {
     const bool delegated =
         last.joins_thread || (last.stack != nullptr && AwaitsOtherThreads(*last.stack));
     const double awaited = rate(&Activity::awaited_bytes);
-    if (!delegated && sent - awaited > received) facts_.reporting_out.Add(rank);
+    // A thread that polls for work sends about as much as it receives.
+    if (!delegated && sent - awaited > std::max(8 * received, kWorkingBytesPerSecond / 8))
+      facts_.reporting_out.Add(rank);
     work.network_bytes =
         AtLeast(kWorkingBytesPerSecond, delegated ? received + sent : std::max(received, awaited));
     // Over TLS, what is sent counts as written too.

@@ -13,9 +13,9 @@ const CheckTable& RequiredChecks() {
       {Kind::kNeverJoined, {kWaitsForNobody, kIdle, kUnannounced, kLasted, kSeenTwice}},
       {Kind::kAbsent, {kFresh, kNeeded, kWaitsForNobody, kIdle, kUnannounced, kLasted, kSeenTwice}},
       {Kind::kCycle, {kBrokeOrder, kUnannounced, kLasted, kSeenTwice}},
-      {Kind::kStalled, {kLeftBehind, kUnannounced, kLasted, kSeenTwice}},
+      {Kind::kStalled, {kSingledOut, kUnannounced, kLasted, kSeenTwice}},
       {Kind::kBusy, {kFresh, kNeeded, kWaitsForNobody, kUnannounced, kLasted, kSeenTwice}},
-      {Kind::kStraggler, {kUnannounced, kLasted, kSeenTwice}}};
+      {Kind::kStraggler, {kSingledOut, kUnannounced, kLasted, kSeenTwice}}};
   return kTable;
 }
 

@@ -36,7 +36,7 @@ class Trial {
                 .may_be_at_work = claim_.may_be_at_work};
     if (const auto* late = std::get_if<StragglerDetail>(&claim_.detail)) {
       finding_.waiting = late->peers;
-      finding_.chain = {{late->peers, claim_.accused}};
+      if (!late->peers.empty()) finding_.chain = {{late->peers, claim_.accused}};
     }
     Time();
   }

@@ -10,12 +10,18 @@ bool IsFailure(const Claim& claim) {
   return std::holds_alternative<FailureDetail>(claim.detail);
 }
 
+bool IsDeviceFault(const Claim& claim) {
+  return std::holds_alternative<DeviceDetail>(claim.detail);
+}
+
 // A network that is down stalls every group, and that is one finding.
 void MergeStalls(const Facts& facts, const WaitGraph& graph, std::vector<Case>& cases) {
   std::map<std::tuple<JobState, bool, Wait::Type>, Case*> alike;
   for (Case& one : cases) {
     Claim& claim = one.claim;
-    if (one.yields_to || claim.kind != Kind::kStalled || !claim.accused.empty()) continue;
+    if (one.yields_to || claim.kind != Kind::kStalled || !claim.accused.empty() ||
+        IsDeviceFault(claim))
+      continue;
     const Wait::Type type = facts.waits.all[claim.cause.waits.front()].type;
     Case& first = *alike.try_emplace({claim.state, claim.may_follow, type}, &one).first->second;
     if (&first == &one) continue;
@@ -30,7 +36,9 @@ void MergeStalls(const Facts& facts, const WaitGraph& graph, std::vector<Case>& 
 // A claim can yield only to one that comes earlier in this order.
 int Precedence(const Case& one) {
   const Claim& claim = one.claim;
+  if (std::holds_alternative<RaisedDetail>(claim.detail)) return -1;
   if (claim.kind == Kind::kMismatch) return 0;
+  if (IsDeviceFault(claim)) return 1;
   if (!claim.may_follow) return claim.kind == Kind::kExited ? 1 : 2;
   if (claim.kind == Kind::kExited) return 4;
   return claim.kind == Kind::kStraggler ? 6 : one.after_failure ? 3 : 5;
@@ -65,7 +73,7 @@ class Precedents {
     const Kind kind = one.claim.kind;
     if (of_waits_ == nullptr && HoldsUpTheJob(facts_, one)) of_waits_ = &one;
     if (of_failures_ == nullptr && one.after_failure && kind != Kind::kExited) of_failures_ = &one;
-    if (kind != Kind::kMismatch && kind != Kind::kExited) return;
+    if (kind != Kind::kMismatch && kind != Kind::kExited && !IsDeviceFault(one.claim)) return;
     for (const auto* waits : {&one.trail.nearest, &one.trail.further}) {
       for (const size_t wait : *waits) {
         if (by_wait_[wait] == nullptr) by_wait_[wait] = &one;
@@ -75,7 +83,8 @@ class Precedents {
 
  private:
   const Facts& facts_;
-  std::vector<Case*> by_wait_;  // a mismatch or an exit, after which that wait could never end
+  std::vector<Case*>
+      by_wait_;  // a mismatch, an exit or a fault, after which that wait could never end
   Case* of_waits_ = nullptr;
   Case* of_failures_ = nullptr;
 };

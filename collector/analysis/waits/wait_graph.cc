@@ -44,7 +44,10 @@ WaitGraph::WaitGraph(const Facts& facts)
   // rank in one that is plainly doing something else is not held by it.
   RankSet bystanders;
   for (const Sink& sink : sinks) {
-    if (!sink.waits.empty()) bystanders |= sink.ranks & facts.elsewhere;
+    if (sink.waits.empty()) continue;
+    bystanders |= sink.ranks & facts.elsewhere;
+    // Where threads communicate, one that works may yet make the missing call.
+    if (Overlap(sink.ranks, facts.joining_threads)) bystanders |= sink.ranks & facts.working.yes;
   }
   if (!bystanders.empty()) {
     Connect(holders_ | bystanders);

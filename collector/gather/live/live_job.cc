@@ -149,6 +149,7 @@ std::vector<HostDevices> LiveJob::Devices(const std::optional<RankSet>& only) {
       const auto same = std::ranges::find(host.gpus, gpu.uuid, &Gpu::uuid);
       if (same != host.gpus.end()) {
         same->ranks |= gpu.ranks;
+        same->owners |= gpu.owners;
       } else {
         host.gpus.push_back(std::move(gpu));
       }
@@ -157,6 +158,39 @@ std::vector<HostDevices> LiveJob::Devices(const std::optional<RankSet>& only) {
   Ask({kDevicesCommand, "", std::min<Duration>(timeout_, 2s), merge}, only, true);
   std::ranges::sort(hosts, {}, &HostDevices::ranks);
   return hosts;
+}
+
+std::vector<CountedGroup> LiveJob::CountLaunches(Rank through) {
+  if (roster_.Worlds().empty()) return {};
+  const std::vector<Holder>& holders = roster_.Worlds().front().holders;
+  const auto asked = std::ranges::find(holders, through, &Holder::rank);
+  if (asked == holders.end()) return {};
+  RasQuery query;
+  // A process goes by its pid, and by its host's address where that is not enough.
+  std::map<std::pair<int32_t, std::string>, RankSet> ranks;
+  for (const Holder& holder : holders) {
+    const int32_t pid = holder.process->pid;
+    if (holder.agent->host == asked->agent->host) query.pids.push_back(pid);
+    ranks[{pid, ""}].Add(holder.rank);
+    for (const std::string& address : holder.agent->addresses)
+      ranks[{pid, address}].Add(holder.rank);
+  }
+  std::vector<CountedGroup> groups;
+  const auto place = [&](const RankSet&, std::string_view payload) {
+    for (const auto& [hash, members] : Decode<RasAnswer>(payload).communicators) {
+      CountedGroup group{hash};
+      const bool ours = std::ranges::all_of(members, [&](const RasMember& member) {
+        const RankSet& by_address = ranks[{member.pid, member.address}];
+        const RankSet& rank = by_address.empty() ? ranks[{member.pid, ""}] : by_address;
+        if (member.launched >= 0) group.by_launches[member.launched] |= rank;
+        if (member.launched < 0 || member.in_error) group.troubled |= rank;
+        return rank.size() == 1;
+      });
+      if (ours) groups.push_back(std::move(group));
+    }
+  };
+  Ask({kRasCommand, Encode(query), 3s, place}, RankSet{through});
+  return groups;
 }
 
 std::vector<KnockAnswer> LiveJob::Knock(Rank rank, const RankSet& by) {

@@ -12,6 +12,7 @@
 #include "schemas/payloads/knock.h"
 #include "schemas/payloads/look.h"
 #include "schemas/payloads/profile.h"
+#include "schemas/payloads/ras.h"
 #include "schemas/payloads/stacks.h"
 
 namespace hangscope {
@@ -46,6 +47,8 @@ class LiveJob {
                                                      const std::optional<RankSet>& only = {});
   // One entry a host. Agents that do not answer are left out.
   std::vector<HostDevices> Devices(const std::optional<RankSet>& only = {});
+  // Through that rank's host. Leaves out a communicator with a member that is no rank of ours.
+  std::vector<CountedGroup> CountLaunches(Rank through);
   // Has the agents of `by` knock at the host of `rank`.
   std::vector<KnockAnswer> Knock(Rank rank, const RankSet& by);
   Gathered<std::vector<RoundTrip>> Ping();

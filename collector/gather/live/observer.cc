@@ -165,6 +165,7 @@ void Observer::TakeLook() {
   looks.push_back(std::move(look));
   snapshot_.close_ups.clear();
   snapshot_.devices.clear();
+  snapshot_.counted_groups.clear();
   snapshot_.profiles.clear();
   if (looks.back().unheard.empty()) snapshot_.knocks.emplace();
   monitor_.Brief(snapshot_, Clock::now());
@@ -219,6 +220,7 @@ void Observer::SettleChecks() try {
       Rejudge();
     }
   }
+  AskBeneath();
   if (!options_.lasting) return;
   if (any([](const Finding& one) { return !one.doubt && one.state == JobState::kHung; }))
     AddCloseUps();
@@ -234,8 +236,40 @@ void Observer::AddDetails() try {
   AddCloseUps();
   RankSet wanted;
   for (const Finding& finding : verdict_.findings) wanted |= finding.WhoseDevicesMatter();
-  if (!wanted.empty()) snapshot_.devices = job_.Devices(wanted);
+  if (wanted.empty() || !snapshot_.devices.empty()) return;
+  snapshot_.devices = job_.Devices(wanted);
+  Rejudge();
 } catch (const Error&) {
+}
+
+void Observer::AskBeneath() {
+  constexpr double kLeastWaitSeconds = 2;
+  const Facts& facts = *verdict_.facts;
+  if (!facts.compared) return;
+  RankSet with_devices;
+  RankSet blocked = verdict_.findings.empty() && verdict_.quiet == Verdict::kStandstill
+                        ? facts.on_gpu
+                        : RankSet();
+  for (const Finding& finding : verdict_.findings) {
+    if (finding.waits.empty()) continue;
+    const Wait& wait = facts.waits.all[finding.waits.front()];
+    const bool on_device = facts.UsesGpus() && wait.seconds >= kLeastWaitSeconds &&
+                           (finding.kind == Kind::kStalled ||
+                            Overlap(finding.Implicated(), facts.on_gpu | facts.spinning));
+    if (on_device) with_devices |= finding.Implicated() | finding.waiting;
+    if (wait.Unrecorded() || (on_device && finding.kind == Kind::kStalled)) blocked |= wait.waiters;
+  }
+  const bool clocks = facts.UsesGpus() && !facts.moving.empty() && Clock::now() >= clocks_due_;
+  if (clocks) with_devices = facts.world;
+  if (blocked.empty() && with_devices.empty()) return;
+
+  auto counted =
+      blocked.empty() ? std::vector<CountedGroup>() : job_.CountLaunches(blocked.First());
+  if (!with_devices.empty()) snapshot_.devices = job_.Devices(with_devices);
+  snapshot_.counted_groups = std::move(counted);
+  if (!snapshot_.devices.empty() || !snapshot_.counted_groups.empty()) Rejudge();
+  if (clocks && verdict_.facts->throttled.empty())
+    clocks_due_ = Clock::now() + FromSeconds(40 + snapshot_.world_size / 100.0);
 }
 
 void Observer::AddCloseUps() {

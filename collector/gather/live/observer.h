@@ -41,6 +41,8 @@ class Observer {
   void ExamineFailure();
   // Fetches what the checks that are unknown ask for.
   void SettleChecks();
+  // Asks the devices and NCCL, which costs the job a little, only where they could tell something.
+  void AskBeneath();
   void AddCloseUps();
   void AddCallSites();
   void Rejudge() { verdict_ = Judge(snapshot_); }
@@ -55,6 +57,7 @@ class Observer {
   RankSet sampled_;
   RankSet parked_;
   Instant knocked_at_;
+  Instant clocks_due_;
   Duration paused_{};
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
@@ -25,8 +26,13 @@ std::string DescribeXid(int32_t code) {
       {94, "a contained memory error"},
       {95, "an uncontained memory error"},
       {119, "its firmware timed out"},
-      {120, "a firmware error"}};
-  const auto meaning = kMeanings.find(code);
+      {120, "a firmware error"},
+      {62, "a microcontroller halted"},
+      {140, "an unrecovered memory error"},
+      {143, "it failed to start"},
+      {154, "it needs recovery, as `nvidia-smi -q` says"}};
+  // Blackwell has these in place of 74.
+  const auto meaning = kMeanings.find(code >= 144 && code <= 150 ? 74 : code);
   return meaning == kMeanings.end() ? fmt::format("Xid {}", code)
                                     : fmt::format("Xid {} ({})", code, meaning->second);
 }
@@ -35,22 +41,20 @@ std::string DescribeXid(int32_t code) {
 
 std::vector<std::string> TroublesOf(const Gpu& gpu) {
   std::vector<std::string> troubles;
-  const std::string name = gpu.ranks.empty()
+  const std::string name = gpu.owners.empty()
                                ? fmt::format("GPU {}", gpu.index)
-                               : fmt::format("GPU {} ({})", gpu.index, gpu.ranks.Label());
+                               : fmt::format("GPU {} ({})", gpu.index, gpu.owners.Label());
   const auto add = [&](const std::string& what) { troubles.push_back(name + " " + what); };
   if (gpu.lost) add("has fallen off the bus");
-  for (const XidEvent& xid : gpu.xids) {
+  if (gpu.error != 0)
+    add(gpu.error == Gpu::kNeedsReset ? "needs a reset" : "gives NVML an unknown error");
+  for (const XidEvent& xid : gpu.xids | std::views::reverse) {
     add(fmt::format("reported {} {} ago", DescribeXid(xid.code),
                     DescribeSeconds(static_cast<double>(xid.age_ms) / 1e3)));
   }
-  if (gpu.ecc_uncorrected > 0)
-    add("has had " + Count(gpu.ecc_uncorrected, "uncorrected ECC error"));
+  if (gpu.NewEccErrors() > 0) add("has had " + Count(gpu.NewEccErrors(), "uncorrected ECC error"));
   if (gpu.nvlinks_lost > 0) add("has lost " + Count(gpu.nvlinks_lost, "NVLink"));
-  // A busy GPU is at its power cap as a rule, so that counts only when it costs much.
-  const bool slow = gpu.clock_mhz > 0 && 2 * gpu.clock_mhz < gpu.top_clock_mhz;
-  if (std::ranges::any_of(gpu.throttling,
-                          [&](const std::string& why) { return slow || why != "power cap"; })) {
+  if (gpu.Throttled()) {
     add(fmt::format("is throttled to {} of {} MHz ({})", gpu.clock_mhz, gpu.top_clock_mhz,
                     Printable(Join(gpu.throttling, ", "))));
   }
@@ -61,10 +65,16 @@ std::vector<std::string> TroublesOf(const NetworkPort& port) {
   std::vector<std::string> troubles;
   if (port.lost)
     troubles.push_back(fmt::format("port {} was active, and is {}", port.name, port.state));
+  if (!port.rate_at_start.empty())
+    troubles.push_back(
+        fmt::format("port {} has slowed from {} to {}", port.name, port.rate_at_start, port.rate));
   std::vector<std::string> counts;
   for (const ErrorCounter& counter : port.errors) {
     if (counter.during_job > 0)
       counts.push_back(fmt::format("{} +{}", counter.name, counter.during_job));
+    if (counter.full)
+      troubles.push_back(
+          fmt::format("port {} may hide errors: its {} is full", port.name, counter.name));
   }
   if (!counts.empty()) {
     troubles.push_back(
@@ -74,11 +84,11 @@ std::vector<std::string> TroublesOf(const NetworkPort& port) {
   return troubles;
 }
 
-std::vector<std::string> TroublesOf(const HostDevices& host, const RankSet& ranks) {
+std::vector<std::string> TroublesOf(const HostDevices& host, const std::optional<RankSet>& ranks) {
   std::vector<std::string> troubles;
   if (!host.stuck.empty()) troubles.push_back(Printable(host.stuck));
   for (const Gpu& gpu : host.gpus) {
-    if (gpu.ranks.empty() || !(gpu.ranks & ranks).empty())
+    if (!ranks || Overlap(gpu.owners, *ranks))
       std::ranges::move(TroublesOf(gpu), std::back_inserter(troubles));
   }
   for (const NetworkPort& port : host.ports)
@@ -93,7 +103,7 @@ void AddDeviceTrouble(const std::vector<HostDevices>& hosts, WordedFinding& find
   for (const HostDevices& host : hosts) {
     if ((host.ranks & ranks).empty()) continue;
     for (const std::string& trouble : TroublesOf(host, ranks)) {
-      if (++count <= kMostLines)
+      if (finding.summary.find(trouble) == std::string::npos && ++count <= kMostLines)
         finding.evidence.push_back(fmt::format("on {}, {}", Printable(host.host), trouble));
     }
   }

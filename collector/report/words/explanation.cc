@@ -33,9 +33,9 @@ constexpr CheckWords kChecks[] = {
     {"one_host", "Is only one host unheard?", "an agent on each host"},
     {"others_only_wait", "Do all others wait for it, in their usual order?", "its records"},
     {"broke_order", "Did it alone leave the order of earlier steps?", "three steps of history"},
-    {"left_behind", "Does it alone hold what its peers have finished?",
-     "`--nccl`, or its devices"}};
-static_assert(std::size(kChecks) == static_cast<size_t>(Check::kLeftBehind) + 1);
+    {"singled_out", "Do its records, or a fault of its device, single it out?",
+     "`--nccl`, or TORCH_NCCL_ENABLE_TIMING=1"}};
+static_assert(std::size(kChecks) == static_cast<size_t>(Check::kSingledOut) + 1);
 
 Explanation::Case CaseOf(const Ruling& ruling) {
   constexpr std::string_view kTruths[] = {"unknown", "no", "yes"};
@@ -80,6 +80,7 @@ Explanation Explain(const Verdict& verdict) {
                            {"work unknown", living - facts.working.yes - facts.working.no},
                            {"in communication", facts.communicating.yes},
                            {"waiting for a GPU", facts.on_gpu},
+                           {"computing on a GPU", facts.computing.yes},
                            {"spinning", facts.spinning},
                            {"moving data", facts.transferring},
                            {"pausing", facts.pausing},

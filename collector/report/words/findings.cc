@@ -85,6 +85,9 @@ std::string Describe(const Wait& wait) {
       return "init_process_group";
     case Wait::kSetup:
       return Describe(*wait.setup);
+    case Wait::kByCounts:
+      return fmt::format("collective #{} of NCCL's communicator {}", wait.sequence + 1,
+                         Printable(wait.counted->hash));
     default:
       return "communication";
   }
@@ -139,6 +142,9 @@ void Word(const Wording& wording, const FailureDetail& detail) {
     wording.Summarise("{} {} while others still needed {}", wording.Name(accused), Describe(ending),
                       Verb(accused, "it", "them"));
     next_step = "Make every rank run the same number of steps, and read the end of its log.";
+  } else if (detail.cause == FailureDetail::kAborted) {
+    wording.Summarise("{} {} with no timeout, so over an error of its GPU or of a link",
+                      wording.Name(accused), Describe(ending));
   } else if (detail.cause == FailureDetail::kUnseen) {
     const bool lost = detail.leavers.empty() && !accused.Contains(detail.first);
     wording.Summarise("{} failed in communication, {}", wording.Name({detail.first}),
@@ -165,6 +171,37 @@ void Word(const Wording& wording, const FailureDetail& detail) {
   }
 }
 
+void Word(const Wording& wording, const RaisedDetail&) {
+  const RankSet& ranks = wording.accused;
+  const RankFacts& its = wording.facts[ranks.First()];
+  wording.Summarise("{} failed first: {} {}", wording.Name(ranks),
+                    ranks.size() == 1 ? "it" : fmt::format("rank {}", ranks.First()),
+                    Describe(Ending{.exceptions = its.raising->exceptions}));
+  wording.AddEvidence("its clean-up waits{}{}, so no traceback has been printed",
+                      its.place->call.empty() ? "" : " in " + Printable(its.place->call),
+                      its.place->line ? " at " + Describe(*its.place->line) : "");
+  wording.words.next_step = "Mend that error. After one, exit without waiting for the other ranks.";
+}
+
+void Word(const Wording& wording, const DeviceDetail& detail) {
+  const DeviceFault& fault = *detail.faults.front();
+  const auto lost = std::ranges::find(fault.host->ports, true, &NetworkPort::lost);
+  const std::string trouble =
+      (fault.gpu != nullptr ? TroublesOf(*fault.gpu) : TroublesOf(*lost)).front();
+  const size_t more = detail.faults.size() - 1;
+  const std::vector<size_t>& waits = wording.finding.waits;
+  wording.Summarise("{} does not finish: on {}, {}{}",
+                    waits.empty() ? "the GPU's work" : Describe(wording.WaitAt(waits.front())),
+                    Printable(fault.host->host), trouble,
+                    more == 0 ? ""
+                              : fmt::format(", and there {} {}", more == 1 ? "is" : "are",
+                                            Count(more, "more fault")));
+  wording.words.next_step =
+      wording.accused.empty()
+          ? "Every host has such a fault, so look for what they share: a switch, or the driver."
+          : "Read `dmesg` on that host, and restart the job without it.";
+}
+
 void Word(const Wording& wording, const CycleDetail& detail) {
   constexpr size_t kMostLines = 4;
   const auto& path = detail.path;
@@ -188,17 +225,34 @@ void Word(const Wording& wording, const CycleDetail& detail) {
       detail.habit.Broken()
           ? Sentence(wording.Name(wording.accused) + " changed the order of earlier steps")
           : "Nothing shows which of them is wrong.");
+  if (wording.finding.progressing)
+    wording.AddEvidence("calls that were made with async_op may yet finish in that order");
   wording.words.next_step = "Make these ranks issue their operations in an order that agrees.";
 }
 
 void Word(const Wording& wording, const StragglerDetail& detail) {
   const RankSet& all = wording.accused;
-  wording.Summarise("{} {} {}{} after {} peers, step after step, which takes {:.0f}% of their time",
-                    wording.Name(all), Verb(all, "arrives", "arrive"), Verb(all, "", "up to "),
-                    DescribeSeconds(detail.mean_seconds), Verb(all, "its", "their"),
-                    100 * detail.share);
-  wording.AddEvidence("rank {} was late {} times in {}, and hardly waited itself", detail.worst,
-                      detail.count, DescribeSeconds(detail.span_seconds));
+  if (detail.basis == StragglerDetail::kByClock) {
+    wording.Summarise("the GPU of {} is throttled far below its peers", wording.Name(all));
+    wording.words.next_step =
+        "Check its cooling and power. TORCH_NCCL_ENABLE_TIMING=1 shows what that costs the job.";
+    return;
+  }
+  if (detail.basis == StragglerDetail::kByIdleTime) {
+    wording.Summarise("{} keeps its peers waiting in their sends and recvs, step after step",
+                      wording.Name(all));
+    wording.AddEvidence("over {}, each of them waited for at least {:.0f}% more of the time",
+                        DescribeSeconds(detail.span_seconds), 100 * detail.share);
+  } else {
+    wording.Summarise(
+        "{} {} {}{} after {} peers, step after step, which takes {:.0f}% of their time",
+        wording.Name(all), Verb(all, "arrives", "arrive"), Verb(all, "", "up to "),
+        DescribeSeconds(detail.mean_seconds), Verb(all, "its", "their"), 100 * detail.share);
+    wording.AddEvidence(
+        "rank {} was late {} times in {}{}, and hardly waited itself", detail.worst, detail.count,
+        DescribeSeconds(detail.span_seconds),
+        detail.basis == StragglerDetail::kByDurations ? ", as timed on the GPUs" : "");
+  }
   if (detail.lost) {
     wording.words.doing = fmt::format("{:.0f}% of its time, against {:.0f}% on its peers",
                                       100 * detail.lost->share, 100 * detail.lost->peers_share);
@@ -234,8 +288,7 @@ WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Findin
   AddPartings(wording);
   AddDeviceTrouble(snapshot.devices, words);
   if (finding.overdue && finding.progressing)
-    wording.AddEvidence(
-        "it has worked for longer than --slow-limit, so this may be an endless loop");
+    wording.AddEvidence("it has lasted longer than --slow-limit, so it may well be endless");
   return words;
 }
 

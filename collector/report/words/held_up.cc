@@ -89,13 +89,24 @@ void WordUnseen(const Wording& wording) {
         "rank {}'s dump is older than the others: they have finished what it has not entered",
         rank);
     words.next_step = "Take all dumps while the job hangs, and remove those of earlier runs.";
+  } else if (Within(ranks, facts.on_gpu) && its.records != nullptr) {
+    wording.Summarise("{} {} for {} GPU, and {} up {}", wording.Name(ranks),
+                      Verb(ranks, "waits", "wait"), Verb(ranks, "its", "their"),
+                      Verb(ranks, "holds", "hold"), HeldUp(wording));
+    words.doing = "in " + Printable(its.place->call.empty() ? "that line" : its.place->call);
+    words.evidence.emplace_back(
+        facts.computing.yes.Contains(rank)
+            ? "it waits for its GPU, which computes"
+            : "it waits for its GPU, and from the host long work looks like an endless kernel");
+    words.next_step = fmt::format(
+        "Wait if this is expected; `hangscope request profile --gpu --ranks {}` shows whether "
+        "kernels still end.",
+        rank);
   } else if (its.stack != nullptr) {
     words.doing = "in " + Printable(its.place->call.empty() ? "that line" : its.place->call);
     words.evidence.emplace_back(
         its.records == nullptr ? "it gave no records"
-        : facts.on_gpu.Contains(rank)
-            ? "it waits for its GPU, in a kernel of its own or one that leaves no record"
-        : facts.spinning.Contains(rank) || InDeviceWait(*its.stack)
+        : facts.on_gpu.Contains(rank) || facts.spinning.Contains(rank) || InDeviceWait(*its.stack)
             ? "it seems to wait for its GPU, in a kernel of its own or one that leaves no record"
             : "that call leaves no record, so we cannot see whom it waits for");
     words.next_step = "Compare the ranks with `hangscope request stacks`.";
@@ -181,8 +192,51 @@ std::string NextStep(const Wording& wording) {
   }
 }
 
-void WordRecordedStall(const Wording& wording, const Wait& wait) {
+// Returns whether there is anything that makes the accused stand out.
+bool WordOddity(const Wording& wording, const Wait& wait) {
   const RankSet& odd = wording.accused;
+  if (odd.empty() || (wait.oddity == Wait::kInRecords && !wait.finished.empty())) return false;
+  if (wait.oddity >= Wait::kTroubledDevice) {
+    wording.Summarise("{} does not finish, and {} of {}", Describe(wait),
+                      wait.oddity == Wait::kTroubledDevice
+                          ? "there are new errors only on the devices"
+                          : "NCCL's RAS service has an error, or no answer, only from the process",
+                      wording.Name(odd));
+    wording.words.next_step = "Read the job's log and `dmesg` on that host.";
+    return true;
+  }
+  wording.Summarise("{} {} queued {}, but {} GPU {}", wording.Name(odd), Verb(odd, "has", "have"),
+                    Describe(wait), Verb(odd, "its", "their"),
+                    wait.oddity == Wait::kComputes
+                        ? "still computes, while the others only wait"
+                        : "has not begun it: an earlier kernel is long, or endless");
+  wording.words.next_step = fmt::format(
+      "Wait if this is expected; or find that kernel with `hangscope request stacks --ranks {}`, "
+      "or cuda-gdb.",
+      odd.First());
+  return true;
+}
+
+void WordQueued(const Wording& wording, const Wait& wait) {
+  const Known& computing = wording.facts.computing;
+  if (const RankSet at_work = wait.waiters & computing.yes; !at_work.empty()) {
+    wording.Summarise("every member has queued {}, and the GPUs of {} still compute",
+                      Describe(wait), at_work.Label());
+    wording.words.next_step = "Wait if this is expected.";
+    return;
+  }
+  wording.Summarise(
+      "every member has queued {}, and it has not finished. From the host, long work on the GPUs "
+      "looks like an endless kernel or a dead link",
+      Describe(wait));
+  if (Within(wait.waiters, computing.no))
+    wording.AddEvidence("no GPU uses its memory or much power, which is how waiting kernels look");
+  wording.words.next_step =
+      "Wait if this is expected. Under `--nccl` or TORCH_NCCL_ENABLE_TIMING=1 we see which GPUs "
+      "have begun it.";
+}
+
+void WordRecordedStall(const Wording& wording, const Wait& wait) {
   WordedFinding& words = wording.words;
   const size_t more = wording.finding.waits.size() - 1;
   const std::string others = more == 0 ? "" : ", nor " + Count(more, "other operation");
@@ -195,14 +249,9 @@ void WordRecordedStall(const Wording& wording, const Wait& wait) {
     wording.Summarise("{} does not finish{}, and we cannot see whom it needs", Describe(wait),
                       others);
     words.next_step = "Compare the ranks with `hangscope request stacks` while the job hangs.";
-  } else if (!odd.empty() && wait.finished.empty()) {
-    wording.Summarise("{} {} queued {}, but an earlier kernel keeps {} GPU from beginning it",
-                      wording.Name(odd), Verb(odd, "has", "have"), Describe(wait),
-                      Verb(odd, "its", "their"));
-    words.next_step = fmt::format(
-        "Find the kernel launched before it: `hangscope request stacks --ranks {}`, or cuda-gdb.",
-        odd.First());
-  } else {
+  } else if (wait.may_be_queued && wording.accused.empty()) {
+    WordQueued(wording, wait);
+  } else if (!WordOddity(wording, wait)) {
     wording.Summarise("every member has entered {}, and it does not finish{}", Describe(wait),
                       others);
     words.next_step =
@@ -211,7 +260,7 @@ void WordRecordedStall(const Wording& wording, const Wait& wait) {
             : "Check the network and GPUs of those hosts, and that all members pass the same root.";
   }
   wording.AddEvidence("in it: {}", wording.Name(wait.waiters));
-  if (!wait.finished.empty() && !odd.empty())
+  if (!wait.finished.empty() && !wording.accused.empty())
     wording.AddEvidence("{} finished it; of those left, one may be starving the next",
                         wait.finished.Label());
 }

@@ -34,6 +34,8 @@ void Word(const Wording& wording, const FailureDetail& detail);
 void Word(const Wording& wording, const SilenceDetail& detail);
 void Word(const Wording& wording, const CycleDetail& detail);
 void Word(const Wording& wording, const StragglerDetail& detail);
+void Word(const Wording& wording, const RaisedDetail& detail);
+void Word(const Wording& wording, const DeviceDetail& detail);
 void WordStall(const Wording& wording);
 // Of ranks that others wait for: gone, stopped, at work or stuck.
 void WordRoot(const Wording& wording);

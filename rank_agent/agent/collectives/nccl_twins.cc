@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 namespace hangscope {
 namespace {
@@ -46,6 +47,25 @@ void TakeTimes(const CollectiveRecord& plugins, CollectiveRecord& torchs) {
   torchs.finished_ns = plugins.finished_ns;
 }
 
+// NCCL sees a batch only once PyTorch has recorded its `last` transfer, and runs it as one kernel.
+void TakeBatchsTimes(const std::vector<const CollectiveRecord*>& plugins, CollectiveRecord* last,
+                     RankCollectives& torch) {
+  if (last - torch.records.data() + 1 < std::ssize(plugins)) return;
+  const std::span batch(last + 1 - plugins.size(), plugins.size());
+  if (!std::ranges::all_of(batch, [&](const CollectiveRecord& record) {
+        return record.group == last->group && torch.calls[record.call].p2p;
+      }))
+    return;
+  CollectiveRecord whole = *plugins.front();
+  for (const CollectiveRecord* part : plugins) {
+    whole.progress = std::min(whole.progress, part->progress);
+    whole.started_ns = std::min(whole.started_ns, part->started_ns);
+    whole.finished_ns = std::max(whole.finished_ns, part->finished_ns);
+  }
+  if (!whole.Finished()) whole.finished_ns = 0;
+  for (CollectiveRecord& record : batch) TakeTimes(whole, record);
+}
+
 }  // namespace
 
 void NcclTwins::Merge(RankCollectives plugins, RankCollectives& into) {
@@ -63,6 +83,8 @@ void NcclTwins::Merge(RankCollectives plugins, RankCollectives& into) {
     const bool same_thread = torchs->thread == 0 || torchs->thread == first.thread;
     const auto parts = std::ranges::count(sequels, first.group, &CollectiveRecord::group);
     if (same_thread && parts == 1) TakeTimes(first, *torchs);
+    if (same_thread && parts > 1 && parts == std::ssize(sequels))
+      TakeBatchsTimes(sequels, torchs, into);
   }
 
   const auto first_group = static_cast<uint32_t>(into.groups.size());

@@ -121,6 +121,7 @@ RankCollectives ReadCollectives(const LocalRank& rank, bool call_sites, Instant 
   if (notes.nccl) notes.nccl->Twins().Merge(std::move(plugins), collectives);
   std::ranges::stable_sort(collectives.records, {}, &CollectiveRecord::entered_ns);
   collectives.setup = SetupOf(rank, notes);
+  collectives.raising = notes.raising;
   collectives.taken_ns = WallNs();
   collectives.usual_pause_ns = UsualPause(collectives);
   return collectives;

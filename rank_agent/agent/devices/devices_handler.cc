@@ -47,11 +47,11 @@ class Reader {
     const auto reading = reading_;
     const Instant began = began_;
     lock.unlock();
-    if (reading.wait_until(std::min(deadline, began + kStuckAfter)) != std::future_status::ready &&
-        Clock::now() - began >= kStuckAfter) {
-      stuck = fmt::format("{} has not answered for {:.0f} s", name_, Seconds(Clock::now() - began));
-    }
+    const bool late =
+        reading.wait_until(std::min(deadline, began + kStuckAfter)) != std::future_status::ready;
     lock.lock();
+    if (late && (!latest_.empty() || Clock::now() - began >= kStuckAfter))
+      stuck = fmt::format("{} has not answered for {:.1f} s", name_, Seconds(Clock::now() - began));
     return latest_;
   }
 
@@ -64,16 +64,28 @@ class Reader {
   Result latest_;
 };
 
+// These two are made on a reader's thread, and never destroyed.
+GpuMonitor& Gpus() {
+  static GpuMonitor& monitor = *new GpuMonitor;
+  return monitor;
+}
+
+PortMonitor& Ports() {
+  static PortMonitor& monitor = *new PortMonitor(kInfinibandFolder);
+  static std::once_flag once;
+  std::call_once(once, [] {
+    std::thread([] {
+      for (; monitor.HasPorts(); std::this_thread::sleep_for(5s)) monitor.NoteStates();
+    }).detach();
+  });
+  return monitor;
+}
+
 struct Readers {
-  Reader<std::vector<Gpu>> gpus{"the GPU driver", [](const RanksByPid& ranks) {
-                                  static GpuMonitor& monitor = *new GpuMonitor;
-                                  return monitor.Read(ranks);
-                                }};
-  Reader<std::vector<NetworkPort>> ports{"the InfiniBand driver", [](const RanksByPid&) {
-                                           static const auto at_start =
-                                               ReadPorts(kInfinibandFolder, {});
-                                           return ReadPorts(kInfinibandFolder, at_start);
-                                         }};
+  Reader<std::vector<Gpu>> gpus{"the GPU driver",
+                                [](const RanksByPid& ranks) { return Gpus().Read(ranks); }};
+  Reader<std::vector<NetworkPort>> ports{"the InfiniBand driver",
+                                         [](const RanksByPid&) { return Ports().Read(200ms); }};
 };
 
 Readers& BeginReading(const RanksByPid& ranks) {
@@ -85,8 +97,12 @@ Readers& BeginReading(const RanksByPid& ranks) {
 
 }  // namespace
 
-void WatchDevices() {
-  BeginReading({});
+void WatchDevices(const std::vector<ProcessInfo>& processes) {
+  RanksByPid ranks;
+  for (const ProcessInfo& info : processes) {
+    if (!info.is_helper) ranks[info.pid] = info.memberships.back().rank;
+  }
+  BeginReading(ranks);
 }
 
 void HandleDevices(const Work& work) {
@@ -102,6 +118,7 @@ void HandleDevices(const Work& work) {
   Readers& readers = BeginReading(ranks);
   devices.ports = readers.ports.Await(deadline, devices.stuck);
   devices.gpus = readers.gpus.Await(deadline, devices.stuck);
+  if (!devices.gpus.empty()) Gpus().AddXids(devices.gpus);
   work.answer->Send(devices.ranks, Encode(devices));
 }
 

@@ -10,7 +10,13 @@
 namespace hangscope {
 namespace {
 
-enum Result : int { kSuccess = 0, kTimeout = 10, kFunctionNotFound = 13, kGpuIsLost = 15 };
+enum Result : int {
+  kSuccess = 0,
+  kTimeout = 10,
+  kFunctionNotFound = 13,
+  kGpuIsLost = 15,
+  kUnknownError = 999
+};
 constexpr int kSmClock = 1;
 constexpr int kCoreSensor = 0;
 constexpr int kCorrected = 0;
@@ -47,6 +53,13 @@ struct Event {
   unsigned instances[2];
 };
 
+// Returns whether the result says that the GPU itself is in trouble.
+bool NoteTrouble(int result, Gpu& gpu) {
+  gpu.lost = result == kGpuIsLost;
+  if (result == Gpu::kNeedsReset || result == kUnknownError) gpu.error = result;
+  return gpu.lost || gpu.error != 0;
+}
+
 }  // namespace
 
 template <typename... Arguments>
@@ -70,7 +83,8 @@ GpuMonitor::GpuMonitor() : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY)) {
   for (unsigned index = 0; index < count; ++index) {
     Device device{.fixed = {.index = static_cast<int32_t>(index)}};
     const int result = Call("nvmlDeviceGetHandleByIndex_v2", index, &device.handle);
-    if (result != kSuccess) continue;  // Another job's, or lost before this one began.
+    if (NoteTrouble(result, device.fixed)) devices_.push_back({.fixed = device.fixed});
+    if (result != kSuccess) continue;
     const auto text = [&](const char* name) {
       char letters[96] = "";
       Call(name, device.handle, letters, unsigned{sizeof(letters) - 1});
@@ -78,6 +92,8 @@ GpuMonitor::GpuMonitor() : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY)) {
     };
     device.fixed.name = text("nvmlDeviceGetName");
     device.fixed.uuid = text("nvmlDeviceGetUUID");
+    device.fixed.ecc_uncorrected_at_start =
+        Ask<uint64_t>("nvmlDeviceGetTotalEccErrors", device.handle, kUncorrected, kSinceDriverLoad);
     device.nvlinks_at_start = Nvlinks(device.handle, true);
     if (events != nullptr) Call("nvmlDeviceRegisterEvents", device.handle, kXidEvents, events);
     devices_.push_back(std::move(device));
@@ -117,14 +133,18 @@ void GpuMonitor::Measure(const Device& device, Gpu& gpu) const {
   void* const handle = device.handle;
   Memory memory{};
   const int result = Call("nvmlDeviceGetMemoryInfo", handle, &memory);
-  gpu.lost = result == kGpuIsLost;
-  if (gpu.lost) return;
+  if (NoteTrouble(result, gpu)) return;
   if (result == kSuccess) {
     gpu.memory_bytes = static_cast<int64_t>(memory.total);
     gpu.memory_used_bytes = static_cast<int64_t>(memory.used);
   }
-  if (Utilisation use{}; Call("nvmlDeviceGetUtilizationRates", handle, &use) == kSuccess)
+  if (Utilisation use{}; Call("nvmlDeviceGetUtilizationRates", handle, &use) == kSuccess) {
     gpu.utilisation = static_cast<int32_t>(use.gpu);
+    gpu.memory_activity = static_cast<int32_t>(use.memory);
+  }
+  const int64_t power = Ask<unsigned>("nvmlDeviceGetPowerUsage", handle);
+  const int64_t limit = Ask<unsigned>("nvmlDeviceGetEnforcedPowerLimit", handle);
+  if (power >= 0 && limit > 0) gpu.power_percent = static_cast<int32_t>(100 * power / limit);
   gpu.clock_mhz = Ask<unsigned>("nvmlDeviceGetClockInfo", handle, kSmClock);
   gpu.top_clock_mhz = Ask<unsigned>("nvmlDeviceGetMaxClockInfo", handle, kSmClock);
   gpu.celsius = Ask<unsigned>("nvmlDeviceGetTemperature", handle, kCoreSensor);
@@ -140,28 +160,47 @@ void GpuMonitor::Measure(const Device& device, Gpu& gpu) const {
   gpu.nvlinks_lost = std::popcount(device.nvlinks_at_start & Nvlinks(handle, false));
 }
 
-std::vector<Gpu> GpuMonitor::Read(const std::map<pid_t, Rank>& ranks) {
-  std::vector<Gpu> gpus;
+// A GPU stays the rank's that has died on it. Many ranks also make a stray context on the first.
+void GpuMonitor::FindUsers(const std::map<pid_t, Rank>& ranks) {
+  std::map<Rank, uint64_t> most;
   for (Device& device : devices_) {
     std::vector<ProcessInfo> users(256);
     auto count = static_cast<unsigned>(users.size());
-    const int result =
-        Call("nvmlDeviceGetComputeRunningProcesses_v3", device.handle, &count, users.data());
-    users.resize(result == kSuccess ? count : 0);
-
-    std::unique_lock lock(mutex_);
-    // A GPU stays the rank's that has died on it.
+    const bool listed =
+        device.handle != nullptr && Call("nvmlDeviceGetComputeRunningProcesses_v3", device.handle,
+                                         &count, users.data()) == kSuccess;
+    users.resize(listed ? count : 0);
     for (const ProcessInfo& user : users) {
       const auto rank = ranks.find(static_cast<pid_t>(user.pid));
-      if (rank != ranks.end()) device.fixed.ranks |= RankSet{rank->second};
+      if (rank != ranks.end()) device.memory_bytes[rank->second] = user.memory;
     }
+    for (const auto& [rank, bytes] : device.memory_bytes) most[rank] = std::max(most[rank], bytes);
+  }
+  for (Device& device : devices_) {
+    device.fixed.owners = {};
+    for (const auto& [rank, bytes] : device.memory_bytes) {
+      device.fixed.ranks |= RankSet{rank};
+      if (bytes == most[rank]) device.fixed.owners.Add(rank);
+    }
+  }
+}
+
+std::vector<Gpu> GpuMonitor::Read(const std::map<pid_t, Rank>& ranks) {
+  FindUsers(ranks);
+  std::vector<Gpu> gpus;
+  for (const Device& device : devices_) {
     Gpu& gpu = gpus.emplace_back(device.fixed);
-    for (const auto& [code, time] : device.xids)
-      gpu.xids.push_back({code, Milliseconds(Clock::now() - time)});
-    lock.unlock();
-    Measure(device, gpu);
+    if (device.handle != nullptr) Measure(device, gpu);
   }
   return gpus;
+}
+
+void GpuMonitor::AddXids(std::vector<Gpu>& gpus) {
+  const std::lock_guard lock(mutex_);
+  for (size_t i = 0; i < gpus.size(); ++i) {
+    for (const auto& [code, time] : devices_[i].xids)
+      gpus[i].xids.push_back({code, Milliseconds(Clock::now() - time)});
+  }
 }
 
 }  // namespace hangscope

@@ -1,4 +1,4 @@
-// The host's GPUs, through NVML. Any call may block for good in the driver. Thread-safe.
+// The host's GPUs, through NVML. A call may block for good in the driver. One Read at a time.
 #pragma once
 
 #include <sys/types.h>
@@ -18,13 +18,17 @@ class GpuMonitor {
   // Has no GPUs if the host has no NVML.
   GpuMonitor();
 
+  // Without Xids.
   std::vector<Gpu> Read(const std::map<pid_t, Rank>& ranks);
+  // To what Read has given. It does not wait for the driver.
+  void AddXids(std::vector<Gpu>& gpus);
 
  private:
   struct Device {
     void* handle = nullptr;
     Gpu fixed;  // what a GPU that is lost can no longer say
     uint64_t nvlinks_at_start = 0;
+    std::map<Rank, uint64_t> memory_bytes;
     std::vector<std::pair<int32_t, Instant>> xids;
   };
 
@@ -34,11 +38,12 @@ class GpuMonitor {
   int64_t Ask(const char* name, Arguments... arguments) const;
   // A link that the driver cannot tell of is in neither state.
   uint64_t Nvlinks(void* handle, bool active) const;
+  void FindUsers(const std::map<pid_t, Rank>& ranks);
   void Measure(const Device& device, Gpu& gpu) const;
   void CollectXids(void* events);
 
   void* const library_;
-  std::mutex mutex_;  // for `xids` and `fixed.ranks`
+  std::mutex mutex_;  // for `xids`
   std::vector<Device> devices_;
 };
 

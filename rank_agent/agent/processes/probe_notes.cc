@@ -39,18 +39,37 @@ std::string NameOfDyingThread(pid_t pid, pid_t thread, const nlohmann::json& not
   return ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
 }
 
+Raising RaisingIn(const nlohmann::json& note, const char* key) {
+  Raising raising;
+  for (const auto& exception : note.value(key, nlohmann::json::array()))
+    raising.exceptions.push_back({exception.at(0), exception.at(1), exception.at(2)});
+  for (const auto& frame : note.value("traceback", nlohmann::json::array()))
+    raising.traceback.push_back({frame.at(0), frame.at(1), frame.at(2)});
+  return raising;
+}
+
+// PyTorch's watchdog aborts over an error of the rank's own GPU just as over a peer's absence. The
+// rest of the message is left where it is, since nothing has masked it.
+void AddCudaError(pid_t pid, const nlohmann::json& note, Ending& ending) try {
+  const std::string text =
+      ProcessMemory(pid).Read(note.value("what", uint64_t{0}), note.value("what_bytes", 0));
+  if (const size_t at = text.find("CUDA error: "); at != text.npos)
+    ending.exceptions = {{"AcceleratorError", text.substr(at, text.find('\n', at) - at)}};
+} catch (const Error&) {
+  // It has gone already.
+}
+
 void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
   if (!notes.ending) notes.ending = {note.at("ending_ns").get<int64_t>()};
   Ending& ending = *notes.ending;
   if (ending.announced) return;  // The first failure is the cause.
   ending.cause_ns = note.at("ending_ns");
   ending.signal = note.value("signal", 0);
-  for (const auto& exception : note.value("exceptions", nlohmann::json::array()))
-    ending.exceptions.push_back({exception.at(0), exception.at(1), exception.at(2)});
+  Raising raised = RaisingIn(note, "exceptions");
+  ending.exceptions = std::move(raised.exceptions);
+  notes.traceback = std::move(raised.traceback);
   ending.announced = ending.signal != 0 || !ending.exceptions.empty();
-  notes.traceback.clear();
-  for (const auto& frame : note.value("traceback", nlohmann::json::array()))
-    notes.traceback.push_back({frame.at(0), frame.at(1), frame.at(2)});
+  if (ending.signal == SIGABRT) AddCudaError(pid, note, ending);
   if (const pid_t thread = note.value("thread", pid); thread != pid)
     ending.thread = NameOfDyingThread(pid, thread, note);
 }
@@ -120,6 +139,8 @@ void ProbeNotes::Apply(std::string_view line, pid_t pid) try {
     } catch (const Error& error) {
       nccl_problem = error.what();
     }
+  } else if (note.contains("raising")) {
+    raising = RaisingIn(note, "raising");
   } else if (note.contains("setup")) {
     ApplySetup(note, setup);
   } else if (note.contains("destroyed")) {

@@ -35,6 +35,7 @@ struct ProbeNotes {
   std::vector<std::string> group_names;           // in the order noted
   std::map<uint64_t, std::string> group_objects;  // the living ones, by Python's id
   Setup setup;
+  Raising raising;
   std::map<int64_t, int64_t> captures;                         // each one's end, by its start
   std::map<std::string, std::map<int64_t, int64_t>> captured;  // totals, by group and time
   std::set<std::pair<int64_t, int64_t>> exceptions;            // thread and time

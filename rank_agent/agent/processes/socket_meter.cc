@@ -1,13 +1,11 @@
 #include "rank_agent/agent/processes/socket_meter.h"
 
 #include <filesystem>
-#include <set>
 
 #include "rank_agent/inspect/proc/process.h"
 #include "schemas/base/tcp_sockets.h"
 
 namespace hangscope {
-namespace {
 
 std::set<uint64_t> SocketsOf(const std::vector<pid_t>& processes) {
   constexpr std::string_view kMark = "socket:[";
@@ -22,8 +20,6 @@ std::set<uint64_t> SocketsOf(const std::vector<pid_t>& processes) {
   }
   return inodes;
 }
-
-}  // namespace
 
 void SocketMeter::Measure(const std::vector<pid_t>& processes, uint64_t awaited_inode,
                           Activity& activity) {

@@ -15,6 +15,8 @@ Activity MeasureActivity(const LocalRank& rank, ProcessStacks& process, const St
   const std::vector<pid_t> python_threads = process.ThreadsInPython();
   for (const pid_t thread : python_threads) {
     const ProcessStat stat = ReadStat(pid, thread).value_or(ProcessStat{});
+    // PyTorch's watchdog runs Python to dump its records, as another rank times out.
+    if (stat.name.starts_with("pt_nccl_")) continue;
     activity.cpu_ns += stat.cpu_ns;
     activity.page_faults += stat.page_faults;
     activity.io_bytes += ReadIoBytes(pid, thread);

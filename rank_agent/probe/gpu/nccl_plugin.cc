@@ -38,7 +38,7 @@ bool KernelsAreSafeToAskFor() {
   static const bool safe = [] {
     if (IsSet("HANGSCOPE_NCCL_KERNELS", "0")) return false;
     struct statvfs shm {};
-    return IsSet("HANGSCOPE_NCCL_KERNELS", "1") ||
+    return HasReworkedReports() || IsSet("HANGSCOPE_NCCL_KERNELS", "1") ||
            (statvfs("/dev/shm", &shm) == 0 && shm.f_bavail * shm.f_frsize >= kLeastFreeBytes);
   }();
   return safe;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "rank_agent/ipc/rows.h"
+#include "rank_agent/probe/loaded_function.h"
 #include "rank_agent/probe/probe.h"
 
 namespace hangscope::nccl {
@@ -106,6 +107,15 @@ uint64_t Publish(Operation& operation, uint64_t api_ticket) {
 
 }  // namespace
 
+bool HasReworkedReports() {
+  static const bool reworked = [] {
+    int version = 0;
+    if (auto* get = probe::Find<int(int*)>("libnccl.so.2", "ncclGetVersion")) get(&version);
+    return version >= 23100;
+  }();
+  return reworked;
+}
+
 std::unique_ptr<Member> Open(uint64_t id, const char* name, int size, int position,
                              bool with_kernels) {
   [[maybe_unused]] static const bool once = (ring = MakeRing()) != nullptr;
@@ -183,6 +193,10 @@ uint64_t AddCollective(Member& member, const Coll& collective, uint64_t api_tick
                       .protocol = Letters(collective.protocol)};
   if (!member.with_kernels && RepeatsANumber(member, operation.function, collective.sequence))
     SlotOf(member).misnumbered = true;
+  // From NCCL 2.31 a symmetric one, which has no protocol, is told of; but not its kernel in a
+  // graph.
+  if (api_ticket == 0 && member.captured.load(kRelaxed) && operation.protocol[0] == '\0')
+    SlotOf(member).reports = CommunicatorSlot::kNone;
   const uint64_t ticket = Publish(operation, api_ticket);
   SlotOf(member).last_collective.Write(ticket, operation);
   return ticket;
@@ -191,7 +205,7 @@ uint64_t AddCollective(Member& member, const Coll& collective, uint64_t api_tick
 uint64_t AddTransfer(Member& member, const P2p& transfer, uint64_t api_ticket) {
   // The device counts a send to oneself and an empty part, and the host does not.
   const bool to_itself = transfer.peer == member.position;
-  if (to_itself || HasAnEmptyPart(transfer)) NoteEarlyReports(member);
+  if (to_itself ? !HasReworkedReports() : HasAnEmptyPart(transfer)) NoteEarlyReports(member);
   if (to_itself || transfer.peer < 0 || transfer.peer >= std::ssize(member.transfers)) return 0;
   Operation operation{.communicator = member.ticket,
                       .launch = member.launches,

@@ -24,6 +24,9 @@ struct Member {
   std::vector<std::array<int64_t, 2>> transfers;  // received from and sent to each peer
 };
 
+// From NCCL 2.31 reports on kernels need no /dev/shm, and a send to oneself does not spoil them.
+bool HasReworkedReports();
+
 // Null if the job has no agent, or there is no room. May throw std::bad_alloc.
 std::unique_ptr<Member> Open(uint64_t id, const char* name, int size, int position,
                              bool with_kernels);

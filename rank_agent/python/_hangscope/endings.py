@@ -24,6 +24,7 @@ _COMMUNICATION = (
 
 _announced = False
 _watching = False
+_times_noted: dict[object, int] = {}
 
 
 def watch_exceptions() -> None:
@@ -41,6 +42,30 @@ def watch_exceptions() -> None:
         jobs_hook(kind, error, traceback)
 
     patches.replace(sys, "excepthook", excepthook)
+
+
+class Raising:
+    """Around a call that waits for other ranks, and so may keep an exception from ever showing."""
+
+    noted = False
+
+    def __enter__(self) -> None:
+        error = sys.exc_info()[1]
+        if not isinstance(error, Exception) or not probe.has_noted:
+            return
+        with probe.contained("noting an exception"):
+            frames = _frames(error)
+            # A job may handle one in every step, and the notes have only so much room.
+            place = (type(error).__name__, *frames[:1])
+            _times_noted[place] = _times_noted.get(place, 0) + 1
+            if _times_noted[place] <= 8:
+                self.noted = True
+                probe.note(raising=_describe(error), traceback=frames)
+
+    def __exit__(self, *_: object) -> None:
+        if self.noted:
+            with probe.contained("noting an exception"):
+                probe.note(raising=[])
 
 
 def note_leaving() -> None:

@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from . import (
+    compiler,
     endings,
     labels,
     membership,
@@ -48,6 +49,8 @@ def watch(c10d: ModuleType) -> None:
     for name in _CALLS:
         if hasattr(c10d, name):
             patches.replace(c10d, name, _noting(getattr(c10d, name), name, c10d), with_imports=True)
+    for name in ("barrier", "destroy_process_group"):
+        patches.replace(c10d, name, _noting_exception(getattr(c10d, name)), with_imports=True)
     setup_calls.watch(c10d)
     os.register_at_fork(after_in_child=_start_counting_afresh)
 
@@ -88,6 +91,18 @@ def _noting(call: Callable[..., object], name: str, c10d: ModuleType) -> Callabl
             _note_new_groups(c10d, began_ns)
         return result
 
+    return wrapper
+
+
+def _noting_exception(call: Callable[..., object]) -> Callable[..., object]:
+    @functools.wraps(call)
+    def wrapper(*args: object, **kwargs: object) -> object:
+        if compiler.tracing() or sys.exc_info()[1] is None:
+            return call(*args, **kwargs)
+        with endings.Raising():
+            return call(*args, **kwargs)
+
+    compiler.keep_out_of(wrapper)
     return wrapper
 
 

@@ -27,4 +27,5 @@ before("destroy_process_group")
 if RANK % 2 == 0:
     dist.destroy_process_group(pair)
 train_step(gradients)
+before("the end")
 dist.destroy_process_group()

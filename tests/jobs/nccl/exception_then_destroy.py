@@ -1,4 +1,6 @@
-"""One rank raises, and its finally clause then waits in destroy_process_group."""
+"""One rank raises, and its finally clause then waits in destroy_process_group, or a BARRIER."""
+
+import os
 
 import torch.distributed as dist
 from common import new_tensor, start, steps, strikes, train_step
@@ -16,4 +18,6 @@ try:
         decode_sample(step)
         train_step(gradients)
 finally:
+    if "BARRIER" in os.environ:
+        dist.barrier()
     dist.destroy_process_group()

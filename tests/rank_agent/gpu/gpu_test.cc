@@ -95,19 +95,35 @@ TEST(Infiniband, OnlyWhatChangedDuringTheJobIsTrouble) {
   write("mlx5_0", "counters/link_downed", "N/A (no PMA)");
   write("mlx5_1", "state", "1: DOWN");
   write("mlx5_2", "state", "4: ACTIVE");
-  const auto at_start = ReadPorts(folder, {});
-  EXPECT_EQ(at_start.at(0).rate, "400 Gb/sec (4X NDR)");
-  EXPECT_THAT(TroublesOf({.ports = ReadPorts(folder, at_start)}, {}), IsEmpty());
+  write("mlx5_3", "state", "4: ACTIVE");
+  write("mlx5_3", "rate", "400 Gb/sec (4X NDR)");
+  write("mlx5_3", "hw_counters/local_ack_timeout_err", "5");
+  write("mlx5_3", "counters/port_xmit_data", "100");
+  PortMonitor monitor(folder);
+  EXPECT_THAT(TroublesOf(HostDevices{.ports = monitor.Read({})}), IsEmpty());
 
   write("mlx5_0", "state", "1: DOWN");
   write("mlx5_0", "counters/symbol_error", "10");
+  write("mlx5_0", "counters/link_downed", "40");
+  write("mlx5_1", "counters/link_downed", "255");
   remove_all(folder / "mlx5_2");
-  EXPECT_THAT(TroublesOf({.ports = ReadPorts(folder, at_start)}, {}),
-              ElementsAre("port mlx5_0:1 was active, and is DOWN",
-                          "port mlx5_0:1 has had errors during the job: symbol_error +3",
-                          "port mlx5_2:1 was active, and is GONE"));
+  write("mlx5_3", "rate", "100 Gb/sec (1X NDR)");
+  write("mlx5_3", "hw_counters/local_ack_timeout_err", "95");
+  write("mlx5_3", "counters/port_xmit_data", "350");
+  const std::vector<NetworkPort> ports = monitor.Read({});
+  EXPECT_THAT(
+      TroublesOf(HostDevices{.ports = ports}),
+      ElementsAre("port mlx5_0:1 was active, and is DOWN",
+                  "port mlx5_0:1 has had errors during the job: symbol_error +3",
+                  "port mlx5_1:1 may hide errors: its link_downed is full",
+                  "port mlx5_2:1 was active, and is GONE",
+                  "port mlx5_3:1 has slowed from 400 Gb/sec (4X NDR) to 100 Gb/sec (1X NDR)",
+                  "port mlx5_3:1 has had errors during the job: local_ack_timeout_err +90"));
+  EXPECT_EQ(ports[3].bytes_during_job, 1000);
+  EXPECT_EQ(ports[3].errors.at(0).recent, 90);
+  EXPECT_EQ(monitor.Read({})[3].errors.at(0).recent, 0);
   remove_all(folder);
-  EXPECT_THAT(ReadPorts(folder, {}), IsEmpty());
+  EXPECT_FALSE(PortMonitor(folder).HasPorts());
 }
 
 }  // namespace

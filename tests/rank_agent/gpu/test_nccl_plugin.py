@@ -23,7 +23,9 @@ def start(site, fault, version=5, sanitized=False, watch=("--no-watchdog",), **e
     command = ["sh", "-c", FOUR_RANKS, "sh", *program, fault, version]
     env = {"MEETING": site.folder / "meeting", "HANGSCOPE_NCCL_KERNELS": 1} | env
     job = site.launch(*command, broker="127.0.0.1:0", watch=["--nccl", *watch], env=env)
-    return job.wait_for_output("STEP 5", 4)
+    job.wait_for_output("STEP 5", 4)
+    site.ask_until(lambda status: status["world_size"] == 4, "status")
+    return job
 
 
 def verdict(site, state):
@@ -165,9 +167,9 @@ def test_a_rank_that_works_is_busy_and_those_that_spin_only_wait(site):
 
 def test_an_endless_kernel_shows_as_a_collective_that_is_queued_and_not_begun(site):
     start(site, "endless_kernel")
-    (finding,) = verdict(site, "hung")
+    (finding,) = verdict(site, "slow")
     assert (finding["kind"], finding["culprits"], finding["suspects"]) == ("stalled", [], [2])
-    assert "an earlier kernel keeps its GPU" in finding["summary"]
+    assert "an earlier kernel is long, or endless" in finding["summary"]
 
 
 def test_the_ring_of_a_stopped_or_dead_rank_is_read(site):

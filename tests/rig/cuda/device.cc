@@ -65,7 +65,8 @@ Error cuDevicePrimaryCtxRetain(void** context, int device) {
 }
 
 Error cuGetErrorString(Error error, const char** text) {
-  *text = error == kCapturedEvent        ? "the event was last recorded in a capture"
+  *text = error == kIllegalAddress       ? "an illegal memory access was encountered"
+          : error == kCapturedEvent      ? "the event was last recorded in a capture"
           : error == kCaptureInvalidated ? "an earlier error invalidated the capture"
           : error >= kCaptureUnsupported ? "not permitted during a capture"
                                          : "the stand-in for CUDA cannot do this";

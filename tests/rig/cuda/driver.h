@@ -22,6 +22,7 @@ enum Error : int {
   kInvalidHandle = 400,
   kIllegalState = 401,
   kNotReady = 600,
+  kIllegalAddress = 700,
   kNotSupported = 801,
   kCaptureUnsupported = 900,
   kCaptureInvalidated = 901,

@@ -1,5 +1,7 @@
 // Events. A wait means the record that was the latest when it was queued, and an event that was
 // never recorded is complete.
+#include <string>
+
 #include "tests/rig/cuda/capture.h"
 #include "tests/rig/cuda/stream.h"
 #include "tests/rig/switches.h"
@@ -88,6 +90,8 @@ Error cuStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
 }
 
 Error cuEventQuery(Event* event) {
+  if (TheSwitches().faults && access(("fault-" + std::to_string(getpid())).c_str(), F_OK) == 0)
+    return kIllegalAddress;
   const auto held = DriverLock();
   const auto record = Latest(event);
   if (const Error error = CheckWaitFor(record)) return error;

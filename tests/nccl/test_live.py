@@ -49,7 +49,8 @@ def test_a_rank_is_named_while_the_others_cannot_launch(rig, flags, driver_lock,
 # The recordings have each job's culprit at one place. These have it at the others.
 @pytest.mark.parametrize("culprit", [0, 1, 3])
 @pytest.mark.parametrize(
-    "name", ["stuck_queue_blocking_wait", "absent_teardown", "exception_then_destroy", "ring_reordered"]
+    "name",
+    ["stuck_queue_blocking_wait", "absent_teardown", "exception_then_destroy", "ring_reordered"],
 )
 def test_the_culprits_place_makes_no_difference(rig, name, culprit, tmp_path):
     case = dataclasses.replace(case_with(name), culprit=culprit)

@@ -4,7 +4,17 @@ import os
 import time
 
 import torch.distributed as dist
-from common import FAULT_STEP, LONG_SECONDS, RANK, WORLD_SIZE, new_tensor, run_kernel, start, steps, strikes
+from common import (
+    FAULT_STEP,
+    LONG_SECONDS,
+    RANK,
+    WORLD_SIZE,
+    new_tensor,
+    run_kernel,
+    start,
+    steps,
+    strikes,
+)
 
 HOW = os.environ["HOW"]
 

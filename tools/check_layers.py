@@ -41,7 +41,8 @@ def main(paths: list[str]) -> int:
             does_io = path.startswith(WITHOUT_IO) and header.startswith("broker/")
             if does_io or (allowed is not None and not header.startswith(tuple(allowed))):
                 faults.append(f"{path} must not include {header}")
-        if path.startswith(WITHOUT_IO) and "/sources/" not in path and BACKEND.search(text):
+        reads_evidence = "/sources/" in path or "/profile/" in path
+        if path.startswith(WITHOUT_IO) and not reads_evidence and BACKEND.search(text):
             faults.append(f"{path} must not name a backend")
     for fault in faults:
         print(fault, file=sys.stderr)

@@ -63,7 +63,7 @@ void Announced(Snapshot& snapshot) {
   ChangeProcess(snapshot, 0, [](ProcessInfo& info) { info.pausing = true; });
 }
 
-Change In(Stack innermost, Rank rank = 2) {
+Change In(const Stack& innermost, Rank rank = 2) {
   return [=](Snapshot& snapshot) { SetStack(snapshot, rank, innermost); };
 }
 
@@ -107,7 +107,7 @@ Change Knocks(KnockAnswer::Result result) {
   return [=](Snapshot& snapshot) { snapshot.knocks = {{KnockAnswer{result}}}; };
 }
 
-Change NoRecords(RankSet sampled = RankSet::FirstN(4)) {
+Change NoRecords(const RankSet& sampled = RankSet::FirstN(4)) {
   return [=](Snapshot& snapshot) { DropRecords(snapshot, sampled); };
 }
 
@@ -158,7 +158,7 @@ void AllQueued(Snapshot& snapshot) {
   }
 }
 
-Change Begun(RankSet ranks) {
+Change Begun(const RankSet& ranks) {
   return [=](Snapshot& snapshot) {
     for (const Rank rank : ranks.ToVector()) {
       for (RankCollectives& its : snapshot.looks.back().collectives)
@@ -169,7 +169,7 @@ Change Begun(RankSet ranks) {
 }
 
 // Each rank has a host, a GPU that spins and a port.
-Change OnDevices(RankSet ranks, const std::function<void(HostDevices&)>& befall) {
+Change OnDevices(const RankSet& ranks, const std::function<void(HostDevices&)>& befall) {
   return [=](Snapshot& snapshot) {
     for (Rank rank = std::ssize(snapshot.devices); rank < 4; ++rank) {
       snapshot.devices.push_back(
@@ -182,10 +182,8 @@ Change OnDevices(RankSet ranks, const std::function<void(HostDevices&)>& befall)
   };
 }
 
-Change Xid(RankSet ranks, int32_t code, int64_t age_ms = 1000) {
-  return OnDevices(std::move(ranks), [=](HostDevices& host) {
-    host.gpus[0].xids = {{code, age_ms}};
-  });
+Change Xid(const RankSet& ranks, int32_t code, int64_t age_ms = 1000) {
+  return OnDevices(ranks, [=](HostDevices& host) { host.gpus[0].xids = {{code, age_ms}}; });
 }
 
 void LosesGpu(HostDevices& host) {
@@ -214,11 +212,11 @@ void Sends(HostDevices& host) {
   host.ports[0].bytes_per_second = 1'000'000'000;
 }
 
-Change Counted(CountedGroup group) {
+Change Counted(const CountedGroup& group) {
   return [=](Snapshot& snapshot) { snapshot.counted_groups = {group}; };
 }
 
-Change Raises(RankSet ranks, std::string type = "ValueError") {
+Change Raises(const RankSet& ranks, const std::string& type = "ValueError") {
   return [=](Snapshot& snapshot) {
     for (const Rank rank : ranks.ToVector())
       snapshot.looks.back().collectives[rank].raising = {{{type, "bad"}}, {kOwnLine}};

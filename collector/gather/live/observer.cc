@@ -84,7 +84,7 @@ RankSet WokenFromTheirWait(const Look& before, const Look& after) {
 }  // namespace
 
 Actions Observer::Step(const Event& event) {
-  const Actions asked = monitor_.Step(event, Clock::now());
+  Actions asked = monitor_.Step(event, Clock::now());
   if (asked.restarted) Forget();
   if (asked.look == Actions::kNone) return asked;
   if (asked.look == Actions::kSampleAndLook && !snapshot_.looks.empty()) Sample();

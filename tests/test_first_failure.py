@@ -67,6 +67,11 @@ def test_each_attempt_keeps_its_own_incident(site):
     assert len({finding["summary"] for finding in findings}) == 3, "each names another pid"
 
 
+def test_an_exception_that_is_handled_around_a_barrier_is_left_alone(site):
+    job = watch(site, "handles_and_waits", ranks=2)
+    assert (job.finish(), job.warnings, incidents(site)) == (0, [], [])
+
+
 def test_a_normal_end_is_no_incident(site):
     job = site.torchrun("finite.py", 2, ranks=2, watch=[])
     assert (job.finish(), job.warnings) == (0, [])

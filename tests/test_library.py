@@ -241,7 +241,8 @@ def test_a_pause_excuses_a_wait_in_a_collective_until_its_time_is_up(site):
 
 def test_a_program_without_python_starts_hangscope_and_is_ended_when_it_hangs(site):
     program = TEST_PROGRAMS / "library_user"
-    job = site.start(program, "--hang-after=2", "--on-hang=terminate").wait_for_output("READY")
+    flags = ["--hang-after=2", "--slow-limit=5", "--on-hang=terminate"]
+    job = site.start(program, *flags).wait_for_output("READY")
     verdict_once(site, "healthy")
     site.ask("request", "stick", "pause=1")
     site.ask_until(lambda verdict: "within a pause" in verdict["summary"], "diagnose")

@@ -32,10 +32,13 @@ std::string KernelName(pid_t pid, pid_t thread) {
   return thread == 0 ? "unnamed" : ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
 }
 
-// Whether one is pending cannot be seen from outside.
-bool CatchesAlarms(pid_t pid) {
+// A pending alarm cannot be seen from outside, only its handler.
+bool AwaitsSignal(pid_t pid, std::string_view call) {
+  constexpr uint64_t kAlarm = 1 << (SIGALRM - 1);
+  constexpr uint64_t kNotices = 1 << (SIGUSR1 - 1) | 1 << (SIGUSR2 - 1) | 1 << (SIGHUP - 1) |
+                                1 << (SIGCHLD - 1) | 1 << (SIGCONT - 1);
   const uint64_t caught = std::strtoull(ReadStatusField(pid, 0, "SigCgt").c_str(), nullptr, 16);
-  return (caught >> (SIGALRM - 1) & 1) != 0;
+  return (caught & (call == "pause" || call == "rt_sigsuspend" ? kAlarm | kNotices : kAlarm)) != 0;
 }
 
 }  // namespace
@@ -100,7 +103,8 @@ StackGroup ProcessStacks::ReadThread(const Thread& thread, bool native, bool may
       state.call = call->Name();
       state.target = call->Target(*process_);
       state.timer_seconds = call->Timer(*process_);
-      if (thread.id == process_->pid && CatchesAlarms(thread.id)) state.timer_seconds = 0;
+      if (thread.id == process_->pid && AwaitsSignal(thread.id, state.call))
+        state.timer_seconds = 0;
     }
   }
   group.frames = ReadFrames(thread, native,

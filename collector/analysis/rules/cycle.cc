@@ -31,6 +31,19 @@ bool AllKeptOrder(const Facts& facts, const RankSet& ranks) {
       ranks.ToVector(), [&](Rank rank) { return HabitOf(facts, rank).verdict == Habit::kKept; });
 }
 
+// Calls of different groups that all members have queued may run side by side, once the GPUs come
+// to them.
+bool MayOverlap(const Facts& facts, const Sink& sink) {
+  const GroupSummary* group = facts.waits.all[sink.waits.front()].group;
+  bool several_groups = false;
+  for (const size_t index : sink.waits) {
+    const Wait& wait = facts.waits.all[index];
+    if (!wait.missing.empty() || !wait.may_be_queued) return false;
+    several_groups |= wait.group != group;
+  }
+  return several_groups;
+}
+
 std::optional<Frame> PlaceOf(const Facts& facts, Rank rank) {
   const RankFacts& its = facts[rank];
   const CollectiveRecord& first = *facts.waits.first_record[rank];
@@ -57,10 +70,11 @@ std::vector<Claim> FindCycles(const Facts& facts, const WaitGraph& graph) {
     const bool threaded = Overlap(sink.ranks, facts.joining_threads);
     const RankSet changed = threaded ? RankSet() : WhoChangedOrder(facts, sink.ranks);
     const bool tie = changed.empty();
+    const bool may_overlap = MayOverlap(facts, sink);
     Claim claim{.kind = Kind::kCycle,
                 .accused = tie ? sink.ranks : changed,
                 .cause = tie ? sink : Sink{changed},
-                .answers = {{Check::kBrokeOrder, YesOrUnknown(!tie)}}};
+                .answers = {{Check::kBrokeOrder, YesOrUnknown(!tie && !may_overlap)}}};
     const Rank first = claim.accused.First();
     claim.detail = CycleDetail{graph.CycleThrough(first), tie ? Habit() : HabitOf(facts, first)};
     if (!tie) claim.where = PlaceOf(facts, first);
@@ -75,7 +89,8 @@ std::vector<Claim> FindCycles(const Facts& facts, const WaitGraph& graph) {
                                  return facts.waits.all[wait].may_be_queued;
                                });
     if ((moves || may_be_queued) && !claim.certain) claim.state = JobState::kSlow;
-    claim.dead_end = claim.certain || !(threaded || Overlap(sink.ranks, facts.working.yes));
+    claim.dead_end =
+        claim.certain || !(threaded || may_overlap || Overlap(sink.ranks, facts.working.yes));
     claims.push_back(std::move(claim));
   }
   return claims;

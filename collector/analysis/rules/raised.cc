@@ -11,13 +11,21 @@ std::vector<Claim> FindRaised(const Facts& facts, const WaitGraph& graph) {
       facts.Where(facts.world, [](const RankFacts& its) { return its.raising; });
   if (raising.empty()) return {};
   Sink cause{raising & graph.Roots()};
-  const auto accuse_if_few = [&](const RankSet& members) {
-    const RankSet few = members & raising;
-    if (2 * few.size() <= members.size()) cause.ranks |= few;
+  // One that has company in its call, of ranks that have not raised, is where it should be.
+  const auto accuse_if_few = [&](const RankSet& in_one_call, const RankSet& all) {
+    if (Within(in_one_call, raising) && 2 * in_one_call.size() <= all.size())
+      cause.ranks |= in_one_call;
   };
-  for (const Sink& cycle : graph.Cycles()) accuse_if_few(cycle.ranks);
+  for (const Sink& cycle : graph.Cycles()) {
+    const auto only_queued = [&](size_t wait) { return facts.waits.all[wait].missing.empty(); };
+    if (std::ranges::any_of(cycle.waits, only_queued)) continue;
+    for (const size_t wait : cycle.waits)
+      accuse_if_few(facts.waits.all[wait].waiters & cycle.ranks, cycle.ranks);
+  }
   for (const Disagreement& found : FindDisagreements(facts.groups)) {
-    if (found.row->Active()) accuse_if_few(found.row->entered - found.row->finished);
+    if (!found.row->Active()) continue;
+    for (const Disagreement::Side& side : found.sides)
+      accuse_if_few(side.ranks, found.row->entered);
   }
   if (cause.ranks.empty()) return {};
   for (const Rank rank : cause.ranks.ToVector())

@@ -14,12 +14,15 @@ constexpr int64_t kEnoughNs = 2'500'000'000;
 constexpr int64_t kLeastSteps = 8;
 // Stages are seldom quite even.
 constexpr double kLeastExcess = 0.25;
+constexpr double kLeastOwnShare = 0.8;
+constexpr double kLeastPeersShare = 0.05;
 
 struct FreeTime {
   double share = 0;
   double seconds = 0;  // that it is measured over
   // Its peers' recvs stay pending too if they post them ahead, but then so would its own.
   bool both_ways = false;
+  bool timed = false;
 };
 
 // An end is noticed late unless the GPU has timed it, so this errs towards less.
@@ -41,7 +44,8 @@ std::optional<FreeTime> FreeTimeOf(const RankFacts& its) {
     longest_gap = std::max(longest_gap, later - since);
     const bool by_plugin = last->started_ns != 0 && last->Finished();
     // A batch's members share one kernel.
-    if (!by_plugin || last->finished_ns != last[-1].finished_ns)
+    if (by_plugin ? last->finished_ns != last[-1].finished_ns
+                  : last->duration_ns != last[-1].duration_ns)
       timed += by_plugin ? last->finished_ns - last->started_ns : last->duration_ns;
     pending +=
         (last->finished_ns == 0 ? later
@@ -54,7 +58,8 @@ std::optional<FreeTime> FreeTimeOf(const RankFacts& its) {
   return FreeTime{
       std::max(1 - static_cast<double>(timed > 0 ? timed : pending) / static_cast<double>(span),
                0.0),
-      static_cast<double>(span) / 1e9, operations.contains("send") && operations.contains("recv")};
+      static_cast<double>(span) / 1e9, operations.contains("send") && operations.contains("recv"),
+      timed > 0};
 }
 
 std::vector<const GroupSummary*> GroupsWithTransfers(const Facts& facts) {
@@ -83,6 +88,9 @@ std::optional<StragglerDetail> FindSlowStage(const Facts& facts) {
     std::ranges::sort(stages, {}, [](const auto& stage) { return -stage.first.share; });
     const auto& [its, rank] = stages.front();
     const double excess = its.share - stages[1].first.share;
+    // A recv that is posted ahead is timed as a wait, so its rank seems never to work.
+    if (its.timed && (its.share < kLeastOwnShare || stages.back().first.share < kLeastPeersShare))
+      continue;
     if (its.both_ways && excess >= (worst ? worst->share : kLeastExcess))
       worst = {.worst = rank,
                .span_seconds = its.seconds,

@@ -61,10 +61,10 @@ bool Sleeps(const StackGroup& thread, double horizon) {
     return *state.timer_seconds > horizon && state.target.inode == 0 &&
            InCall(thread, {"futex", "nanosleep", "clock_nanosleep", "select", "pselect6"});
   }
-  return OnPipeOrChild(thread) || InCall(thread, {"futex"});
+  return OnPipeOrChild(thread) || InCall(thread, {"futex", "pause", "rt_sigsuspend"});
 }
 
-// Whether the rank's own children are there to end a wait for another process, and all sleep too.
+// Whether a wait for another process can only be for the rank's own children, and they all sleep.
 bool HelpersSleep(const StackGroup& main, const std::vector<StackGroup>& others, double horizon) {
   const auto is_worker = [](const StackGroup& other) {
     return !other.helper.empty() && InDataLoader(other.frames) && HasTask(other);
@@ -73,7 +73,9 @@ bool HelpersSleep(const StackGroup& main, const std::vector<StackGroup>& others,
       InDataLoader(main.frames) && std::ranges::none_of(others, [&](const StackGroup& other) {
         return is_worker(other) && (OnPipeOrChild(other) || AwaitsOtherThreads(other.frames));
       });
-  bool any = false;
+  // Of a pipe that it has made itself, no outsider has the other end.
+  const Resource& target = main.states.front().target;
+  bool any = target.kind == Resource::kPipe && target.pid != 0 && !InMultiprocessing(main.frames);
   for (const StackGroup& other : others) {
     if (other.helper.empty() || !(only_workers ? is_worker(other) : HasTask(other))) continue;
     if (!Sleeps(other, horizon)) return false;

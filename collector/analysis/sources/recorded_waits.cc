@@ -199,9 +199,7 @@ class WaitFinder {
     const bool sending = call.operation == "send";
     const bool peer_known = world_.Contains(call.peer);
     // Gloo's handle stays open until it is waited for, however long ago the data arrived.
-    // Under blocking waits, the last call is only presumed to be the one that is waited for.
-    const bool presumed = table->group.unconfirmed && table->group.size == 0;
-    if ((facts_.TraitsOf(*table).keeps_handles || presumed) && Matched(rank, record, call, *table))
+    if (facts_.TraitsOf(*table).keeps_handles && Matched(rank, record, call, *table))
       return std::nullopt;
     if (peer_known && call.peer == rank) return std::nullopt;
     // NCCL ends a kernel's transfers together, so this one may only be waiting with the others.
@@ -213,8 +211,11 @@ class WaitFinder {
     if (!added) return entry->second;
 
     Wait wait{Wait::kTransfer, table, &call, record.sequence, std::get<2>(key), std::get<3>(key)};
-    wait.opaque = !peer_known;
-    if (peer_known) wait.missing = {call.peer};
+    // Under blocking waits the last call is only presumed to be the one that is waited for. If its
+    // peer has posted the other half, the wait is for a GPU, or for an earlier call.
+    const bool presumed = table->group.unconfirmed && table->group.size == 0;
+    wait.opaque = !peer_known || (presumed && Matched(rank, record, call, *table));
+    if (!wait.opaque) wait.missing = {call.peer};
     return AddWait(std::move(wait), 0, facts_);
   }
 

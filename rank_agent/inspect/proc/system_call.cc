@@ -144,6 +144,19 @@ std::string ReadPath(const ProcessMemory& memory, uint64_t address) {
   return path.substr(0, path.find('\0'));
 }
 
+// The mode of a descriptor's link says how it was opened.
+bool CanWriteTo(pid_t pid, uint64_t pipe) {
+  namespace fs = std::filesystem;
+  std::error_code gone;
+  for (fs::directory_iterator entry(ProcPath(pid, "fd"), gone); entry != end(entry);
+       entry.increment(gone)) {
+    if (fs::read_symlink(*entry, gone) == fmt::format("pipe:[{}]", pipe) &&
+        (entry->symlink_status(gone).permissions() & fs::perms::owner_write) != fs::perms::none)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<SystemCall> SystemCall::Of(pid_t pid, pid_t thread) {
@@ -168,8 +181,13 @@ Resource SystemCall::Target(const ProcessView& process) const {
   const auto first = static_cast<int32_t>(arguments[0]);
   try {
     switch (Lookup(number).subject) {
-      case kDescriptor:
-        return BehindDescriptor(process.pid, first);
+      case kDescriptor: {
+        Resource target = BehindDescriptor(process.pid, first);
+        if (number == SYS_read && target.kind == Resource::kPipe &&
+            CanWriteTo(process.pid, target.inode))
+          target.pid = process.pid;
+        return target;
+      }
       case kPolled:  // Python waits on a socket that has a timeout by polling it alone.
         return arguments[1] != 1
                    ? Resource()

@@ -10,6 +10,7 @@ from . import patches, probe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import TracebackType
 
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
@@ -60,7 +61,7 @@ class Raising:
             _times_noted[place] = _times_noted.get(place, 0) + 1
             if _times_noted[place] <= 8:
                 self.noted = True
-                probe.note(raising=_describe(error), traceback=frames)
+                probe.note(raising=_describe(error, _plain_arguments), traceback=frames)
 
     def __exit__(self, *_: object) -> None:
         if self.noted:
@@ -112,13 +113,15 @@ def _ends_the_program(error: BaseException) -> bool:
     return program and outermost is not traceback.tb_frame
 
 
-def _describe(error: BaseException) -> list[tuple[str, str, bool]]:
+def _describe(
+    error: BaseException, text_of: Callable[[BaseException], str] = str
+) -> list[tuple[str, str, bool]]:
     """Types, messages and whether hidden. A root cause can point to another rank."""
     shown, root = _root_cause(error, past_hidden=False), _root_cause(error, past_hidden=True)
     told = [error] if shown is error else [error, shown]
-    described = [(type(one).__name__, _first_line(one), False) for one in told]
+    described = [(type(one).__name__, _first_line(one, text_of), False) for one in told]
     # Of what `raise ... from None` has hidden, only this much is told, which spares the rank blame.
-    whole = f"{type(root).__name__}: {_first_line(root)}"
+    whole = f"{type(root).__name__}: {_first_line(root, text_of)}"
     if root is not shown and (marks := [mark for mark in _COMMUNICATION if mark in whole]):
         described.append((type(root).__name__, marks[0], True))
     return described
@@ -135,11 +138,17 @@ def _root_cause(error: BaseException, past_hidden: bool) -> BaseException:
     return error
 
 
-def _first_line(error: BaseException) -> str:
+def _plain_arguments(error: BaseException) -> str:
+    """The job may go on, and str() would run its code, or wait for a tensor that is on the GPU."""
+    parts = [*error.args, error.filename] if isinstance(error, OSError) else error.args
+    return ": ".join(part for part in parts if type(part) is str)
+
+
+def _first_line(error: BaseException, text_of: Callable[[BaseException], str]) -> str:
     from . import masking
 
     try:
-        line = str(error).strip().partition("\n")[0]
+        line = text_of(error).strip().partition("\n")[0]
     except Exception:
         line = ""
     # Masked before the cut, which could leave half a secret that no longer looks like one.

@@ -50,7 +50,8 @@ def watch(c10d: ModuleType) -> None:
         if hasattr(c10d, name):
             patches.replace(c10d, name, _noting(getattr(c10d, name), name, c10d), with_imports=True)
     for name in ("barrier", "destroy_process_group"):
-        patches.replace(c10d, name, _noting_exception(getattr(c10d, name)), with_imports=True)
+        if hasattr(c10d, name):
+            patches.replace(c10d, name, _noting_exception(getattr(c10d, name)), with_imports=True)
     setup_calls.watch(c10d)
     os.register_at_fork(after_in_child=_start_counting_afresh)
 

@@ -100,6 +100,7 @@ def test_without_true_ends_an_absent_rank_is_still_named(site, version, env):
     start(site, "absent", version, **env)
     (finding,) = verdict(site, "hung")
     assert (finding["kind"], finding["culprits"]) == ("absent", [2])
+    site.wait_for_ranks(4)
     world = groups(site.ask("request", "nccl-trace"))[0, 1, 2, 3]
     assert not world["ends_confirmed"]
     assert "finished may mean only launched" in site.collector("request", "nccl-trace").stdout
@@ -146,6 +147,7 @@ def test_with_little_shared_memory_no_kernel_is_asked_for(site):
     env = {"MEETING": site.folder / "meeting"}
     job = site.launch(*small, *ranks, broker="127.0.0.1:0", watch=["--nccl"], env=env)
     job.wait_for_output("STEP 5", 4)
+    site.wait_for_ranks(4)
     world = groups(site.ask("request", "nccl-trace"))[0, 1, 2, 3]
     assert not world["ends_confirmed"]
     assert "bus_bytes_per_second" not in world["collectives"][0]

@@ -218,6 +218,8 @@ TEST(Innocence, WithNoGapsTheCulpritIsNamedOrIsAmongTheSuspects) {
     missed += Within(job->guilty, verdict.Culprits()) ? 0 : 1;
     // A batch hides which of its transfers is the one that waits.
     if (job->story.ends_with("batches")) continue;
+    // Real gloo fails a transfer whose peer is gone, so we take that for no wait.
+    if (job->story.starts_with("exited") && job->story.ends_with("gloo")) continue;
     EXPECT_TRUE(Within(job->guilty, verdict.Implicated())) << seed << ": " << Told(*job);
   }
   fmt::print("{} findable culprits, of which {} were not convicted\n", findable, missed);

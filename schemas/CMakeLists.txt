@@ -6,14 +6,21 @@ add_library(schemas STATIC
   base/tcp_sockets.cc
   base/text.cc
   bus/codec.cc
+  bus/look_packer.cc
   payloads/collectives.cc
   payloads/stacks.cc
   payloads/unanswered.cc
   snapshot/format1.cc
+  snapshot/rank_directory.cc
   snapshot/snapshot_file.cc
   summary/communicators.cc
-  summary/group_summary.cc
-  summary/operations.cc)
+  summary/free_time.cc
+  summary/group_table.cc
+  summary/habit.cc
+  summary/merger.cc
+  summary/operations.cc
+  summary/rank_summary.cc
+  summary/summary.cc)
 target_include_directories(schemas SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR})
 target_compile_definitions(schemas PRIVATE MSGPACK_NO_BOOST HANGSCOPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(schemas PUBLIC fmt::fmt PRIVATE PkgConfig::zstd)

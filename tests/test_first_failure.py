@@ -94,7 +94,13 @@ def test_being_asked_to_end_is_no_incident(site, how):
 
 def test_a_rank_that_is_terminated_alone_has_failed(site):
     job = watch(site, "healthy", ranks=3).wait_for_output("step 5")
-    os.kill(site.wait_for_ranks(3)[1]["pid"], signal.SIGTERM)
+    rank = site.wait_for_ranks(3)[1]["pid"]
+    (torchrun,) = [pid for pid in descendants(job.pid) if rank in descendants(pid)]
+    # Once it has passed the signal on, nothing tells this from a signal to itself.
+    os.kill(torchrun, signal.SIGSTOP)
+    os.kill(rank, signal.SIGTERM)
+    job.wait_for_output("hangscope: FAILED")
+    os.kill(torchrun, signal.SIGCONT)
     assert job.finish() == 1
     state, finding = only_incident(site, job)
     assert (state, finding["culprits"], "SIGTERM" in finding["summary"]) == ("failed", [1], True)

@@ -34,13 +34,25 @@ std::string ExplainAbsence(const Address& broker, bool was_there) {
 
 }  // namespace
 
-void AgentSession::Publish(Report report, bool urgent) {
+void AgentSession::Publish(Report report, Urgency urgency) {
+  // Or each pause of a large job would cost the broker two reports from every agent.
+  constexpr Duration kLongestHold = 3s;
   const std::lock_guard lock(mutex_);
   if (report == published_) return;
   published_ = std::move(report);
-  changed_ = true;
-  urgent_ = urgent;
+  urgent_ = urgency == Urgency::kUrgent;
+  const Duration hold = std::min(interval_ - kHeartbeatInterval, kLongestHold);
+  report_due_ =
+      published_ == sent_
+          ? Instant::max()
+          : std::min(report_due_, Clock::now() + (urgency == Urgency::kCanWait ? hold : 0s));
   wakeup_->Raise();
+}
+
+Instant AgentSession::NextDuty() {
+  const std::lock_guard lock(mutex_);
+  return welcomed_ ? std::min({next_heartbeat_, report_due_, sign_due_})
+                   : Clock::now() + kHeartbeatInterval;
 }
 
 AgentSession::Contact AgentSession::LastContact() {
@@ -52,6 +64,7 @@ void AgentSession::MoveTo(const Address& broker) {
   const std::lock_guard lock(mutex_);
   if (std::exchange(contact_.broker, broker) == broker) return;
   contact_.heard = Clock::now();
+  contact_.echo_due = contact_.heard + kHeartbeatInterval;
   contact_.standby.clear();
   contact_.appointment.reset();
   moved_ = true;
@@ -70,7 +83,8 @@ void AgentSession::Run() {
       moved_ = false;
       const Address broker = LastContact().broker;
       Connection connection(broker);
-      Serve(connection, broker);
+      while (Serve(connection, broker, NextDuty()) != Connection::Event::kClosed) {
+      }
     } catch (const Error& error) {
       Complain(error.what(), kKeyPatience);
     }
@@ -86,34 +100,32 @@ void AgentSession::Run() {
   }
 }
 
-void AgentSession::Serve(Connection& connection, const Address& broker) {
+Connection::Event AgentSession::Serve(Connection& connection, const Address& broker,
+                                      Instant deadline) {
   using Event = Connection::Event;
-  const std::array wake_on = {wakeup_->Fd()};
-  for (bool open = true; open && !moved_;) {
-    Message message;
-    const Instant deadline = welcomed_ ? next_heartbeat_ : Clock::now() + kHeartbeatInterval;
-    const Event event = connection.Wait(deadline, message, wake_on);
-    wakeup_->Clear();
-    // Read before the flush, so that what was published before Stop still goes out.
-    const bool last_round = stopping_;
-    if (event == Event::kRejected) return OnRejected(broker);
-    if (event == Event::kClosed) return;
-    if (event == Event::kConnected) {
-      Hello hello{std::string(kAgentRole), std::string(Version())};
-      options_.introduce(broker, hello);
-      offered_ = hello.standby;
-      hello.sent_ns = BrokerClock::Stamp();
-      open = connection.Send(hello);
-    }
-    if (event == Event::kMessage) open = Handle(connection, message, broker);
-    if (welcomed_) {
-      open = open && Flush(connection);
-    } else {
-      Complain(ExplainAbsence(broker, LastContact().ever_welcomed), kBrokerPatience);
-    }
-    // A new connection chooses afresh among the addresses of the broker's name.
-    if (last_round || event == Event::kNobody) return;
+  Message message;
+  const Event event = connection.Wait(deadline, message, std::array{wakeup_->Fd()});
+  if (event == Event::kRejected) OnRejected(broker);
+  if (event == Event::kRejected || event == Event::kClosed) return Event::kClosed;
+  bool open = true;
+  if (event == Event::kConnected) {
+    Hello hello{std::string(kAgentRole), std::string(Version())};
+    options_.introduce(broker, hello);
+    offered_ = hello.standby;
+    hello.sent_ns = BrokerClock::Stamp();
+    open = connection.Send(hello);
   }
+  if (event == Event::kMessage) open = Handle(connection, message, broker);
+  wakeup_->Clear();
+  // Read before the flush, so that what was published before Stop still goes out.
+  const bool last_round = stopping_;
+  if (welcomed_) {
+    open = open && Flush(connection);
+  } else {
+    Complain(ExplainAbsence(broker, LastContact().ever_welcomed), kBrokerPatience);
+  }
+  // A new connection chooses afresh among the addresses of the broker's name.
+  return !open || last_round || moved_ || event == Event::kNobody ? Event::kClosed : event;
 }
 
 void AgentSession::OnWelcome(const Welcome& welcome) {
@@ -125,7 +137,9 @@ void AgentSession::OnWelcome(const Welcome& welcome) {
   rejections_ = 0;
   if (options_.on_welcome) options_.on_welcome(welcome.run);
   const std::lock_guard lock(mutex_);
-  changed_ = contact_.ever_welcomed = true;
+  contact_.ever_welcomed = true;
+  sent_ = {};
+  report_due_ = {};
   contact_.appointment.reset();
 }
 
@@ -138,7 +152,8 @@ void AgentSession::OnEcho(const HeartbeatEcho& echo) {
   if (options_.on_echo) options_.on_echo(run_);
   const std::lock_guard lock(mutex_);
   contact_.heard = Clock::now();
-  contact_.interval = interval;
+  contact_.echo_due = contact_.heard + interval;
+  interval_ = interval;
   contact_.standby = echo.standby;
   if (echo.standby != offered_) contact_.appointment.reset();
 }
@@ -161,6 +176,8 @@ bool AgentSession::OnRequest(Connection& connection, Request request) {
     const Unanswered busy{answer->Ranks(), {Reason::kAgentBusy}};
     return connection.Send(Reply{.id = id, .unanswered = {busy}, .done = true});
   }
+  // The broker waits for a sign of life, and the answer may take long.
+  sign_due_ = std::min(sign_due_, Clock::now() + kHeartbeatInterval);
   options_.on_request(answers_[id] = answer);
   return true;
 }
@@ -187,20 +204,28 @@ bool AgentSession::Handle(Connection& connection, Message& message, const Addres
 }
 
 bool AgentSession::Flush(Connection& connection) {
+  const Instant now = Clock::now();
   Heartbeat heartbeat{BrokerClock::Stamp(), clock_.WallOffset()};
-  if (const std::lock_guard lock(mutex_); std::exchange(changed_, false)) {
-    heartbeat.report = published_;
+  std::unique_lock lock(mutex_);
+  if (now >= report_due_) {
+    report_due_ = Instant::max();
+    heartbeat.report = sent_ = published_;
     heartbeat.urgent = urgent_;
   }
-  if (heartbeat.report || Clock::now() >= next_heartbeat_) {
-    last_heartbeat_ = Clock::now();
-    next_heartbeat_ = last_heartbeat_ + kHeartbeatInterval;
+  const bool beats = heartbeat.report || now >= std::min(next_heartbeat_, sign_due_);
+  if (beats) contact_.echo_due = std::min(contact_.echo_due, now + kHeartbeatInterval);
+  lock.unlock();
+  if (beats) {
+    last_heartbeat_ = now;
+    next_heartbeat_ = now + kHeartbeatInterval;
+    sign_due_ = Instant::max();
     if (!connection.Send(heartbeat)) return false;
   }
   for (auto it = answers_.begin(); it != answers_.end();) {
     bool done = false;
     while (auto reply = done ? std::nullopt : it->second->NextReply()) {
       done = reply->done;
+      sign_due_ = Instant::max();
       if (!connection.Send(std::move(*reply))) return false;
     }
     it = done ? answers_.erase(it) : std::next(it);

@@ -35,7 +35,7 @@ class AgentSession {
     bool ever_welcomed = false;
     bool refused = false;
     Instant heard = Clock::now();
-    Duration interval = kHeartbeatInterval;
+    Instant echo_due = heard + kHeartbeatInterval;
     std::string standby;
     // If the standby is this agent.
     std::optional<Appointment> appointment;
@@ -44,15 +44,26 @@ class AgentSession {
   explicit AgentSession(Options options)
       : options_(std::move(options)), contact_{options_.broker} {}
 
-  void Publish(Report report, bool urgent);
+  enum class Urgency {
+    kCanWait,  // ranks have only become idle, or have moved again
+    kUsual,
+    kUrgent  // a dying process waits for the watchdog
+  };
+
+  void Publish(Report report, Urgency urgency);
   Contact LastContact();
   void MoveTo(const Address& broker);
   void Run();
   void Stop();
 
+  // In place of Run, for a thread that serves many sessions. Serve is due at NextDuty, and when the
+  // connection's descriptors or ours are readable. It returns kClosed if the connection is over,
+  // and kIdle if nothing came by `deadline`.
+  Connection::Event Serve(Connection& connection, const Address& broker, Instant deadline);
+  Instant NextDuty();
+  int Descriptor() const { return wakeup_->Fd(); }
+
  private:
-  // Returns when the connection is over.
-  void Serve(Connection& connection, const Address& broker);
   bool Handle(Connection& connection, Message& message, const Address& broker);
   void OnWelcome(const Welcome& welcome);
   void OnEcho(const HeartbeatEcho& echo);
@@ -69,8 +80,10 @@ class AgentSession {
   std::atomic<bool> moved_ = false;
   std::mutex mutex_;
   Report published_;
-  bool changed_ = false;
+  Report sent_;
+  Instant report_due_ = Instant::max();
   bool urgent_ = false;
+  Duration interval_ = kHeartbeatInterval;
   Contact contact_;
 
   BrokerClock clock_;
@@ -83,6 +96,7 @@ class AgentSession {
   Instant alone_since_ = Clock::now();
   Instant last_heartbeat_;
   Instant next_heartbeat_;
+  Instant sign_due_ = Instant::max();
 };
 
 }  // namespace hangscope

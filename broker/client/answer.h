@@ -24,6 +24,7 @@ class Answer {
   const std::string& Command() const { return request_.command; }
   const std::string& Arguments() const { return request_.arguments.value; }
   const std::vector<Target>& Targets() const { return request_.shares.front().targets; }
+  const std::vector<uint64_t>& KnownPieces() const { return request_.shares.front().known; }
   // The targets' numbers.
   const RankSet& Ranks() const { return ranks_; }
   Instant Deadline() const { return deadline_; }

@@ -115,6 +115,10 @@ Connection::Event Connection::Wait(Instant deadline, Message& message,
   return Event::kConnected;
 }
 
+std::array<int, 2> Connection::Descriptors() const {
+  return {sockets_->dealer.get(zmq::sockopt::fd), sockets_->monitor.Descriptor()};
+}
+
 bool Connection::Send(const Message& message) {
   const std::string bytes = EncodeMessage(message);
   return sockets_->dealer.send(zmq::buffer(bytes), zmq::send_flags::dontwait).has_value();

@@ -2,6 +2,7 @@
 // new one: that rereads the key and leaves no old message queued for a new broker.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
@@ -29,6 +30,8 @@ class Connection {
 
   // Fills `message` on kMessage. Throws Error if a message is malformed.
   Event Wait(Instant deadline, Message& message, std::span<const int> wake_on = {});
+  // One of them becomes readable when Wait, having returned kIdle, may have something new.
+  std::array<int, 2> Descriptors() const;
   // Never blocks. False if the broker has stopped reading.
   bool Send(const Message& message);
 

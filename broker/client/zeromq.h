@@ -32,6 +32,7 @@ class SocketMonitor {
   ~SocketMonitor();
 
   std::optional<Event> Next();
+  int Descriptor() const { return events_.get(zmq::sockopt::fd); }
   zmq::pollitem_t PollItem() { return {events_.handle(), 0, ZMQ_POLLIN, 0}; }
 
  private:

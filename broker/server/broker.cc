@@ -42,11 +42,12 @@ void Broker::OnDisconnect(PeerId peer) {
 
 Instant Broker::OnTime(Instant now) {
   for (auto& [id, fanout] : fanouts_) fanout.OnTime(now);
-  std::erase_if(fanouts_, [](const auto& entry) { return entry.second.Over(); });
   if (now >= next_roll_call_) {
     roster_.OnTime(now);
+    for (auto& [id, fanout] : fanouts_) fanout.DropSilentAgents(now);
     next_roll_call_ = now + kHeartbeatInterval;
   }
+  std::erase_if(fanouts_, [](const auto& entry) { return entry.second.Over(); });
   BriefStandby();
   Instant next = roster_.ConnectedAgents() == 0 ? Instant::max() : next_roll_call_;
   for (auto it = waiting_.begin(); it != waiting_.end();) {
@@ -125,6 +126,7 @@ void Broker::FromAgent(PeerId peer, Message& message, Instant now) {
     const Duration interval = roster_.OnHeartbeat(peer, std::move(*heartbeat), now);
     peers_.Send(peer, HeartbeatEcho{sent_ns, WallNs(), Milliseconds(interval), standby_.address});
   } else if (auto* reply = std::get_if<Reply>(&message)) {
+    roster_.OnReply(peer, now);
     const auto fanout = fanouts_.find(reply->id);
     if (fanout != fanouts_.end()) fanout->second.OnReply(peer, std::move(*reply));
   }
@@ -135,7 +137,7 @@ void Broker::FromCollector(PeerId peer, Message& message, Instant now) {
     if (!query->wait) return SendRoster(peer, *query, now);
     waiting_[peer] = {*query, now};
   } else if (auto* request = std::get_if<Request>(&message)) {
-    Start(peer, *request, now);
+    Start(peer, std::move(*request), now);
   } else if (const auto* credit = std::get_if<Credit>(&message)) {
     if (Fanout* fanout = Find(peer, credit->id)) fanout->OnCredit(credit->bytes);
   } else if (const auto* cancel = std::get_if<Cancel>(&message)) {
@@ -151,8 +153,9 @@ void Broker::SendRoster(PeerId peer, const RosterQuery& query, Instant now) {
   RosterPage page{.more = true};
   size_t bytes = 0;
   for (AgentEntry& agent : last.agents) {
-    bytes += kBytesPerEntry + agent.host.size() + agent.report.status.value.size() +
-             agent.report.tracebacks.value.size();
+    bytes += kBytesPerEntry + agent.host.size();
+    if (agent.report)
+      bytes += agent.report->status.value.size() + agent.report->tracebacks.value.size();
     page.agents.push_back(std::move(agent));
     if (bytes < kBytesPerPage) continue;
     if (!peers_.Send(peer, page)) return;
@@ -165,7 +168,7 @@ void Broker::SendRoster(PeerId peer, const RosterQuery& query, Instant now) {
   peers_.Send(peer, last);
 }
 
-void Broker::Start(PeerId peer, const Request& request, Instant now) {
+void Broker::Start(PeerId peer, Request request, Instant now) {
   if (request.timeout_ms <= 0 || request.timeout_ms > Milliseconds(kMaxRequestTimeout)) {
     throw Error("a request's timeout must be above 0 and at most {} s", kMaxRequestTimeout.count());
   }
@@ -176,7 +179,7 @@ void Broker::Start(PeerId peer, const Request& request, Instant now) {
     throw Error("the broker is busy with {} other requests: try again", fanouts_.size());
   }
   ++last_id_;
-  fanouts_.try_emplace(last_id_, peers_, roster_, last_id_, peer, request, now);
+  fanouts_.try_emplace(last_id_, peers_, roster_, last_id_, peer, std::move(request), now);
 }
 
 Fanout* Broker::Find(PeerId collector, uint64_t id) {

@@ -49,7 +49,7 @@ class Broker {
   Instant Due(const Waiting& waiting) const;
   void SendRoster(PeerId peer, const RosterQuery& query, Instant now);
   void BriefStandby();
-  void Start(PeerId peer, const Request& request, Instant now);
+  void Start(PeerId peer, Request request, Instant now);
   Fanout* Find(PeerId collector, uint64_t id);
 
   Peers& peers_;

@@ -1,6 +1,7 @@
 #include "broker/server/fanout.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace hangscope {
@@ -10,30 +11,35 @@ using namespace std::chrono_literals;
 
 // Enough for a node's stacks, so that most requests need no second round trip.
 constexpr int64_t kLeastFirstCredit = 4 << 10;
+constexpr int64_t kFirstCreditPerRank = 256;
 // So that an agent which stalls holds only a little of the window.
 constexpr int64_t kMostCredit = 1 << 20;
 
 }  // namespace
 
-Fanout::Fanout(Peers& peers, const Roster& roster, uint64_t id, PeerId collector, Request request,
+Fanout::Fanout(Peers& peers, Roster& roster, uint64_t id, PeerId collector, Request request,
                Instant now)
     : peers_(peers),
+      roster_(roster),
       id_(id),
       collector_(collector),
       collectors_id_(request.id),
       timeout_(std::chrono::milliseconds(request.timeout_ms)),
       deadline_(now + timeout_),
       free_credit_(kWindowBytes / 2) {
-  Request forwarded{id_, request.command, request.arguments};
+  Request forwarded{id_, request.command, request.arguments, {Share()}};
   // Agents give up a little earlier, so that their better reasons arrive in time.
   forwarded.timeout_ms = Milliseconds(timeout_ - std::min<Duration>(timeout_ / 10, 500ms));
   const auto agents = std::max<int64_t>(std::ssize(request.shares), 1);
-  forwarded.credit = std::clamp(kWindowBytes / 2 / agents, kLeastFirstCredit, kMostCredit);
+  const int64_t credit = std::max(kWindowBytes / 2 / agents, kLeastFirstCredit);
   for (Share& share : request.shares) {
     const AgentId agent = share.agent;
     const PeerId peer = roster.PeerOf(agent);
-    forwarded.shares = {std::move(share)};
+    forwarded.credit =
+        std::min(std::max(credit, kFirstCreditPerRank * std::ssize(share.targets)), kMostCredit);
+    forwarded.shares.front() = std::move(share);
     if (peer != kNoConnection && peers_.Send(peer, forwarded)) {
+      roster.OnAsked(peer, now);
       streams_.emplace(peer, Stream{agent, forwarded.credit});
     } else {
       unfinished_.push_back({agent, {Reason::kLeftWhileAnswering}});
@@ -85,6 +91,18 @@ void Fanout::OnTime(Instant now) {
     unfinished_.push_back({stream.agent, {Reason::kTimedOut, "", Seconds(timeout_)}});
   Abandon();
   SayDone();
+}
+
+void Fanout::DropSilentAgents(Instant now) {
+  const Duration waited = now - (deadline_ - timeout_);
+  std::vector<PeerId> silent;
+  for (const auto& [peer, stream] : streams_) {
+    if (roster_.IgnoresRequests(peer)) silent.push_back(peer);
+  }
+  for (const PeerId peer : silent) {
+    peers_.Send(peer, Cancel{id_});
+    Close(peer, Reason{Reason::kSilent, "", std::floor(Seconds(waited))});
+  }
 }
 
 void Fanout::Abandon() {

@@ -21,13 +21,14 @@ class Fanout {
   static constexpr int64_t kWindowBytes = 16 << 20;
 
   // `id` is the broker's own, unique among all collectors' requests.
-  Fanout(Peers& peers, const Roster& roster, uint64_t id, PeerId collector, Request request,
-         Instant now);
+  Fanout(Peers& peers, Roster& roster, uint64_t id, PeerId collector, Request request, Instant now);
 
   void OnReply(PeerId agent, Reply reply);
   void OnCredit(int64_t bytes);
   void OnDisconnect(PeerId peer);
   void OnTime(Instant now);
+  // A frozen host must not hold up the answers of the rest until the deadline.
+  void DropSilentAgents(Instant now);
   // Tells the agents to stop, and the collector nothing.
   void Abandon();
 
@@ -50,6 +51,7 @@ class Fanout {
   void SayDone();
 
   Peers& peers_;
+  const Roster& roster_;
   const uint64_t id_;
   const PeerId collector_;
   const uint64_t collectors_id_;

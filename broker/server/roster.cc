@@ -35,10 +35,13 @@ void Roster::OnHello(PeerId peer, const Hello& hello, Instant now) {
   ForgetTheLongGone();
 }
 
-// Or a large job's heartbeats alone would keep the broker busy. Changes still come at once.
+// Or a large job's heartbeats alone would keep the broker busy. Its changes do not wait for them,
+// and a request finds its silent agents.
 Duration Roster::Interval() const {
-  constexpr int64_t kMostPerInterval = 1024;
-  return kHeartbeatInterval * (1 + (std::ssize(connected_) - 1) / kMostPerInterval);
+  constexpr int64_t kMostInSmallJob = 1024;
+  constexpr int64_t kHeartbeatsPerSecond = 256;
+  const int64_t agents = std::ssize(connected_);
+  return kHeartbeatInterval * (agents <= kMostInSmallJob ? 1 : agents / kHeartbeatsPerSecond);
 }
 
 Duration Roster::OnHeartbeat(PeerId peer, Heartbeat heartbeat, Instant now) {
@@ -48,14 +51,25 @@ Duration Roster::OnHeartbeat(PeerId peer, Heartbeat heartbeat, Instant now) {
   if (auto& report = heartbeat.report) {
     if (report->status.value.size() + report->tracebacks.value.size() > kMaxReportBytes)
       throw Error("an agent's report must be under {} MiB", kMaxReportBytes >> 20);
-    agent.entry.report = std::move(*report);
+    agent.entry.report = std::move(report);
     agent.version = ++version_;
     if (heartbeat.urgent) urgent_version_ = version_;
   }
   return Interval();
 }
 
+void Roster::OnAsked(PeerId peer, Instant now) {
+  Agent& agent = *connected_.at(peer);
+  if (!agent.asked) agent.asked = now;
+}
+
 void Roster::Hear(Agent& agent, Instant now) {
+  constexpr std::chrono::seconds kLately(30);
+  const Duration took = now - std::exchange(agent.asked, {}).value_or(now);
+  if (agent.entry.hearing == Hearing::kHeard && (took > slowest_ || now > slowest_at_ + kLately)) {
+    slowest_ = took;
+    slowest_at_ = now;
+  }
   agent.entry.heard_ns = WallNs();
   agent.silent_at = now + Interval() + kSilentAfter;
   if (agent.entry.hearing != Hearing::kHeard) SetHearing(agent, Hearing::kHeard);
@@ -76,10 +90,19 @@ void Roster::OnDisconnect(PeerId peer) {
 }
 
 void Roster::OnTime(Instant now) {
+  // While answers still come in, we or the network may be what is slow.
+  const Duration patience = std::max<Duration>(slowest_, kHeartbeatInterval) + kSilentAfter;
   for (const auto& [peer, agent] : connected_) {
-    if (agent->entry.hearing == Hearing::kHeard && now >= agent->silent_at)
+    if (agent->entry.hearing == Hearing::kHeard &&
+        (now >= agent->silent_at || (agent->asked && now >= *agent->asked + patience)))
       SetHearing(*agent, Hearing::kSilent);
   }
+}
+
+bool Roster::IgnoresRequests(PeerId peer) const {
+  const auto found = connected_.find(peer);
+  return found != connected_.end() && found->second->asked &&
+         found->second->entry.hearing == Hearing::kSilent;
 }
 
 // A broker that is started by hand sees one set of agents after another. The last set stays.
@@ -109,10 +132,12 @@ PeerId Roster::PeerOf(AgentId id) const {
 RosterPage Roster::Describe(const RosterQuery& query) const {
   RosterPage page{.version = version_, .whole = query.since < forgot_at_, .broker_ns = WallNs()};
   for (const auto& [id, agent] : agents_) {
-    if (!page.whole && agent.version <= query.since) continue;
+    const bool changed = page.whole || agent.version > query.since;
+    if (!changed && !query.clocks) continue;
     const AgentEntry& entry = agent.entry;
-    page.agents.push_back({id, "", entry.host, entry.hearing, entry.heard_ns, entry.clock,
-                           query.tracebacks ? entry.report : Report{entry.report.status}});
+    page.agents.push_back({id, "", entry.host, entry.hearing, entry.heard_ns, entry.clock});
+    if (changed && entry.report)
+      page.agents.back().report = query.tracebacks ? *entry.report : Report{entry.report->status};
   }
   return page;
 }

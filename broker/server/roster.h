@@ -17,11 +17,16 @@ class Roster {
   void OnHello(PeerId peer, const Hello& hello, Instant now);
   // Returns when the agent is to send its next. Throws Error for a report that is too large.
   Duration OnHeartbeat(PeerId peer, Heartbeat heartbeat, Instant now);
+  // An agent that is asked must show a sign of life, however seldom its heartbeats are.
+  void OnAsked(PeerId peer, Instant now);
+  void OnReply(PeerId peer, Instant now) { Hear(*connected_.at(peer), now); }
   void OnDisconnect(PeerId peer);
   // Notices agents that have fallen silent.
   void OnTime(Instant now);
 
   bool IsAgent(PeerId peer) const { return connected_.contains(peer); }
+  // Whether it has fallen silent with no word since it was last asked.
+  bool IgnoresRequests(PeerId peer) const;
   size_t ConnectedAgents() const { return connected_.size(); }
   // kNoConnection unless it is connected.
   PeerId PeerOf(AgentId id) const;
@@ -46,6 +51,7 @@ class Roster {
     AgentEntry entry;
     PeerId peer = kNoConnection;
     Instant silent_at;
+    std::optional<Instant> asked;
     uint64_t version = 0;
     std::string standby;
   };
@@ -62,6 +68,9 @@ class Roster {
   std::unordered_map<PeerId, Agent*> connected_;
   std::map<AgentId, const Agent*> on_our_host_;
   std::map<AgentId, const Agent*> volunteers_;  // those that are heard
+  // The longest that an agent has lately taken to show that sign, and when it did.
+  Duration slowest_{};
+  Instant slowest_at_;
   AgentId standby_ = 0;
   AgentId last_id_ = 0;
   size_t most_connected_ = 0;

@@ -10,7 +10,6 @@ add_library(analysis STATIC
   rules/disagreement.cc
   rules/exited.cc
   rules/faulty_device.cc
-  rules/habit.cc
   rules/mismatch.cc
   rules/raised.cc
   rules/silent.cc
@@ -18,6 +17,7 @@ add_library(analysis STATIC
   rules/stalled.cc
   rules/stopped.cc
   rules/straggler.cc
+  rules/witnesses.cc
   sources/call_sites.cc
   sources/close_ups.cc
   sources/counted_waits.cc

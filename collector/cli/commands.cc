@@ -193,7 +193,7 @@ int RequestCollectives(const Options& options) {
   const auto [ranks, unanswered] =
       Connect(options).Collectives({options.only_active && !saving ? 1U : 0U, options.call_sites});
   if (saving) SaveDumps(options.save_folder, ranks);
-  std::vector<GroupSummary> tables = SummariseGroups(ranks);
+  std::vector<GroupTable> tables = Tabulate(ranks);
   if (options.only_active) {
     KeepRecentRows(tables, 0);
   } else if (!options.all && !options.json) {

@@ -15,6 +15,7 @@ add_library(gather STATIC
   live/job_status.cc
   live/live_handlers.cc
   live/live_job.cc
+  live/look_gatherer.cc
   live/observer.cc
   live/placement.cc)
 target_link_libraries(gather PUBLIC monitor bus_client dumps

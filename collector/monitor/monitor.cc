@@ -14,6 +14,9 @@ constexpr double kRoutineSeconds = 45;
 constexpr double kFirstRoutineSeconds = 10;
 constexpr double kSecondsPerAllowedLook = 15;
 constexpr double kMostAllowance = 20;
+// A slow estimate of a look. A verdict in doubt is held back until there has been time for one
+// more.
+constexpr double kRanksPerSecond = 50'000;
 // Enough to see that ranks stay where they are, and to see it again.
 constexpr int kQuickLooks = 3;
 
@@ -67,7 +70,8 @@ void Monitor::Brief(Snapshot& snapshot, Instant now) {
 bool Monitor::IsAnotherAttempt(const Pulse& pulse) const {
   if (pulse_.world_size == 0) return false;
   const RankSet living = pulse.moving | (pulse.idle - pulse.exited);
-  const RankSet& failed = attempt_.examined;
+  // Not those of a look, which may be newer than this pulse.
+  const RankSet& failed = attempt_.failed;
   return pulse.attempt > pulse_.attempt || (pulse.world_size > 0 && pulse.world != pulse_.world) ||
          (!failed.empty() && pulse.failed.empty() && Within(failed, living));
 }
@@ -75,6 +79,7 @@ bool Monitor::IsAnotherAttempt(const Pulse& pulse) const {
 void Monitor::OnPulse(const Pulse& pulse, Actions& actions) {
   actions.restarted = IsAnotherAttempt(pulse);
   if (actions.restarted) attempt_ = {};
+  attempt_.failed |= pulse.failed;
   const bool changed = actions.restarted || Casualties(pulse) != Casualties(pulse_);
   if (changed && time_ <= attended_until_ && !asked_at_) asked_at_ = time_;
   blind_spots_.OnPulse(pulse, time_, actions.notices);
@@ -209,7 +214,9 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
         return finding.episode.has_value();
       }))
     asked_at_ = time_;  // Most pauses are over before they are worth showing.
-  actions.settled = sure || !asked_at_ || last_look_ - *asked_at_ >= settings_.patience;
+  actions.settled =
+      sure || !asked_at_ ||
+      last_look_ - *asked_at_ >= settings_.patience + pulse_.world_size / kRanksPerSecond;
   if (actions.settled) asked_at_.reset();
 }
 

@@ -70,6 +70,7 @@ class Monitor {
     int quick_looks_left = 0;
     double allowance = 20;  // of looks that nothing but a pause calls for
     bool wants_samples = false;
+    RankSet failed;    // by the pulses
     RankSet examined;  // failed ranks
     RankSet reported_stragglers;
     bool standing_still = false;  // at the last look, with nobody at work

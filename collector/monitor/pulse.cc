@@ -8,7 +8,7 @@ bool Pulse::IsOf(const std::optional<std::string>& launchers_job) const {
   return !launchers_job || launchers_job == kAnyJob || launchers_job == job;
 }
 
-void Pulse::Add(Rank rank, const ProcessInfo& process, bool heard) {
+void Pulse::Add(Rank rank, const ProcessInfo& process, bool is_idle, bool heard) {
   asked_to_end |= process.asked_to_end;
   if (process.Failed()) failed.Add(rank);
   if (process.Exited()) {
@@ -19,7 +19,7 @@ void Pulse::Add(Rank rank, const ProcessInfo& process, bool heard) {
   const bool alive = process.state == ProcessState::kAlive;
   if (process.state == ProcessState::kStopped) stopped.Add(rank);
   if (process.pausing && alive) pausing.Add(rank);
-  (process.idle || !alive ? idle : moving).Add(rank);
+  (is_idle || !alive ? idle : moving).Add(rank);
 }
 
 }  // namespace hangscope

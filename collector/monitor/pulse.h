@@ -22,7 +22,7 @@ struct Pulse {
   std::string world;                     // its identity
   int64_t first_failure_ns = INT64_MAX;  // on the broker's clock
 
-  void Add(Rank rank, const ProcessInfo& process, bool heard);
+  void Add(Rank rank, const ProcessInfo& process, bool is_idle, bool heard);
   // Whether it is of the job that a launcher has named, if one has.
   bool IsOf(const std::optional<std::string>& launchers_job) const;
   RankSet Known() const { return moving | idle | unheard; }

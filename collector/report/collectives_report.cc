@@ -29,12 +29,12 @@ std::string ShowSome(const std::vector<Item>& items, size_t limit, std::string_v
                      Count(items.size() - limit, fmt::format("more {}", noun)));
 }
 
-std::optional<Bandwidth> BandwidthOf(const GroupSummary& group, const CollectiveRow& row) {
+std::optional<Bandwidth> BandwidthOf(const GroupTable& group, const CollectiveRow& row) {
   if (row.device_ns == 0 || row.Active() || row.calls.empty()) return std::nullopt;
   return BandwidthOf(*row.calls.front().call, group.group, row.device_ns);
 }
 
-void AddRow(const GroupSummary& group, const CollectiveRow& row, size_t limit, TextTable& table) {
+void AddRow(const GroupTable& group, const CollectiveRow& row, size_t limit, TextTable& table) {
   const bool agreed = row.calls.size() == 1;
   for (size_t i = 0; i < row.calls.size() && i < limit; ++i) {
     const Call& call = *row.calls[i].call;
@@ -65,7 +65,7 @@ void AddTransfer(const Transfer& transfer, TextTable& table) {
              Describe(call.outputs), std::to_string(transfer.rank), "-"});
 }
 
-std::string GroupText(const GroupSummary& group, size_t limit) {
+std::string GroupText(const GroupTable& group, size_t limit) {
   const std::string& description = group.group.description;
   std::string text = fmt::format(
       "group {} ({}{}), {} {}{}\n", Printable(group.group.name),
@@ -104,7 +104,7 @@ Json CallJson(const Call& call) {
           {"algorithm", call.algorithm.empty() ? Json() : Json(call.algorithm)}};
 }
 
-Json RowJson(const GroupSummary& group, const CollectiveRow& row) {
+Json RowJson(const GroupTable& group, const CollectiveRow& row) {
   Json json = {{"sequence", row.sequence},
                {"operation", row.calls.empty() ? "" : row.calls.front().call->operation},
                {"entered", ToJson(row.entered)},
@@ -131,7 +131,7 @@ Json TransferJson(const Transfer& transfer) {
   return json;
 }
 
-Json TableJson(const GroupSummary& table) {
+Json TableJson(const GroupTable& table) {
   return {
       {"name", table.group.name},
       {"description", table.group.description},
@@ -173,11 +173,11 @@ Json SetupJson(const SetupWaiters& wait) {
 
 }  // namespace
 
-std::string CollectivesText(const std::vector<GroupSummary>& tables,
+std::string CollectivesText(const std::vector<GroupTable>& tables,
                             const std::vector<Unanswered>& unanswered, bool everything,
                             std::span<const RankCollectives> ranks) {
   const size_t limit = everything ? SIZE_MAX / 2 : kMostItems;
-  const size_t active = std::ranges::count_if(tables, &GroupSummary::Active);
+  const size_t active = std::ranges::count_if(tables, &GroupTable::Active);
   if (tables.empty() && !unanswered.empty())
     return "No records to show.\n" + UnansweredText(unanswered);
   std::string text = active == 0 ? "No unfinished collective in the records received.\n"
@@ -188,13 +188,13 @@ std::string CollectivesText(const std::vector<GroupSummary>& tables,
             "\n";
   });
   text += more;
-  const std::string rest = ShowSome(tables, limit, "group", [&](const GroupSummary& table) {
+  const std::string rest = ShowSome(tables, limit, "group", [&](const GroupTable& table) {
     text += "\n" + GroupText(table, limit);
   });
   return text + rest + UnansweredText(unanswered);
 }
 
-std::string CollectivesJson(const std::vector<GroupSummary>& tables,
+std::string CollectivesJson(const std::vector<GroupTable>& tables,
                             const std::vector<Unanswered>& unanswered,
                             std::span<const RankCollectives> ranks) {
   return Serialise({{"groups", JsonArray(tables, TableJson)},

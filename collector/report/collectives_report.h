@@ -5,16 +5,16 @@
 #include <vector>
 
 #include "schemas/payloads/unanswered.h"
-#include "schemas/summary/group_summary.h"
+#include "schemas/summary/group_table.h"
 
 namespace hangscope {
 
 // Unless `everything` is set, long lists are cut short with a count of the rest. `ranks` give the
 // waits that leave no record.
-std::string CollectivesText(const std::vector<GroupSummary>& tables,
+std::string CollectivesText(const std::vector<GroupTable>& tables,
                             const std::vector<Unanswered>& unanswered, bool everything,
                             std::span<const RankCollectives> ranks = {});
-std::string CollectivesJson(const std::vector<GroupSummary>& tables,
+std::string CollectivesJson(const std::vector<GroupTable>& tables,
                             const std::vector<Unanswered>& unanswered,
                             std::span<const RankCollectives> ranks = {});
 

@@ -95,7 +95,7 @@ Json ProcessJson(const ProcessInfo& info) {
 
 Json RanksJson(const JobStatus::ListedWorld& listed) {
   return JsonArray(listed.directory, [&](const RankDirectory::value_type& entry) {
-    const auto& [info, host, heard_ms_ago, clock] = entry.second;
+    const auto& [info, host, heard_ms_ago, clock, next_pids] = entry.second;
     const auto helpers = listed.helpers.find(entry.first);
     return Json{
         {"rank", entry.first},

@@ -32,8 +32,8 @@ std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosi
   RankSet culprits;
   for (const Finding& finding : diagnosis.findings) culprits |= finding.culprits;
   std::set<std::string> hosts;
-  for (const auto& [rank, placed] : directory) {
-    if (culprits.Contains(rank) && hosts.size() < kMostHosts) hosts.insert(Printable(placed.host));
+  for (const auto* entry : EntriesFor(directory, culprits)) {
+    if (hosts.size() < kMostHosts) hosts.insert(Printable(entry->second.host));
   }
   std::map<std::string, std::string> variables = {
       {"HANGSCOPE_INCIDENT", folder},

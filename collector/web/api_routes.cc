@@ -15,7 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-HttpResponse Summary(Site& site, const HttpRequest&) {
+HttpResponse JobSummary(Site& site, const HttpRequest&) {
   const Situation now = site.board.AwaitVerdict(false, 5s);
   Json ranks = Json::object();
   for (const auto& [state, its_ranks] : now.states) ranks[std::string(state)] = its_ranks.size();
@@ -60,7 +60,7 @@ HttpResponse Collectives(Site& site, const HttpRequest& request) {
   const bool only_active = request.Flag("only_active");
   return {kJsonType, site.Ask(request, {"recent", "only_active"}, [&](LiveJob& job) {
             const auto [ranks, unanswered] = job.Collectives({only_active ? 1 : recent});
-            std::vector<GroupSummary> tables = SummariseGroups(ranks);
+            std::vector<GroupTable> tables = Tabulate(ranks);
             KeepRecentRows(tables, only_active ? 0 : recent);
             return CollectivesJson(tables, unanswered, ranks);
           })};
@@ -141,7 +141,7 @@ Routes ApiRoutes(Site& site) {
     return {"text/plain; version=0.0.4; charset=utf-8",
             MetricsText(site.board.AwaitVerdict(false, 5s))};
   };
-  return {{"GET /api/v1/summary", std::bind_front(Summary, std::ref(site))},
+  return {{"GET /api/v1/summary", std::bind_front(JobSummary, std::ref(site))},
           {"GET /api/v1/diagnosis", std::bind_front(LatestDiagnosis, std::ref(site))},
           {"GET /api/v1/status", std::bind_front(Status, std::ref(site))},
           {"GET /api/v1/stacks", std::bind_front(Stacks, std::ref(site))},

@@ -15,9 +15,9 @@ constexpr size_t kMostSamples = 7200;
 std::vector<double> WaitSeconds(const Facts& facts) {
   std::vector<double> seconds;
   for (const Rank rank : facts.world.ToVector()) {
-    if (facts.waits.of_rank[rank].empty()) continue;
-    const CollectiveRecord* record = facts.waits.first_record[rank];
-    seconds.push_back(record != nullptr ? facts[rank].AgeOf(*record) : facts[rank].still_seconds);
+    if (!facts.waits.of_rank.Any(rank)) continue;
+    const auto first = facts.FirstEntryOf(rank);
+    seconds.push_back(first ? facts[rank].AgeOf(first->entered_ns) : facts[rank].still_seconds);
   }
   std::ranges::sort(seconds);
   return seconds;

@@ -82,10 +82,10 @@ std::string DumpsOf(LiveJob& job, const RankSet& listed,
   return html;
 }
 
-std::string Memberships(const std::vector<GroupSummary>& tables) {
+std::string Memberships(const std::vector<GroupTable>& tables) {
   TextTable table;
   table.Add({"GROUP", "DESCRIPTION", "BACKEND", "MEMBERS"});
-  for (const GroupSummary& one : tables) {
+  for (const GroupTable& one : tables) {
     const ProcessGroup& group = one.group;
     table.Add({group.name, group.description, group.backend, group.members.Brief()});
   }
@@ -97,7 +97,7 @@ HttpResponse RecorderTables(Site& site, bool nccl, const HttpRequest& request) {
   const auto render = [&](LiveJob& job) {
     const auto [listed, note] = RanksListed(site, request);
     const auto [records, unanswered] = Records(job, nccl, kRecent);
-    std::vector<GroupSummary> tables = SummariseGroups(records);
+    std::vector<GroupTable> tables = Tabulate(records);
     const std::string memberships = Memberships(tables);
     KeepRecentRows(tables, kRecent);
     const bool everything = records.size() <= kMostRanksListed;

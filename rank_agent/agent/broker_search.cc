@@ -88,7 +88,7 @@ void BrokerSearch::Learn(const AgentSession::Contact& contact, const ProcessTrac
 }
 
 void BrokerSearch::Follow(AgentSession& session, const AgentSession::Contact& contact) {
-  const Duration silence = Clock::now() - contact.heard - contact.interval;
+  const Duration silence = Clock::now() - contact.echo_due;
   const bool lost = silence > kSilentAfter;
   // The others learn that the first node is back when the standby's broker leaves.
   if (contact.broker != options_.home && (lost || IsLocal(contact.broker)) && Greets(options_.home))

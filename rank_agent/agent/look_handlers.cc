@@ -7,7 +7,7 @@
 #include "rank_agent/agent/processes/work_done.h"
 #include "rank_agent/inspect/process_stacks.h"
 #include "schemas/bus/codec.h"
-#include "schemas/payloads/look.h"
+#include "schemas/bus/look_packer.h"
 
 namespace hangscope {
 namespace {
@@ -87,7 +87,7 @@ Gathered<std::vector<RankCollectives>> GatherCollectives(const Work& work,
     // The NCCL plugin's records outlive their rank.
     if (!rank.probe || !rank.probe->RecordsNccl()) RequireLiving(rank);
     RankCollectives collectives = ReadCollectives(rank, query.call_sites, deadline);
-    if (query.RecentFor(rank.number) > 0) KeepRecentRecords(collectives, query.recent);
+    if (query.recent > 0) KeepRecentRecords(collectives, query.recent);
     const std::lock_guard lock(read->mutex);
     read->ranks.push_back(std::move(collectives));
   });
@@ -104,27 +104,29 @@ RankSet RanksAtWork(const Work& work) {
   return ranks;
 }
 
-void Send(const Work& work, const auto& gathered) {
-  Decline(work, gathered.unanswered);
-  work.answer->Send(RanksAtWork(work) - RanksOf(gathered.unanswered), Encode(gathered.answers));
-}
-
 }  // namespace
 
 void HandleStacks(const Work& work) {
-  Send(work, GatherStacks(work, Decode<StacksQuery>(work.answer->Arguments()), false));
+  LookPacker packer(work.answer->KnownPieces());
+  packer.AddStacks(GatherStacks(work, Decode<StacksQuery>(work.answer->Arguments()), false));
+  work.answer->Send(RanksAtWork(work), std::move(packer).Finish());
 }
 
 void HandleCollectives(const Work& work) {
-  Send(work, GatherCollectives(work, Decode<CollectivesQuery>(work.answer->Arguments())));
+  const auto [records, unanswered] =
+      GatherCollectives(work, Decode<CollectivesQuery>(work.answer->Arguments()));
+  Decline(work, unanswered);
+  work.answer->Send(RanksAtWork(work) - RanksOf(unanswered), Encode(records));
 }
 
 void HandleLook(const Work& work) {
   const auto query = Decode<LookQuery>(work.answer->Arguments());
   auto stacks =
       std::async(std::launch::async, [&] { return GatherStacks(work, query.stacks, true); });
-  const LookAnswer look{GatherCollectives(work, query.collectives), stacks.get()};
-  work.answer->Send(RanksAtWork(work), Encode(look));
+  LookPacker packer(work.answer->KnownPieces());
+  packer.AddRecords(GatherCollectives(work, {}), query);
+  packer.AddStacks(stacks.get());
+  work.answer->Send(RanksAtWork(work), std::move(packer).Finish());
 }
 
 }  // namespace hangscope

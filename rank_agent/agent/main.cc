@@ -115,8 +115,12 @@ class Agent {
     if (now == published_) return;
     Remember(now);
     const std::string tracebacks = now.tracebacks.empty() ? "" : Compress(Encode(now.tracebacks));
+    using enum AgentSession::Urgency;
+    const bool can_wait = published_ && DifferOnlyInIdleness(now.status, published_->status);
     session_.Publish({{Encode(AgentStatus{now.status.processes, OwnAddresses()})}, {tracebacks}},
-                     urgent);
+                     urgent     ? kUrgent
+                     : can_wait ? kCanWait
+                                : kUsual);
     const size_t at_work_before = at_work_.size();
     for (const ProcessInfo& info : now.status.processes) {
       if (info.joined && !info.idle) at_work_.insert(info.slot);

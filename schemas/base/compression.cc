@@ -9,10 +9,14 @@
 namespace hangscope {
 
 std::string Compress(std::string_view bytes) {
-  // On recorder dumps and traces, level 1 beats the default in both ratio and speed.
-  constexpr int kLevel = 1;
+  // On recorder dumps and traces, level 1 beats the default in both ratio and speed. For what fits
+  // a packet or two, its tables would take longer to make than they save.
+  const int level = bytes.size() < 4096 ? -1 : 1;
   std::string frame(ZSTD_compressBound(bytes.size()), '\0');
-  const size_t size = ZSTD_compress(frame.data(), frame.size(), bytes.data(), bytes.size(), kLevel);
+  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
+                                                                                  ZSTD_freeCCtx);
+  const size_t size = ZSTD_compressCCtx(context.get(), frame.data(), frame.size(), bytes.data(),
+                                        bytes.size(), level);
   if (ZSTD_isError(size)) throw Error("cannot compress: {}", ZSTD_getErrorName(size));
   frame.resize(size);
   frame.shrink_to_fit();

@@ -88,18 +88,35 @@ void RankSet::AddRange(Rank first, Rank last) {
 }
 
 RankSet& RankSet::operator|=(const RankSet& other) {
-  constexpr size_t kFewRanges = 8;
-  if (other.Ranges().size() <= kFewRanges && this != &other) {
+  if (this == &other || other.empty()) return *this;
+  if (empty()) return *this = other;
+  Unshare();
+  // Sets mostly grow near their end, so only what lies beyond the other's start is merged.
+  const auto tail = FirstReaching(ranges_, other.First() - 1);
+  if (other.Ranges().size() == 1 || tail == ranges_.end()) {
     for (const auto& [first, last] : other.Ranges()) AddRange(first, last);
     return *this;
   }
-  Unshare();
-  std::vector<Range> all(ranges_.size() + other.Ranges().size());
-  std::merge(ranges_.begin(), ranges_.end(), other.Ranges().begin(), other.Ranges().end(),
-             all.begin());
-  ranges_.clear();
+  std::vector<Range> all(ranges_.end() - tail + other.Ranges().size());
+  std::merge(tail, ranges_.end(), other.Ranges().begin(), other.Ranges().end(), all.begin());
+  ranges_.erase(tail, ranges_.end());
   for (const auto& [first, last] : all) AddRange(first, last);
   return *this;
+}
+
+bool Overlap(const RankSet& some, const RankSet& others) {
+  if (others.Ranges().size() < some.Ranges().size()) return Overlap(others, some);
+  return std::ranges::any_of(some.Ranges(), [&](const Range& range) {
+    const auto other = FirstReaching(others.Ranges(), range.first);
+    return other != others.Ranges().end() && other->first <= range.last;
+  });
+}
+
+bool Within(const RankSet& some, const RankSet& all) {
+  return std::ranges::all_of(some.Ranges(), [&](const Range& range) {
+    const auto other = FirstReaching(all.Ranges(), range.first);
+    return other != all.Ranges().end() && other->first <= range.first && other->last >= range.last;
+  });
 }
 
 RankSet operator&(const RankSet& left, const RankSet& right) {
@@ -176,6 +193,16 @@ std::vector<Rank> RankSet::ToVector() const {
     for (Rank rank = first; rank <= last; ++rank) ranks.push_back(rank);
   }
   return ranks;
+}
+
+RankSet RankSet::FirstFew(size_t count) const {
+  RankSet few;
+  for (auto range = Ranges().begin(); range != Ranges().end() && count > 0; ++range) {
+    const size_t taken = std::min<size_t>(count, range->last - range->first + 1);
+    few.AddRange(range->first, range->first + static_cast<Rank>(taken) - 1);
+    count -= taken;
+  }
+  return few;
 }
 
 std::string RankSet::ToString() const {

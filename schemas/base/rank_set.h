@@ -68,6 +68,7 @@ class RankSet {
   const std::vector<Range>& Ranges() const { return shared_ ? shared_->ranges : ranges_; }
   std::vector<Run> Runs() const;
   std::vector<Rank> ToVector() const;
+  RankSet FirstFew(size_t count) const;
 
   // "0-3,8", which Parse reads back.
   std::string ToString() const;
@@ -87,5 +88,8 @@ class RankSet {
   std::vector<Range> ranges_;
   std::shared_ptr<const Frozen> shared_;  // in their place
 };
+
+bool Overlap(const RankSet& some, const RankSet& others);
+bool Within(const RankSet& some, const RankSet& all);
 
 }  // namespace hangscope

@@ -11,7 +11,7 @@
 namespace hangscope {
 namespace {
 
-using wire::StringStream;
+constexpr size_t kFirstBytes = 1000;
 
 struct SetsAsRuns {
   RankSet ReadSet(const msgpack::object& in) {
@@ -73,8 +73,70 @@ void Validate(const std::vector<RankCollectives>& payload) {
   for (const RankCollectives& records : payload) Validate(records);
 }
 
+// Of a Behaviour or a Summary.
+void ValidateTracks(const auto& tables) {
+  for (const Track& track : tables.tracks) {
+    int64_t last = INT64_MIN;
+    for (const Track::Stretch& stretch : track.stretches) {
+      if (stretch.calls.empty() || stretch.first <= last || stretch.Last() < stretch.first)
+        throw Error("malformed message: its collectives do not ascend");
+      last = stretch.Last();
+      for (const uint32_t call : stretch.calls) RequireIndex(call, 0, tables.calls.size());
+    }
+  }
+}
+
+void ValidateStance(const Stance& stance, const auto& tables) {
+  for (const Stance::Group& group : stance.groups)
+    RequireIndex(group.track, 0, tables.tracks.size());
+  for (const Stance::Record& record : stance.records) {
+    RequireIndex(record.group, 0, stance.groups.size());
+    RequireIndex(record.call, 0, tables.calls.size());
+  }
+  RequireIndex(stance.setup.call, 0, Setup::kDestroy + 1);
+}
+
+void Validate(const Behaviour& payload) {
+  ValidateTracks(payload);
+  ValidateStance(payload.stance, payload);
+}
+
+void Validate(const std::vector<RankSummary>& payload) {
+  for (const RankSummary& rank : payload) {
+    RequireIndex(rank.position.rank, 0, kRankLimit);
+    for (const Channel& channel : rank.channels) RequireIndex(channel.group, 0, rank.groups.size());
+  }
+}
+
+void Validate(const Summary& summary) {
+  ValidateTracks(summary);
+  for (const Stance& stance : summary.stances) ValidateStance(stance, summary);
+  for (const GroupSummary& group : summary.groups) {
+    for (const auto& [track, ranks] : group.parts) {
+      RequireIndex(track, 0, summary.tracks.size());
+      RequireIndex(0, 0, std::min(summary.tracks[track].stretches.size(), ranks.size()));
+    }
+  }
+  for (const uint32_t group : summary.memberships) {
+    if (group != Summary::kNoGroup) RequireIndex(group, 0, summary.groups.size());
+  }
+  for (const Summary::Row& row : summary.rows) {
+    RequireIndex(row.rank, 0, kRankLimit);
+    RequireIndex(row.stance, 0, summary.stances.size());
+    const Stance& stance = summary.stances[row.stance];
+    RequireIndex(row.first_group + std::ssize(stance.groups), 0, summary.memberships.size() + 1);
+    RequireIndex(row.first_mark + std::ssize(stance.records), 0, summary.marks.size() + 1);
+    if (!summary.channels.contains(row.rank)) continue;
+    for (const Channel& channel : summary.channels.at(row.rank))
+      RequireIndex(channel.group, 0, stance.groups.size());
+  }
+}
+
 void Validate(const LookAnswer& payload) {
-  Validate(payload.collectives.answers);
+  Validate(payload.records.answers);
+  const StacksAnswer& stacks = payload.stacks.answers;
+  if (payload.frames.size() != stacks.groups.size() + stacks.others.size())
+    throw Error("malformed message: a stack has no frames");
 }
 
 void Validate(const AgentStatus& payload) {
@@ -112,13 +174,18 @@ void Validate(const RankProfile& payload) {
 void Validate(const Snapshot& snapshot) {
   RequireIndex(snapshot.world_size, 0, kRankLimit + 1);
   RequireIndex(0, 0, snapshot.looks.size());
-  for (const Look& look : snapshot.looks) Validate(look.collectives);
+  for (const Look& look : snapshot.looks) {
+    Validate(look.collectives);
+    Validate(look.summary);
+    for (const auto& [rank, placed] : look.directory)
+      RequireIndex(rank + std::ssize(placed.next_pids), std::ssize(placed.next_pids), kRankLimit);
+  }
   Validate(snapshot.with_call_sites);
   for (const RankProfile& profile : snapshot.profiles) Validate(profile);
 }
 
 std::string EncodeMessage(const Message& message) {
-  StringStream stream;
+  msgpack::sbuffer stream(kFirstBytes);
   std::visit(
       [&]<typename Body>(const Body& body) {
         if constexpr (wire::Struct<Body>) {
@@ -128,7 +195,7 @@ std::string EncodeMessage(const Message& message) {
         }
       },
       message);
-  return std::move(stream.bytes);
+  return {stream.data(), stream.size()};
 }
 
 Message DecodeMessage(std::string_view bytes) {
@@ -144,10 +211,10 @@ Message DecodeMessage(std::string_view bytes) {
 
 template <typename Payload>
 std::string Encode(const Payload& payload) {
-  StringStream stream;
+  msgpack::sbuffer stream(kFirstBytes);
   msgpack::packer out(stream);
   wire::Write(out, payload);
-  return std::move(stream.bytes);
+  return {stream.data(), stream.size()};
 }
 
 template <typename Payload>
@@ -163,7 +230,9 @@ Payload Decode(std::string_view bytes, RunExpander& expander) {
   template Payload Decode(std::string_view, RunExpander&)
 
 HANGSCOPE_PAYLOAD(StacksQuery);
-HANGSCOPE_PAYLOAD(StacksAnswer);
+HANGSCOPE_PAYLOAD(Stack);
+HANGSCOPE_PAYLOAD(Behaviour);
+HANGSCOPE_PAYLOAD(std::vector<RankSummary>);
 HANGSCOPE_PAYLOAD(CollectivesQuery);
 HANGSCOPE_PAYLOAD(RankCollectives);
 HANGSCOPE_PAYLOAD(std::vector<RankCollectives>);

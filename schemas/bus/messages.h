@@ -21,7 +21,7 @@ inline constexpr size_t kMaxPartBytes = 256 << 20;  // compressed or not
 inline constexpr size_t kMaxArgumentBytes = 64 << 10;
 inline constexpr size_t kMaxReportBytes = 4 << 20;
 inline constexpr std::chrono::seconds kHeartbeatInterval{1};
-// Beyond the interval that an agent was given.
+// Beyond the interval that an agent was given, or the time that others took to answer a request.
 inline constexpr std::chrono::seconds kSilentAfter{4};
 inline constexpr std::chrono::seconds kMaxRequestTimeout{3600};
 
@@ -63,7 +63,7 @@ struct AgentEntry {
   Hearing hearing = Hearing::kHeard;
   int64_t heard_ns = 0;  // when last, on the broker's wall clock
   ClockOffset clock;
-  Report report;
+  std::optional<Report> report;
   HANGSCOPE_ROW(id, name, host, hearing, heard_ns, clock, report)
 };
 
@@ -131,7 +131,8 @@ struct RosterQuery {
   uint64_t since = 0;  // the `version` that the asker has
   bool wait = false;   // for a change, or a second
   bool tracebacks = false;
-  HANGSCOPE_MAP(since, wait, tracebacks)
+  bool clocks = false;  // so agents that have not changed are listed too, without their reports
+  HANGSCOPE_MAP(since, wait, tracebacks, clocks)
 };
 
 struct RosterPage {
@@ -156,7 +157,8 @@ struct Target {
 struct Share {
   AgentId agent = 0;
   std::vector<Target> targets;
-  HANGSCOPE_ROW(agent, targets)
+  std::vector<uint64_t> known;  // pieces of its last answer that the collector still has
+  HANGSCOPE_ROW(agent, targets, known)
 };
 
 // From a collector to the broker, and from there to each agent with only its own share.

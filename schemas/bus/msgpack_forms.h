@@ -72,14 +72,8 @@ inline const msgpack::object* At(const msgpack::object& array, size_t index) {
   return index < array.via.array.size ? &array.via.array.ptr[index] : nullptr;
 }
 
-struct StringStream {
-  std::string bytes;
-  // NOLINTNEXTLINE(readability-identifier-naming): msgpack's name
-  void write(const char* data, size_t size) { bytes.append(data, size); }
-};
-
 template <typename T>
-void Write(msgpack::packer<StringStream>& out, const T& value) {
+void Write(msgpack::packer<msgpack::sbuffer>& out, const T& value) {
   if constexpr (Struct<T>) {
     Map<T> ? out.pack_map(kFieldCount<T>) : out.pack_array(kFieldCount<T>);
     ForEachField(value, [&]([[maybe_unused]] size_t index, const auto& member) {

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -53,10 +54,41 @@ enum Opcode : uint8_t {
   throw Error("{}", fmt::format(fmt::runtime(problem), number));
 }
 
+// Values on a stack or in the memo. Its ends are plain members, which can stay in registers.
+class Pile {
+ public:
+  explicit Pile(std::vector<Value>& space) : space_(space) {}
+
+  size_t size() const { return size_; }
+  Value& operator[](size_t index) const { return values_[index]; }
+  std::span<const Value> Last(size_t count) const { return {values_ + size_ - count, count}; }
+  void Drop(size_t count) { size_ -= count; }
+  void Push(Value value) {
+    if (size_ == room_) [[unlikely]] {
+      room_ = std::max<size_t>(2 * room_, 4096);
+      values_ = Grow(space_, room_);
+    }
+    values_[size_++].Assign(value);
+  }
+
+ private:
+  [[gnu::noinline]] static Value* Grow(std::vector<Value>& space, size_t count) {
+    if (count > PlainData::kMaxValues)
+      Refuse("it holds more than {} values", PlainData::kMaxValues);
+    if (space.size() < count) space.resize(count);
+    return space.data();
+  }
+
+  std::vector<Value>& space_;
+  Value* values_ = nullptr;
+  size_t size_ = 0;
+  size_t room_ = 0;
+};
+
 // What grows while a pickle is read. It is apart so that the cursor can stay in registers.
 struct Workspace {
   std::vector<Value> stack;
-  std::vector<size_t> marks;
+  std::array<size_t, kMaxPickleDepth> marks;
   std::vector<Value> memo;
 };
 
@@ -65,11 +97,12 @@ class Unpickler {
   Unpickler(std::string_view bytes, PlainData& data, Workspace& space)
       : bytes_(bytes), data_(data), stack_(space.stack), marks_(space.marks), memo_(space.memo) {}
 
+  // The switch's jump is hard to predict, so what usually comes next is tested for first.
   Value Run() {
     while (true) {
-      auto opcode = Number<uint8_t>();
-      // Half of all opcodes recall a key or a name, and the switch's jump is hard to predict.
-      for (; opcode == kBinGet; opcode = Number<uint8_t>()) Recall(Number<uint8_t>());
+      // Half of all opcodes recall a key or a name.
+      while (Next(kBinGet)) Recall(Number<uint8_t>());
+      const auto opcode = Number<uint8_t>();
       switch (opcode) {
         case kProto:
           Take(1);
@@ -119,9 +152,13 @@ class Unpickler {
         case kEmptyList:
         case kEmptyTuple:
           Push(data_.NewContainer(Kind::kList));
+          if (Next(kLongBinPut)) Remember(Number<uint32_t>());
+          if (Next(kMark)) Mark();
           break;
         case kEmptyDict:
           Push(data_.NewContainer(Kind::kDict));
+          if (Next(kLongBinPut)) Remember(Number<uint32_t>());
+          if (Next(kMark)) Mark();
           break;
         case kAppend:
           Extend(Kind::kList, 1);
@@ -142,6 +179,7 @@ class Unpickler {
         case kTuple2:
         case kTuple3:
           Tuple(opcode - kTuple1 + 1);
+          if (Next(kLongBinPut)) Remember(Number<uint32_t>());
           break;
         case kBinPut:
           Remember(Number<uint8_t>());
@@ -173,6 +211,13 @@ class Unpickler {
     return {bytes_.data() + position_ - size, size};
   }
 
+  bool Next(Opcode opcode) {
+    if (position_ == bytes_.size() || static_cast<uint8_t>(bytes_[position_]) != opcode)
+      return false;
+    ++position_;
+    return true;
+  }
+
   template <typename T>
   T Number() {
     T number;
@@ -183,39 +228,35 @@ class Unpickler {
   static Value Long(std::string_view digits) {
     if (digits.size() > sizeof(int64_t)) return {};
     int64_t number = !digits.empty() && (digits.back() & 0x80) != 0 ? -1 : 0;
-    std::memcpy(&number, digits.data(), digits.size());
+    // A time in nanoseconds has all eight, which is one instruction.
+    digits.size() == sizeof(number) ? std::memcpy(&number, digits.data(), sizeof(number))
+                                    : std::memcpy(&number, digits.data(), digits.size());
     return Value::Integer(number);
   }
 
-  void Push(Value value) {
-    if (stack_.size() == PlainData::kMaxValues) Damaged();
-    Value& slot = stack_.emplace_back();
-    slot.kind = value.kind;
-    slot.size = value.size;
-    slot.as = value.as;
-  }
+  void Push(Value value) { stack_.Push(value); }
 
   Value Top() const {
-    if (stack_.empty()) Damaged();
-    return stack_.back();
+    if (stack_.size() == 0) Damaged();
+    Value top;
+    top.Assign(stack_[stack_.size() - 1]);
+    return top;
   }
 
   void Mark() {
-    if (marks_.size() == kMaxPickleDepth) throw Error("it nests over {} deep", kMaxPickleDepth);
-    marks_.push_back(stack_.size());
+    if (depth_ == kMaxPickleDepth) Refuse("it nests over {} deep", kMaxPickleDepth);
+    marks_[depth_++] = stack_.size();
   }
 
   size_t SinceMark() {
-    if (marks_.empty() || marks_.back() > stack_.size()) Damaged();
-    const size_t count = stack_.size() - marks_.back();
-    marks_.pop_back();
-    return count;
+    if (depth_ == 0 || marks_[depth_ - 1] > stack_.size()) Damaged();
+    return stack_.size() - marks_[--depth_];
   }
 
   void MoveInto(Value container, size_t count) {
     if (count > stack_.size()) Damaged();
-    data_.Append(container, std::span(stack_).last(count));
-    stack_.resize(stack_.size() - count);
+    data_.Append(container, stack_.Last(count));
+    stack_.Drop(count);
   }
 
   void Extend(Kind kind, size_t count) {
@@ -233,9 +274,9 @@ class Unpickler {
 
   // Picklers number their memo from 0 or 1 without gaps, so a huge index allocates nothing.
   void Remember(size_t index) {
-    if (index > memo_.size() + 1 || index >= PlainData::kMaxValues) Damaged();
-    while (index >= memo_.size()) memo_.emplace_back();
-    memo_[index] = Top();
+    if (index > memo_.size() + 1) Damaged();
+    while (index >= memo_.size()) memo_.Push({});
+    memo_[index].Assign(Top());
   }
 
   void Recall(size_t index) {
@@ -246,16 +287,17 @@ class Unpickler {
   const std::string_view bytes_;
   PlainData& data_;
   size_t position_ = 0;
-  std::vector<Value>& stack_;
-  std::vector<size_t>& marks_;
-  std::vector<Value>& memo_;
+  Pile stack_;
+  std::array<size_t, kMaxPickleDepth>& marks_;
+  size_t depth_ = 0;
+  Pile memo_;
 };
 
 }  // namespace
 
 [[gnu::flatten]] Value ReadPickle(std::string_view bytes, PlainData& data) {
   data.Clear();
-  Workspace space;
+  thread_local Workspace space;
   return Unpickler(bytes, data, space).Run();
 }
 

@@ -8,15 +8,6 @@
 #include "schemas/base/text.h"
 
 namespace hangscope {
-namespace {
-
-void RequireRoom(size_t count) {
-  if (count > PlainData::kMaxValues) {
-    throw Error("it holds more than {} values", PlainData::kMaxValues);
-  }
-}
-
-}  // namespace
 
 std::optional<double> Value::AsReal() const {
   if (kind == Kind::kReal) return as.real;
@@ -42,35 +33,16 @@ std::optional<int64_t> Value::AsWholeNumber() const {
 
 void PlainData::Clear() {
   extents_.clear();
-  values_.clear();
+  used_ = 0;
 }
 
-Value PlainData::NewContainer(Value::Kind kind) {
-  RequireRoom(extents_.size() + 1);
-  extents_.emplace_back();
-  return {kind, 0, {std::ssize(extents_) - 1}};
+void PlainData::RefuseSize() {
+  throw Error("it holds more than {} values", kMaxValues);
 }
 
-void PlainData::Append(Value container, std::span<const Value> values) {
-  Extent& extent = extents_[container.as.number];
-  const size_t size = extent.size + values.size();
-  if (extent.capacity == 0) {  // Nearly every container is filled in one go.
-    RequireRoom(values_.size() + size);
-    extent = {static_cast<uint32_t>(values_.size()), static_cast<uint32_t>(size),
-              static_cast<uint32_t>(size)};
-    values_.insert(values_.end(), values.begin(), values.end());
-    return;
-  }
-  if (size > extent.capacity) {
-    const size_t begin = values_.size();
-    RequireRoom(begin + 2 * size);
-    values_.resize(begin + 2 * size);
-    std::copy_n(values_.data() + extent.begin, extent.size, values_.data() + begin);
-    extent.begin = begin;
-    extent.capacity = 2 * size;
-  }
-  std::ranges::copy(values, values_.data() + extent.begin + extent.size);
-  extent.size = size;
+void PlainData::Grow(size_t count) {
+  RequireRoom(count);
+  values_.resize(std::min(count + count / 4, kMaxValues));
 }
 
 Value PlainData::Find(Value dict, std::string_view key) const {

@@ -3,6 +3,7 @@
 // Strings point into the bytes that were read.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -31,6 +32,12 @@ struct Value {
     return kind == Kind::kText ? std::string_view(as.text, size) : std::string_view();
   }
 
+  void Assign(const Value& other) {
+    kind = other.kind;
+    size = other.size;
+    as = other.as;
+  }
+
   Kind kind = Kind::kNone;
   uint32_t size = 0;
   union {
@@ -47,8 +54,20 @@ class PlainData {
 
   void Clear();
   // Both throw Error past kMaxValues.
-  Value NewContainer(Value::Kind kind);
-  void Append(Value container, std::span<const Value> values);
+  Value NewContainer(Value::Kind kind) {
+    RequireRoom(extents_.size() + 1);
+    extents_.emplace_back();
+    return {kind, 0, {std::ssize(extents_) - 1}};
+  }
+  void Append(Value container, std::span<const Value> values) {
+    Extent& extent = extents_[container.as.number];
+    // Nearly every container is filled in one go.
+    if (extent.size + values.size() > extent.capacity) Relocate(extent, values.size());
+    Value* next = values_.data() + extent.begin + extent.size;
+    // By member, since a value that was just written in parts is slow to read whole.
+    for (const Value& value : values) (next++)->Assign(value);
+    extent.size += values.size();
+  }
 
   // A dict's keys and values alternate. Empty for what is not a container.
   std::span<const Value> Items(Value container) const {
@@ -66,8 +85,24 @@ class PlainData {
     uint32_t capacity = 0;
   };
 
+  static void RequireRoom(size_t count) {
+    if (count > kMaxValues) RefuseSize();
+  }
+  [[noreturn]] static void RefuseSize();
+  void Relocate(Extent& extent, size_t more) {
+    const size_t capacity = extent.size == 0 ? more : 2 * (extent.size + more);
+    if (used_ + capacity > values_.size()) Grow(used_ + capacity);
+    if (extent.size > 0)
+      std::copy_n(values_.data() + extent.begin, extent.size, values_.data() + used_);
+    extent.begin = used_;
+    extent.capacity = capacity;
+    used_ += capacity;
+  }
+  void Grow(size_t count);
+
   std::vector<Extent> extents_;
   std::vector<Value> values_;
+  size_t used_ = 0;
 };
 
 }  // namespace hangscope

@@ -1,6 +1,7 @@
 #include "schemas/dumps/recorder_dump.h"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "schemas/base/error.h"
@@ -180,9 +181,8 @@ class DumpReader {
   }
 
   Target Intern(const RecorderEntry& entry) {
-    const std::string& key = entries_.CallKey(entry);
-    const auto found = targets_.find(key);
-    if (found != targets_.end()) return found->second;
+    const std::string_view key = entries_.CallKey(entry);
+    if (const auto found = targets_.find(key); found != targets_.end()) return found->second;
 
     const ProfilingName name(entry.profiling_name.AsText());
     Group& group = GroupOf(entry, name.backend);
@@ -195,7 +195,8 @@ class DumpReader {
         call.peer = static_cast<Rank>(*name.peer);
       }
     }
-    return targets_[key] = {&group, static_cast<uint32_t>(into_.calls.size() - 1)};
+    return targets_[keys_.emplace_back(key)] = {&group,
+                                                static_cast<uint32_t>(into_.calls.size() - 1)};
   }
 
   Group& GroupOf(const RecorderEntry& entry, std::string_view backend) {
@@ -232,7 +233,8 @@ class DumpReader {
   const size_t first_group_ = into_.groups.size();
   EntryReader entries_;
   std::map<std::pair<std::string, std::string_view>, Group> groups_;
-  std::unordered_map<std::string, Target> targets_;
+  std::deque<std::string> keys_;
+  std::unordered_map<std::string_view, Target> targets_;
   std::map<std::pair<uint32_t, int32_t>, Channel> channels_;
   Group* last_group_ = nullptr;
   bool follows_without_gap_ = true;

@@ -1,5 +1,7 @@
 #include "schemas/dumps/recorder_entries.h"
 
+#include <cstring>
+
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
 
@@ -79,16 +81,6 @@ RecorderEntry EntryReader::Read(Value dict) {
   return entry;
 }
 
-const std::string& EntryReader::CallKey(const RecorderEntry& entry) {
-  key_.clear();
-  for (const Value& value :
-       {entry.pg_id, entry.process_group, entry.profiling_name, entry.input_sizes,
-        entry.input_dtypes, entry.output_sizes, entry.output_dtypes, entry.is_p2p}) {
-    AppendKey(value, 2);
-  }
-  return key_;
-}
-
 Call EntryReader::ReadCall(const RecorderEntry& entry) const {
   const std::string_view operation = ProfilingName(entry.profiling_name.AsText()).operation;
   return {std::string(operation), Shapes(data_, entry.input_sizes, entry.input_dtypes),
@@ -138,18 +130,35 @@ inline void EntryReader::Spend(size_t work) {
     RefuseExpansion();
 }
 
-void EntryReader::AppendKey(Value value, int depth) {
-  const auto items = depth > 0 ? Items(value) : std::span<const Value>();
-  const auto length = static_cast<int64_t>(value.size + items.size());
+template <int kDepth>
+inline void EntryReader::AppendKey(const Value& value) {
+  const auto items = kDepth > 0 ? Items(value) : std::span<const Value>();
+  const std::string_view text = value.AsText();
+  const auto length = static_cast<int64_t>(text.size() + items.size());
   const int64_t head = value.kind == Value::Kind::kInteger ? value.as.number
                        : value.kind == Value::Kind::kReal  ? value.AsInteger(length)
                                                            : length;
-  key_.append(reinterpret_cast<const char*>(&head), sizeof(head));
-  if (value.kind == Value::Kind::kText) {
-    Spend(value.size / sizeof(Value));
-    key_ += value.AsText();
+  const size_t at = key_size_;
+  key_size_ += sizeof(head) + text.size();
+  if (key_size_ > key_.size()) key_.resize(2 * key_size_);
+  std::memcpy(&key_[at], &head, sizeof(head));
+  if (!text.empty()) {
+    Spend(text.size() / sizeof(Value));
+    text.copy(&key_[at + sizeof(head)], text.size());
   }
-  for (const Value& item : items) AppendKey(item, depth - 1);
+  if constexpr (kDepth > 0) {
+    for (const Value& item : items) AppendKey<kDepth - 1>(item);
+  }
+}
+
+[[gnu::flatten]] std::string_view EntryReader::CallKey(const RecorderEntry& entry) {
+  key_size_ = 0;
+  for (const Value* value :
+       {&entry.pg_id, &entry.process_group, &entry.profiling_name, &entry.input_sizes,
+        &entry.input_dtypes, &entry.output_sizes, &entry.output_dtypes, &entry.is_p2p}) {
+    AppendKey<2>(*value);
+  }
+  return {key_.data(), key_size_};
 }
 
 }  // namespace hangscope

@@ -37,7 +37,7 @@ class EntryReader {
 
   RecorderEntry Read(Value dict);
   // Equal for entries of one group and call. Valid until the next one.
-  const std::string& CallKey(const RecorderEntry& entry);
+  std::string_view CallKey(const RecorderEntry& entry);
   // Without its peer.
   Call ReadCall(const RecorderEntry& entry) const;
   // An index into `sites`, to which it adds a new one, or kNoSite.
@@ -47,13 +47,15 @@ class EntryReader {
   // A pickle can name one long list many times over, so the work is bounded as well as the size.
   std::span<const Value> Items(Value container);
   void Spend(size_t work);
-  void AppendKey(Value value, int depth);
+  template <int kDepth>
+  void AppendKey(const Value& value);
   uint32_t FrameId(Value frame);
 
   const PlainData& data_;
   size_t work_ = 0;
   std::vector<std::pair<std::string_view, Value RecorderEntry::*>> layout_;
   std::string key_;
+  size_t key_size_ = 0;
   std::vector<uint32_t> frame_id_by_container_;  // 0 until read
   std::map<Frame, uint32_t> frame_ids_;
   std::vector<const Frame*> frames_;

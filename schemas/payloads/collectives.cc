@@ -57,14 +57,4 @@ void KeepRecentRecords(RankCollectives& collectives, size_t count) {
   collectives.calls = std::move(used);
 }
 
-void KeepOnlyPosition(RankCollectives& collectives) {
-  RankCollectives position{.rank = collectives.rank, .groups = {{}}, .wrapped = true};
-  for (CollectiveRecord& record : collectives.records) {
-    if (record.Finished() && &record != &collectives.records.back()) continue;
-    const uint32_t call = CallIndex({.p2p = collectives.calls[record.call].p2p}, position);
-    position.records.push_back({0, call, record.sequence, record.entered_ns, record.progress});
-  }
-  collectives = std::move(position);
-}
-
 }  // namespace hangscope

@@ -166,16 +166,10 @@ int64_t UsualPause(const RankCollectives& collectives);
 // which shows how far the rank has come.
 void KeepRecentRecords(RankCollectives& collectives, size_t count);
 
-// Keeps only what says where the rank stood: few records, and no shapes.
-void KeepOnlyPosition(RankCollectives& collectives);
-
 struct CollectivesQuery {
   uint32_t recent = 0;  // for KeepRecentRecords; 0 keeps all
   bool call_sites = false;
-  RankSet in_full;  // `recent` does not hold for these
-  HANGSCOPE_MAP(recent, call_sites, in_full)
-
-  uint32_t RecentFor(Rank rank) const { return in_full.Contains(rank) ? 0 : recent; }
+  HANGSCOPE_MAP(recent, call_sites)
 };
 
 }  // namespace hangscope

@@ -66,6 +66,12 @@ struct AgentStatus {
   bool operator==(const AgentStatus&) const = default;
 };
 
+inline bool DifferOnlyInIdleness(const AgentStatus& one, AgentStatus other) {
+  for (size_t i = 0; i < one.processes.size() && i < other.processes.size(); ++i)
+    other.processes[i].idle = one.processes[i].idle;
+  return one == other;
+}
+
 // Of uncaught exceptions.
 struct Traceback {
   Stack frames;

@@ -19,6 +19,10 @@ void AddUnanswered(std::vector<Unanswered>& list, const RankSet& ranks, const Re
   }
 }
 
+void AddUnanswered(std::vector<Unanswered>& list, const std::vector<Unanswered>& more) {
+  for (const auto& [ranks, reason] : more) AddUnanswered(list, ranks, reason);
+}
+
 RankSet RanksOf(const std::vector<Unanswered>& list) {
   RankSet ranks;
   for (const Unanswered& item : list) ranks |= item.ranks;

@@ -52,6 +52,7 @@ struct Unanswered {
 
 // Adds to the entry with the same reason if there is one.
 void AddUnanswered(std::vector<Unanswered>& list, const RankSet& ranks, const Reason& reason);
+void AddUnanswered(std::vector<Unanswered>& list, const std::vector<Unanswered>& more);
 RankSet RanksOf(const std::vector<Unanswered>& list);
 
 template <typename T>

@@ -11,6 +11,7 @@
 #include "schemas/payloads/ras.h"
 #include "schemas/payloads/unanswered.h"
 #include "schemas/snapshot/rank_directory.h"
+#include "schemas/summary/summary.h"
 
 namespace hangscope {
 
@@ -20,6 +21,8 @@ struct Look {
   RankDirectory directory;
   std::vector<StackGroup> stacks;
   std::vector<Activity> activity;
+  Summary summary;
+  // Of a few ranks if there is a summary. Otherwise of all, and one is made from them.
   std::vector<RankCollectives> collectives;
   // Ranks that gave no records, and those among them of which nothing at all was heard.
   std::vector<Unanswered> unanswered;
@@ -29,7 +32,7 @@ struct Look {
   RankSet parked;
   std::vector<StackGroup> tracebacks;  // of uncaught exceptions
   HANGSCOPE_MAP(seconds, directory, stacks, activity, collectives, unanswered, unheard, sampled,
-                parked, tracebacks)
+                parked, tracebacks, summary)
 };
 
 // A finding that the monitor has been following, timed by its own clock.

@@ -12,13 +12,17 @@ Rank Communicators::Communicator::At(int32_t position) const {
 
 void Communicators::Add(const RankCollectives& records) {
   for (const ProcessGroup& group : records.groups) {
-    if (group.size == 0) continue;
-    Communicator& communicator = communicators_[group.name];
-    communicator.size = group.size;
-    communicator.duplicate |= group.duplicate;
-    for (const int32_t position : group.positions)
-      communicator.duplicate |= !communicator.ranks.emplace(position, records.rank).second;
+    if (group.size != 0) Add(records.rank, group.name, group, group.positions);
   }
+}
+
+void Communicators::Add(Rank rank, const std::string& name, const ProcessGroup& kind,
+                        const std::vector<int32_t>& positions) {
+  Communicator& communicator = communicators_[name];
+  communicator.size = kind.size;
+  communicator.duplicate |= kind.duplicate;
+  for (const int32_t position : positions)
+    communicator.duplicate |= !communicator.ranks.emplace(position, rank).second;
 }
 
 void Communicators::Conclude(const RankSet& world) {
@@ -46,27 +50,39 @@ const Communicators::Communicator* Communicators::Find(const ProcessGroup& group
   return found == communicators_.end() ? nullptr : &found->second;
 }
 
+void Communicators::Resolve(ProcessGroup& group) const {
+  const Communicator* communicator = Find(group);
+  if (communicator == nullptr) return;
+  group.members = communicator->members;
+  group.duplicate = communicator->duplicate;
+}
+
+Rank Communicators::RankAt(const ProcessGroup& group, int32_t peer) const {
+  const Communicator* communicator = Find(group);
+  return communicator == nullptr ? peer : communicator->At(peer);
+}
+
 void Communicators::Resolve(RankCollectives& records) const {
   if (communicators_.empty()) return;
-  std::vector<const Communicator*> of_group;
-  of_group.reserve(records.groups.size());
-  for (ProcessGroup& group : records.groups) {
-    if (of_group.emplace_back(Find(group)) == nullptr) continue;
-    group.members = of_group.back()->members;
-  }
+  for (ProcessGroup& group : records.groups) Resolve(group);
   // Two communicators can share a call whose peer is a different rank in each.
   std::map<std::pair<uint32_t, Rank>, uint32_t> resolved;
   for (CollectiveRecord& record : records.records) {
-    if (of_group[record.group] == nullptr || !records.calls[record.call].p2p) continue;
-    const Rank peer = of_group[record.group]->At(records.calls[record.call].peer);
+    if (!records.calls[record.call].p2p) continue;
+    const Rank peer = RankAt(records.groups[record.group], records.calls[record.call].peer);
     if (peer == records.calls[record.call].peer) continue;
     const auto [index, added] = resolved.try_emplace({record.call, peer}, records.calls.size());
     if (added) records.calls.emplace_back(Call(records.calls[record.call])).peer = peer;
     record.call = index->second;
   }
-  for (Channel& channel : records.channels) {
-    if (of_group[channel.group] != nullptr)
-      channel.peer = of_group[channel.group]->At(channel.peer);
+  for (Channel& channel : records.channels)
+    channel.peer = RankAt(records.groups[channel.group], channel.peer);
+}
+
+void Communicators::Apply(std::vector<RankCollectives>& ranks) const {
+  for (RankCollectives& records : ranks) {
+    DropDuplicates(records);
+    Resolve(records);
   }
 }
 

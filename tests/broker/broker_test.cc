@@ -77,13 +77,34 @@ class BrokerTest : public testing::Test, public Peers {
 };
 
 TEST_F(BrokerTest, ALargeJobBeatsLessOftenAndIsSilentLater) {
-  Join(3000);
+  Join(2560);
   Say(1, Heartbeat{});
-  EXPECT_EQ(Take<HeartbeatEcho>(1).value().interval_ms, 3000);
-  now += 6s;
+  EXPECT_EQ(Take<HeartbeatEcho>(1).value().interval_ms, 10'000);
+  now += 13s;
   EXPECT_EQ(RosterSince().agents.at(0).hearing, Hearing::kHeard);
   now += 1s;
   EXPECT_EQ(RosterSince().agents.at(0).hearing, Hearing::kSilent);
+}
+
+TEST_F(BrokerTest, AMissedAnswerIsSilenceOnceTheOthersHaveAnswered) {
+  Join(2560);
+  for (const PeerId peer : {1, 2, 3}) Say(peer, Heartbeat{});
+  Ask({1, 2, 3});
+  const uint64_t id = Take<Request>(1).value().id;
+  // The first is slow, and the second says that it works on it.
+  now += 3s;
+  Say(1, Reply{.id = id, .done = true});
+  Say(2, Heartbeat{});
+  broker.OnTime(now += 3s);
+  EXPECT_EQ(RosterSince().agents.at(2).hearing, Hearing::kHeard);
+  broker.OnTime(now += 1s);
+  EXPECT_EQ(RosterSince().agents.at(1).hearing, Hearing::kHeard);
+  EXPECT_EQ(RosterSince().agents.at(2).hearing, Hearing::kSilent);
+  Say(2, Reply{.id = id, .done = true});
+  const std::vector<Unfinished> unfinished = TakeUnfinished();
+  ASSERT_EQ(unfinished.size(), 1);
+  EXPECT_EQ(unfinished[0].agent, 3);
+  EXPECT_EQ(unfinished[0].reason.code, Reason::kSilent);
 }
 
 TEST_F(BrokerTest, GivesEachAgentOnlyItsOwnShare) {
@@ -103,6 +124,7 @@ TEST_F(BrokerTest, EndsARequestAtItsDeadline) {
   Join(1);
   Ask({1});
   const uint64_t id = Take<Request>(1).value().id;
+  Say(1, Heartbeat{});
   broker.OnTime(now + 9s);
   EXPECT_FALSE(Take<Done>(kCollector));
   broker.OnTime(now + 10s);
@@ -196,7 +218,7 @@ TEST_F(BrokerTest, ASubscriberThatStallsGetsOnlyTheLatestOfWhatChanged) {
   EXPECT_FALSE(Take<RosterPage>(kCollector));
   const RosterPage page = RosterSince(version);
   ASSERT_EQ(page.agents.size(), 1);
-  EXPECT_EQ(page.agents[0].report.status.value, "second");
+  EXPECT_EQ(page.agents[0].report->status.value, "second");
 }
 
 TEST_F(BrokerTest, NamesOneStandbyAndAnotherWhenThatIsLost) {

@@ -72,7 +72,7 @@ class MonitorTest : public testing::Test {
       Pulse pulse{.world_size = 4};
       for (auto& [rank, placed] : glance.looks[0].directory) {
         placed.info.idle |= !recorded;
-        pulse.Add(rank, placed.info, !gaps.unheard.Contains(rank));
+        pulse.Add(rank, placed.info, placed.info.idle, !gaps.unheard.Contains(rank));
       }
       Step(pulse);
     }
@@ -174,6 +174,16 @@ TEST_F(MonitorTest, AHangOrACrashJustAfterARecoveryIsAnotherIncident) {
   Pass(20);
   EXPECT_THAT(incidents, SizeIs(4));
   EXPECT_EQ(reported.state, JobState::kFailed);
+}
+
+TEST_F(MonitorTest, APulseThatIsOlderThanTheLookAtAFailureIsNoRestart) {
+  Become(Fault::kAbsent);
+  Fail(2, crash);
+  Step(Question{true});
+  ASSERT_THAT(incidents, SizeIs(1));
+  Step(Pulse{.world_size = 4, .moving = RankSet::FirstN(4)});
+  Pass(10);
+  EXPECT_THAT(incidents, SizeIs(1));
 }
 
 TEST_F(MonitorTest, AJobThatDiesOfItsHangHasNoSecondIncident) {

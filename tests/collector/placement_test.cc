@@ -24,6 +24,7 @@ struct Claim {
 // `lost` says when each host that is silent was last heard.
 KnownAgents AgentsOf(const std::vector<Claim>& claims, const std::map<char, int64_t>& lost) {
   KnownAgents agents;
+  std::map<char, std::vector<ProcessInfo>> reported;
   for (const Claim& claim : claims) {
     KnownAgent& agent = agents[claim.host];
     agent.id = static_cast<unsigned char>(claim.host);
@@ -32,8 +33,8 @@ KnownAgents AgentsOf(const std::vector<Claim>& claims, const std::map<char, int6
       agent.hearing = Hearing::kSilent;
       agent.heard_ns = lost.at(claim.host);
     }
-    agent.processes.push_back(
-        {.slot = std::ssize(agent.processes),
+    reported[claim.host].push_back(
+        {.slot = std::ssize(reported[claim.host]),
          .memberships = {{claim.rank, claim.size, claim.store, claim.stores_host, claim.stated,
                           claim.began}},
          .incarnation = claim.incarnation,
@@ -41,6 +42,7 @@ KnownAgents AgentsOf(const std::vector<Claim>& claims, const std::map<char, int6
          .joined = claim.stated,
          .exited_ns = claim.exited});
   }
+  for (const auto& [host, processes] : reported) agents[host].SetProcesses(processes);
   return agents;
 }
 
@@ -134,8 +136,7 @@ TEST(Placement, NoHistoryGivesARankToADeadProcessWhileALivingOneClaimsIt) {
         ASSERT_NE(world, worlds.end()) << history << " at " << time;
         const auto holder = std::ranges::find(world->holders, claim.rank, &Holder::rank);
         ASSERT_NE(holder, world->holders.end()) << history << " at " << time;
-        ASSERT_TRUE(holder->agent->Heard() && !holder->process->Exited())
-            << history << " at " << time;
+        ASSERT_TRUE(holder->agent->Heard() && !holder->kind->Exited()) << history << " at " << time;
       }
     }
   }

@@ -51,7 +51,7 @@ void Render(const Snapshot& snapshot) {
   RequireJson(DiagnosisJson(diagnosis));
   HtmlReport(snapshot, diagnosis);
   const Look& look = snapshot.looks.back();
-  RequirePlain(CollectivesText(SummariseGroups(look.collectives), look.unanswered, true));
+  RequirePlain(CollectivesText(Tabulate(look.collectives), look.unanswered, true));
   const StacksAnswer stacks{GroupsOf(look.stacks, RankSet::FirstN(kLargestWorld))};
   RequirePlain(StackTree(stacks, look.directory, false));
   RequirePlain(StacksFolded(stacks));

@@ -56,7 +56,7 @@ def everybody(peer):
     peer.send("roster_query")
     while (message := msgpack.unpackb(peer.socket.recv()))["type"] != "roster":
         pass
-    statuses = {row[0]: row[-1][0] for row in message["body"]["agents"] if row[-1][0]}
+    statuses = {row[0]: row[-1][0] for row in message["body"]["agents"] if row[-1]}
     return [
         [agent, [[row[0], number] for number, row in enumerate(msgpack.unpackb(status)[0])]]
         for agent, status in statuses.items()

@@ -54,6 +54,8 @@ TEST(RankSet, AgreesWithBitArithmetic) {
     ASSERT_EQ(set_of(left) | set_of(right), set_of(left | right));
     ASSERT_EQ(set_of(left) & set_of(right), set_of(left & right));
     ASSERT_EQ(set_of(left) - set_of(right), set_of(left & ~right));
+    ASSERT_EQ(Overlap(set_of(~left), set_of(right)), (~left & right) != 0);
+    ASSERT_EQ(Within(set_of(right), set_of(left)), (right & ~left) == 0);
     ASSERT_EQ(set_of(left).Contains(round % 64), (left >> (round % 64) & 1) != 0);
   }
 }

@@ -62,10 +62,25 @@ def test_4096_failed_ranks_with_deep_tracebacks_get_their_verdict(site):
 
 
 @full_only
-def test_a_large_jobs_suspects_give_the_history_that_decides_a_cycle(site):
+def test_a_large_jobs_cycle_is_pinned_on_its_rank(site):
     broker = simulate(site, 32768, "--culprit", 77, "--fault", "cycle")
     (finding,) = site.ask("diagnose", *broker, "--timeout", 60, status=1)["findings"]
     assert (finding["kind"], finding["culprits"]) == ("cycle", [77])
+
+
+def test_a_frozen_host_is_named_in_a_job_whose_heartbeats_are_far_apart(site):
+    broker = simulate(site, 2048, "--ranks-per-agent", 1, "--culprit", 77, "--fault", "silent")
+    answer = site.ask("diagnose", *broker, "--timeout", 60, status=1)
+    (finding,) = answer["findings"]
+    assert (finding["kind"], finding["culprits"]) == ("silent", [77])
+
+
+def test_ranks_that_share_an_entry_keep_their_own_pids(site):
+    broker = simulate(site, 128, "--ranks-per-agent", 64, "--culprit", 77)
+    saved = site.folder / "saved"
+    live = site.ask("diagnose", *broker, "--save", saved, status=1)
+    assert "Rank 77 (node00001, pid 4013)" in live["findings"][0]["summary"]
+    assert site.ask("analyze", saved, status=1)["findings"] == live["findings"]
 
 
 def test_a_culprit_outside_the_job_is_refused(site):

@@ -203,7 +203,7 @@ def test_many_clients_share_one_request_and_none_means_no_request(site):
         answers = pool.map(lambda client: json.load(client.getresponse()), clients)
         request = agent.receive("request")
         assert agent.socket.poll(1000) == 0
-        agent.answer(request, zstd_frame(b"\x80"))
+        agent.answer(request, zstd_frame(b"\x90"))
         assert list(answers) == 20 * [{"groups": [], "unanswered": []}]
         assert agent.socket.poll(0) == 0
 

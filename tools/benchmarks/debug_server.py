@@ -40,10 +40,10 @@ def stacks(ranks: int) -> None:
 def collectives(ranks: int) -> None:
     with simulated_job(ranks, "--records=100") as job:
         table, verdict = job.request("nccl-trace"), job.verdict()
-        job.request("nccl-trace", "--save", job.folder / "dumps", times=1)
+        job.request("nccl-trace", "--save", job.site.folder / "dumps", times=1)
 
         def dump_of(rank: int) -> bytes:
-            saved = job.folder / f"dumps/nccl_trace_rank_{rank}"
+            saved = job.site.folder / f"dumps/nccl_trace_rank_{rank}"
             return json.dumps(pickle.loads(saved.read_bytes())).encode()
 
         dumps = [dump_of(rank) for rank in range(ranks)]
@@ -54,8 +54,8 @@ def collectives(ranks: int) -> None:
 
 
 def profile_start(ranks: int) -> None:
-    with simulated_job(ranks, "--fault=none") as job:
-        trace = job.folder / "trace.json"
+    with simulated_job(ranks, fault="none") as job:
+        trace = job.site.folder / "trace.json"
         job.request("profile", "--duration=1", "-o", trace, times=1)
         first: dict[int, float] = {}
         for event in json.loads(trace.read_text())["traceEvents"]:

@@ -32,6 +32,7 @@ class Run:
     seconds: float
     megabytes: float
     output: str
+    cpu_seconds: float = 0
 
 
 def run(command: Sequence[str | Path]) -> Run:
@@ -39,12 +40,19 @@ def run(command: Sequence[str | Path]) -> Run:
     with tempfile.NamedTemporaryFile("r") as usage:
         start = time.perf_counter()
         result = subprocess.run(
-            ["/usr/bin/time", "-q", "-f", "%M", "-o", usage.name, *command],
+            ["/usr/bin/time", "-q", "-f", "%M %U %S", "-o", usage.name, *command],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
-        return Run(time.perf_counter() - start, int(usage.read()) / 1024, result.stdout)
+        seconds = time.perf_counter() - start
+        kilobytes, user, system = map(float, usage.read().split())
+        return Run(seconds, kilobytes / 1024, result.stdout, user + system)
+
+
+def cpu_seconds(*pids: int) -> float:
+    fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+    return sum(int(one[11]) + int(one[12]) for one in fields) / os.sysconf("SC_CLK_TCK")
 
 
 def median_run(command: Sequence[str | Path], times: int) -> Run:

@@ -1,6 +1,7 @@
-// `timed-diagnosis HOST:PORT`: does what `collector diagnose` does, and prints the seconds that it
-// took apart from its pauses between looks, the number of looks, and the verdict.
-#include <fmt/core.h>
+// `timed-diagnosis HOST:PORT`: does what `collector diagnose` does. It prints, as JSON, the seconds
+// that it took apart from its pauses between looks, the number of looks, and each finding's kind
+// and culprits.
+#include <fmt/format.h>
 
 #include "collector/gather/live/observer.h"
 #include "collector/report/diagnosis_report.h"
@@ -12,7 +13,14 @@ int main(int argc, char** argv) {
   Monitor monitor({});
   Observer observer(job, monitor);
   observer.LookUntilSettled();
-  const std::string verdict = DiagnosisText(InWords(observer.Seen(), observer.LastVerdict()));
-  fmt::print("{} {} {}", Seconds(Clock::now() - start - observer.Paused()),
-             observer.Seen().looks.size(), verdict);
+  const Diagnosis diagnosis = InWords(observer.Seen(), observer.LastVerdict());
+  DiagnosisText(diagnosis);
+  const double seconds = Seconds(Clock::now() - start - observer.Paused());
+  std::vector<std::string> findings;
+  findings.reserve(diagnosis.findings.size());
+  for (const Finding& finding : diagnosis.findings) {
+    findings.push_back(fmt::format(R"(["{}", [{}]])", NameOf(finding.kind),
+                                   fmt::join(finding.culprits.ToVector(), ", ")));
+  }
+  fmt::print("[{}, {}, [{}]]\n", seconds, observer.Seen().looks.size(), fmt::join(findings, ", "));
 }

@@ -1,5 +1,5 @@
-add_library(simulator STATIC schedule.cc simulation.cc)
+add_library(simulator STATIC schedule.cc simulated_looks.cc simulation.cc)
 target_link_libraries(simulator PUBLIC schemas)
 
-add_executable(simulate-cluster main.cc simulated_agent.cc)
+add_executable(simulate-cluster cluster.cc main.cc simulated_agent.cc)
 target_link_libraries(simulate-cluster PRIVATE simulator bus_client CLI11::CLI11)

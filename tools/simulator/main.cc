@@ -4,24 +4,18 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
-#include <deque>
 #include <fstream>
-#include <thread>
 
-#include "broker/client/agent_session.h"
-#include "schemas/base/compression.h"
+#include "schemas/base/clock.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
-#include "schemas/bus/codec.h"
 #include "schemas/flags/command_line.h"
-#include "tools/simulator/simulated_agent.h"
+#include "tools/simulator/cluster.h"
 
 namespace hangscope::simulator {
 namespace {
 
-constexpr Rank kRanksPerAgent = 8;
-
-// Each has a thread, and half a dozen descriptors.
+// Each has half a dozen descriptors.
 Rank AgentsPerProcess() {
   constexpr rlim_t kMost = 512;
   rlimit limit{};
@@ -29,58 +23,27 @@ Rank AgentsPerProcess() {
   return static_cast<Rank>(std::clamp<rlim_t>(limit.rlim_cur / 10, 1, kMost));
 }
 
-Report ReportOf(const Simulation& simulation, Rank agent) {
-  AgentStatus status;
-  std::vector<Traceback> tracebacks;
-  for (Rank rank = agent * kRanksPerAgent;
-       rank < std::min((agent + 1) * kRanksPerAgent, simulation.WorldSize()); ++rank) {
-    if (status.processes.emplace_back(simulation.InfoOf(rank)).ending)
-      tracebacks.push_back({simulation.StackOf(rank, 0), {rank}});
+void AddPhases(Scenario scenario, double strike_after, Cluster& cluster) {
+  scenario.start_ns = WallNs();
+  const int64_t strike_ns = scenario.start_ns + Nanoseconds(FromSeconds(strike_after));
+  if (strike_after > 0) {
+    Scenario healthy = scenario;
+    healthy.fault = Fault::kNone;
+    const Simulation& before = cluster.phases.emplace_back(cluster.ranks, healthy, 0).simulation;
+    if (scenario.fault != Fault::kNone && scenario.fault != Fault::kStraggler) {
+      scenario.step = before.StepAt(strike_ns);
+      scenario.start_ns = strike_ns + (scenario.fault == Fault::kFailed ? 0 : kStuckForNs);
+      scenario.pauses = false;
+    }
   }
-  return {{Encode(status)}, {tracebacks.empty() ? "" : Compress(Encode(tracebacks))}};
+  cluster.phases.emplace_back(cluster.ranks, scenario, strike_ns);
 }
 
-// Writes a line to `report` for each agent: empty once it is welcomed, or else its trouble.
-[[noreturn]] void RunAgents(const Simulation& simulation, const Scenario& scenario,
-                            const Address& broker, Rank first_agent, Rank end_agent, int report) {
-  std::deque<AgentSession> sessions;
-  for (Rank agent = first_agent; agent < end_agent; ++agent) {
-    const std::string host = fmt::format("node{:05}", agent);
-    const bool falls_silent =
-        scenario.fault == Fault::kSilent && agent == scenario.culprit / kRanksPerAgent;
-    const auto self = std::make_shared<AgentSession*>();
-    AgentSession& session = sessions.emplace_back(AgentSession::Options{
-        .broker = broker,
-        .introduce =
-            [host](const Address&, Hello& hello) {
-              hello.job = "simulated";
-              hello.agent = hello.host = host;
-            },
-        .on_request =
-            [&simulation, host](const std::shared_ptr<Answer>& answer) {
-              AnswerRequest(simulation, host, *answer);
-            },
-        .on_echo =
-            [=, first_time = true](const std::string&) mutable {
-              if (falls_silent) (*self)->Stop();
-              if (std::exchange(first_time, false)) WriteAll(report, "\n");
-            },
-        .on_trouble = [report](const std::string& trouble) { WriteAll(report, trouble + "\n"); }});
-    *self = &session;
-    session.Publish(ReportOf(simulation, agent), false);
-    std::thread([&session] { session.Run(); }).detach();
-  }
-  while (true) pause();
-}
-
-void Run(const Address& broker, Rank ranks, const Scenario& scenario) {
-  if (scenario.culprit >= ranks)
-    throw Error("there is no rank {} among {}: lower --culprit", scenario.culprit, ranks);
+void Run(Cluster& cluster) {
   RaiseDescriptorLimit();
-  const Simulation simulation(MeshSchedule(ranks), scenario);
   int ends[2];
   if (pipe(ends) != 0) throw Error("cannot open a pipe ({})", ErrnoText());
-  const Rank agents = (ranks + kRanksPerAgent - 1) / kRanksPerAgent;
+  const Rank agents = (cluster.ranks + cluster.ranks_per_agent - 1) / cluster.ranks_per_agent;
   const pid_t parent = getpid();
   for (Rank first = 0; first < agents; first += AgentsPerProcess()) {
     const pid_t child = fork();
@@ -88,10 +51,14 @@ void Run(const Address& broker, Rank ranks, const Scenario& scenario) {
     if (child > 0) continue;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(0);
-    // Thousands of threads must not crowd out the broker that they share the host with.
+    // Thousands of agents must not crowd out the broker that they share the host with.
     setpriority(PRIO_PROCESS, 0, 19);
-    RunAgents(simulation, scenario, broker, first, std::min(first + AgentsPerProcess(), agents),
-              ends[1]);
+    try {
+      RunAgents(cluster, first, std::min(first + AgentsPerProcess(), agents), ends[1]);
+    } catch (const Error& error) {
+      WriteAll(ends[1], fmt::format("{}\n", error.what()));
+      _exit(0);
+    }
   }
   close(ends[1]);
 
@@ -101,23 +68,30 @@ void Run(const Address& broker, Rank ranks, const Scenario& scenario) {
     if (!line.empty() && welcomed < agents) throw Error("{}", line);
     if (line.empty() && ++welcomed == agents) WriteAll(STDOUT_FILENO, "ready\n");
   }
-  throw Error("the simulated agents have died");
+  throw Error("the simulated agents have died, or lost their broker");
 }
 
 int Main(int argc, char** argv) {
   std::string broker;
-  Rank ranks = 64;
+  Cluster cluster;
+  double strike_after = 0;
   std::string fault = "absent";
-  Scenario scenario{.start_ns = WallNs()};
+  Scenario scenario;
   CLI::App app(
-      "Simulates a tensor-, pipeline- and data-parallel job, 8 ranks to an agent, until it is "
-      "killed.\n"
+      "Simulates a tensor-, pipeline- and data-parallel job, until it is killed.\n"
       "Prints `ready` once every agent has joined the broker.",
       "simulate-cluster");
   app.add_option("--broker", broker, "A running broker")->type_name("HOST:PORT")->required();
-  app.add_option("--ranks", ranks, "How many ranks")
+  app.add_option("--ranks", cluster.ranks, "How many ranks")
       ->check(CLI::Range(2, 1 << 20))
       ->capture_default_str();
+  app.add_option("--ranks-per-agent", cluster.ranks_per_agent, "How many of them share a host")
+      ->check(CLI::Range(1, 1024))
+      ->capture_default_str();
+  app.add_option("--strike-after", strike_after,
+                 "Seconds for which the job trains before its fault")
+      ->check(CLI::Range(0, 86'400));
+  app.add_flag("--pauses", scenario.pauses, "While it trains, it stands still for 2 s in every 10");
   app.add_option("--culprit", scenario.culprit, "The rank at fault")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
@@ -136,7 +110,11 @@ int Main(int argc, char** argv) {
   if (const auto status = ParseCommandLine(app, argc, argv)) return *status;
   scenario.fault = kFaultNames.at(fault);
   try {
-    Run(Address::Parse(broker), ranks, scenario);
+    if (scenario.culprit >= cluster.ranks)
+      throw Error("there is no rank {} among {}: lower --culprit", scenario.culprit, cluster.ranks);
+    cluster.broker = Address::Parse(broker);
+    AddPhases(scenario, strike_after, cluster);
+    Run(cluster);
   } catch (const Error& error) {
     fmt::print(stderr, "simulate-cluster: {}\n", Printable(error.what()));
   }

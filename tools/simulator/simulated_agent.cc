@@ -1,30 +1,15 @@
 #include "tools/simulator/simulated_agent.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "schemas/base/error.h"
 #include "schemas/bus/codec.h"
 #include "schemas/payloads/knock.h"
-#include "schemas/payloads/look.h"
 #include "schemas/payloads/profile.h"
 
 namespace hangscope::simulator {
 namespace {
-
-StacksAnswer StacksOf(const Simulation& simulation, const StacksQuery& query,
-                      const RankSet& asked) {
-  std::map<Stack, RankSet> alike;
-  std::vector<Activity> activity;
-  const int64_t now_ns = WallNs();
-  for (const Rank rank : asked.ToVector()) {
-    alike[simulation.InnerStackOf(rank, now_ns)].Add(rank);
-    if (query.activity) activity.push_back(simulation.ActivityOf(rank, now_ns));
-  }
-  StacksAnswer stacks{.activity = std::move(activity)};
-  for (const auto& [inner, ranks] : alike)
-    stacks.groups.push_back({ranks, simulation.StackOf(ranks.First(), now_ns)});
-  return stacks;
-}
 
 RankProfile ProfileOf(const Simulation& simulation, Rank rank, const std::string& host,
                       const ProfileQuery& query, int64_t late_ns) {
@@ -57,37 +42,23 @@ RankProfile ProfileOf(const Simulation& simulation, Rank rank, const std::string
   return profile;
 }
 
-Gathered<std::vector<RankCollectives>> RecordsOf(const Simulation& simulation,
-                                                 const CollectivesQuery& query,
-                                                 const RankSet& asked) {
-  Gathered<std::vector<RankCollectives>> gathered;
-  for (const Rank rank : asked.ToVector()) {
-    try {
-      gathered.answers.push_back(simulation.RecordsOf(rank, query, WallNs()));
-    } catch (const Error& error) {
-      AddUnanswered(gathered.unanswered, {rank}, Reason::Of(error));
-    }
-  }
-  return gathered;
-}
-
 void AnswerCollectives(const Simulation& simulation, Answer& answer) {
   const auto [records, unanswered] =
-      RecordsOf(simulation, Decode<CollectivesQuery>(answer.Arguments()), answer.Ranks());
+      RecordsOf(simulation, answer.Ranks(), Decode<CollectivesQuery>(answer.Arguments()), WallNs());
   for (const auto& [ranks, reason] : unanswered) answer.Decline(ranks, reason);
   answer.Send(answer.Ranks() - RanksOf(unanswered), Encode(records));
 }
 
-void AnswerLook(const Simulation& simulation, Answer& answer) {
-  const auto query = Decode<LookQuery>(answer.Arguments());
-  RankSet exited;
-  for (const Rank rank : answer.Ranks().ToVector()) {
-    if (simulation.InfoOf(rank).Exited()) exited.Add(rank);
+void AnswerLook(SimulatedLooks& looks, Answer& answer) {
+  LookPacker packer(answer.KnownPieces());
+  if (answer.Command() == kStacksCommand) {
+    looks.AddStacks(answer.Ranks(), Decode<StacksQuery>(answer.Arguments()), WallNs(), packer);
+  } else {
+    const auto query = Decode<LookQuery>(answer.Arguments());
+    looks.AddSummaries(answer.Ranks(), query, WallNs(), packer);
+    looks.AddStacks(answer.Ranks(), query.stacks, WallNs(), packer);
   }
-  LookAnswer look{RecordsOf(simulation, query.collectives, answer.Ranks()),
-                  {StacksOf(simulation, query.stacks, answer.Ranks() - exited)}};
-  AddUnanswered(look.stacks.unanswered, exited, {Reason::kExited});
-  answer.Send(answer.Ranks(), Encode(look));
+  answer.Send(answer.Ranks(), std::move(packer).Finish());
 }
 
 // It really waits for the window, so that its first sample is as late as a real one's would be.
@@ -105,20 +76,23 @@ void AnswerProfile(const Simulation& simulation, const std::string& host, Answer
 
 }  // namespace
 
-void AnswerRequest(const Simulation& simulation, const std::string& host, Answer& answer) {
+void AnswerRequest(const Simulation& simulation, SimulatedLooks& looks, const std::string& host,
+                   const std::shared_ptr<Answer>& request) {
+  Answer& answer = *request;
   if (answer.Command() == kPingCommand) {
     answer.Send(answer.Ranks(), Encode(PingAnswer{host}));
   } else if (answer.Command() == kKnockCommand) {
     answer.Send(answer.Ranks(), Encode(KnockAnswer{KnockAnswer::kNoAnswer}));
-  } else if (answer.Command() == kStacksCommand) {
-    const auto query = Decode<StacksQuery>(answer.Arguments());
-    answer.Send(answer.Ranks(), Encode(StacksOf(simulation, query, answer.Ranks())));
-  } else if (answer.Command() == kLookCommand) {
-    AnswerLook(simulation, answer);
+  } else if (answer.Command() == kStacksCommand || answer.Command() == kLookCommand) {
+    AnswerLook(looks, answer);
   } else if (answer.Command() == kCollectivesCommand) {
     AnswerCollectives(simulation, answer);
   } else if (answer.Command() == kProfileCommand) {
-    AnswerProfile(simulation, host, answer);
+    return std::thread([&simulation, host, request] {
+             AnswerProfile(simulation, host, *request);
+             request->Finish();
+           })
+        .detach();
   } else {
     answer.Decline(answer.Ranks(),
                    Reason::Other("the simulator has no command " + answer.Command()));

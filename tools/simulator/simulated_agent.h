@@ -2,11 +2,12 @@
 #pragma once
 
 #include "broker/client/answer.h"
-#include "tools/simulator/simulation.h"
+#include "tools/simulator/simulated_looks.h"
 
 namespace hangscope::simulator {
 
-// Returns at once: a profile is made up for its whole window without waiting for it.
-void AnswerRequest(const Simulation& simulation, const std::string& host, Answer& answer);
+// Returns at once. A profile has a thread of its own, which waits for its window.
+void AnswerRequest(const Simulation& simulation, SimulatedLooks& looks, const std::string& host,
+                   const std::shared_ptr<Answer>& request);
 
 }  // namespace hangscope::simulator

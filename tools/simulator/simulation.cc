@@ -10,7 +10,8 @@ namespace {
 
 constexpr int64_t kStepNs = 100'000'000;
 constexpr int64_t kStragglerNs = 40'000'000;
-constexpr int64_t kStuckForNs = 30'000'000'000;
+constexpr int64_t kStepsBetweenPauses = 80;
+constexpr int64_t kPauseNs = 2'000'000'000;
 
 }  // namespace
 
@@ -105,18 +106,33 @@ void Simulation::RunUntilStuck() {
   }
 }
 
+int64_t Simulation::StepAt(int64_t now_ns) const {
+  const int64_t elapsed = now_ns - scenario_.start_ns;
+  if (!scenario_.pauses || elapsed < 0) return scenario_.step + elapsed / kStepNs;
+  constexpr int64_t kPeriodNs = kStepsBetweenPauses * kStepNs + kPauseNs;
+  return scenario_.step + elapsed / kPeriodNs * kStepsBetweenPauses +
+         std::min(elapsed % kPeriodNs / kStepNs, kStepsBetweenPauses);
+}
+
 // A moving job's ranks issue a step's operations together, a straggler's later than the others.
-int64_t Simulation::EnteredNs(Rank rank, int64_t position) const {
-  const bool late = scenario_.fault == Fault::kStraggler && rank == scenario_.culprit;
-  return scenario_.start_ns - (Moves() ? 0 : kStuckForNs) +
-         (position / Length(rank) - scenario_.step) * kStepNs + position % Length(rank) * 1000 +
-         (late ? kStragglerNs : 0);
+int64_t Simulation::EnteredNs(Rank rank, int64_t position, bool late) const {
+  const int64_t step = position / Length(rank) - scenario_.step;
+  const int64_t pauses = scenario_.pauses && step > 0 ? step / kStepsBetweenPauses : 0;
+  return scenario_.start_ns - (Moves() ? 0 : kStuckForNs) + step * kStepNs + pauses * kPauseNs +
+         position % Length(rank) * 1000 + (late ? kStragglerNs : 0);
 }
 
 Simulation::Reach Simulation::ReachOf(Rank rank, int64_t now_ns) const {
   if (!Moves()) return stuck_[rank];
-  const int64_t done = (scenario_.step + (now_ns - scenario_.start_ns) / kStepNs) * Length(rank);
+  const int64_t done = StepAt(now_ns) * Length(rank);
   return {done, done};
+}
+
+ProcessState Simulation::StateOf(Rank rank) const {
+  if (rank != scenario_.culprit) return ProcessState::kAlive;
+  return scenario_.fault == Fault::kStopped  ? ProcessState::kStopped
+         : scenario_.fault == Fault::kExited ? ProcessState::kExited
+                                             : ProcessState::kAlive;
 }
 
 RankSet Simulation::PeersOfTheFault() const {
@@ -128,7 +144,7 @@ RankSet Simulation::PeersOfTheFault() const {
 
 ProcessInfo Simulation::InfoOf(Rank rank) const {
   ProcessInfo info{.slot = rank,
-                   .pid = 4000 + rank % 8,
+                   .pid = 4000 + rank % 64,
                    .start_ticks = 1,
                    .python = true,
                    .memberships = {{rank, WorldSize(), "29500", "node00000", true}}};
@@ -142,10 +158,7 @@ ProcessInfo Simulation::InfoOf(Rank rank) const {
   }
   info.joined = scenario_.fault != Fault::kNeverJoined;
   info.idle = !Moves();
-  if (rank == scenario_.culprit && scenario_.fault == Fault::kStopped)
-    info.state = ProcessState::kStopped;
-  if (rank == scenario_.culprit && scenario_.fault == Fault::kExited)
-    info.state = ProcessState::kExited;
+  info.state = StateOf(rank);
   return info;
 }
 
@@ -155,27 +168,29 @@ Stack Simulation::StackOf(Rank rank, int64_t now_ns) const {
   return stack;
 }
 
-Stack Simulation::InnerStackOf(Rank rank, int64_t now_ns) const {
+const Stack& Simulation::InnerStackOf(Rank rank, int64_t now_ns) const {
+  static const Frame kModule = InTrainer("<module>", "train.py", 346);
+  static const Stack kPreparing = {InTrainer("prepare_dataset", "data.py", 27),
+                                   InTrainer("main", "train.py", 318), kModule};
+  static const Stack kJoining = {
+      InLibrary("init_process_group", "site-packages/torch/distributed/distributed_c10d.py", 1764),
+      InTrainer("main", "train.py", 322), kModule};
+  static const Stack kLingering = TrainingStack({InTrainer("augment", "data.py", 96)});
+  static const Stack kTraining = TrainingStack({InTrainer("forward", "model.py", 88)});
+  static const Stack kSaving = TrainingStack({InTrainer("save_checkpoint", "checkpoint.py", 41)});
+  static const Stack kStarving =
+      TrainingStack({InLibrary("wait", "threading.py", 355), InLibrary("get", "queue.py", 171),
+                     InTrainer("next_batch", "data.py", 64)});
   const bool culprit = rank == scenario_.culprit;
-  if (scenario_.fault == Fault::kNeverJoined) {
-    return {culprit ? InTrainer("prepare_dataset", "data.py", 27)
-                    : InLibrary("init_process_group",
-                                "site-packages/torch/distributed/distributed_c10d.py", 1764),
-            InTrainer("main", "train.py", culprit ? 318 : 322),
-            InTrainer("<module>", "train.py", 346)};
-  }
+  if (scenario_.fault == Fault::kNeverJoined) return culprit ? kPreparing : kJoining;
   if (Moves()) {
     const bool lingering =
         scenario_.fault == Fault::kStraggler && culprit && now_ns % kStepNs < kStragglerNs;
-    return TrainingStack(
-        {lingering ? InTrainer("augment", "data.py", 96) : InTrainer("forward", "model.py", 88)});
+    return lingering ? kLingering : kTraining;
   }
   const auto [entered, finished] = stuck_[rank];
   if (entered > finished) return schedule_.sites[At(rank, finished).site];
-  if (scenario_.fault == Fault::kBusy)
-    return TrainingStack({InTrainer("save_checkpoint", "checkpoint.py", 41)});
-  return TrainingStack({InLibrary("wait", "threading.py", 355), InLibrary("get", "queue.py", 171),
-                        InTrainer("next_batch", "data.py", 64)});
+  return scenario_.fault == Fault::kBusy ? kSaving : kStarving;
 }
 
 Activity Simulation::ActivityOf(Rank rank, int64_t now_ns) const {
@@ -196,9 +211,8 @@ RankCollectives Simulation::RecordsOf(Rank rank, const CollectivesQuery& query,
 
   const auto [entered, finished] = ReachOf(rank, now_ns);
   // Two steps hold every group's last finished collective.
-  const int64_t wanted = query.RecentFor(rank) == 0
-                             ? scenario_.ring_size
-                             : query.recent + 2 * Length(rank) + entered - finished;
+  const int64_t wanted = query.recent == 0 ? scenario_.ring_size
+                                           : query.recent + 2 * Length(rank) + entered - finished;
   const int64_t first = std::max<int64_t>(entered - std::min(wanted, scenario_.ring_size), 0);
   RankCollectives records{.rank = rank, .wrapped = first > 0, .taken_ns = now_ns};
   if (query.call_sites) records.sites = schedule_.sites;
@@ -216,13 +230,15 @@ RankCollectives Simulation::RecordsOf(Rank rank, const CollectivesQuery& query,
     const auto [call, new_call] = calls.try_emplace({operation.call, operation.peer}, calls.size());
     if (new_call) records.calls.emplace_back(schedule_.calls[operation.call]).peer = operation.peer;
     const bool over = position < finished;
-    const int64_t entered_ns = EnteredNs(rank, position);
+    const bool straggles = scenario_.fault == Fault::kStraggler;
+    const int64_t entered_ns = EnteredNs(rank, position, straggles && rank == scenario_.culprit);
     records.records.push_back({group->second, call->second, sequence, entered_ns,
                                over ? Progress::kFinished : Progress::kEntered,
                                query.call_sites ? static_cast<int32_t>(operation.site) : kNoSite,
-                               over ? entered_ns : 0});
+                               over ? EnteredNs(rank, position, straggles) : 0});
   }
-  if (query.RecentFor(rank) > 0) KeepRecentRecords(records, query.recent);
+  records.usual_pause_ns = UsualPause(records);
+  if (query.recent > 0) KeepRecentRecords(records, query.recent);
   return records;
 }
 

@@ -11,26 +11,17 @@
 #include "collector/analysis/facts/known.h"
 #include "collector/analysis/facts/waits.h"
 #include "schemas/snapshot/snapshot.h"
+#include "schemas/summary/traits.h"
 
 namespace hangscope {
 
-// What differs between backends and recorders.
-struct Traits {
-  bool retires_on_timeout = false;  // an operation that timed out is recorded as finished
-  bool retires_late = false;        // and any other a moment after its caller has gone on
-  bool keeps_handles = false;       // a transfer stays open until it is waited for
-  bool hides_batches = false;       // it records their transfers as if each were alone
-  bool waits_spin = false;
-  bool host_runs_ahead = false;  // so its times are not the operation's
-};
-
 // How a rank visibly works. A rate is 0 unless it counts as work.
 struct WorkSigns {
-  double cores = 0;
-  double native_cores = 0;
-  double children_cores = 0;
-  double io_bytes = 0;  // a second
-  double network_bytes = 0;
+  float cores = 0;
+  float native_cores = 0;
+  float children_cores = 0;
+  float io_bytes = 0;  // a second
+  float network_bytes = 0;
   bool changing_stack = false;
   bool importing = false;
   bool compiling = false;
@@ -44,27 +35,31 @@ struct Place {
   std::string call;           // the library function that it has called
 };
 
+// There is one for each of perhaps a million ranks, so what few ranks have is kept apart.
 struct RankFacts {
-  const PlacedRank* placed = nullptr;
+  const PlacedRank* placed = nullptr;  // see its `next_pids`
   const Activity* activity = nullptr;
   const Stack* stack = nullptr;  // the latest known
   const Place* place = nullptr;  // never null
-  const RankCollectives* records = nullptr;
-  const RankCollectives* call_sites = nullptr;  // the records that have them, if any do
-  std::vector<const GroupSummary*> groups;      // in the order of its records' own
+  // These two are null if it gave no records.
+  const Stance* stance = nullptr;
+  const Summary::Row* row = nullptr;
+  const RankCollectives* records = nullptr;  // in a large job, only if they were fetched
   // Operations that it entered later than this have been seen only once.
   int64_t settled_ns = INT64_MAX;
   double still_seconds = 0;  // for how long it has been seen not to move
   WorkSigns work;
-  const Raising* raising = nullptr;  // unless it is an error in communication
-  std::optional<Frame> raised_at;
 
   // 0 for a saved dump.
-  double AgeOf(const CollectiveRecord& record) const {
-    return records->taken_ns == 0
-               ? 0
-               : static_cast<double>(records->taken_ns - record.entered_ns) / 1e9;
+  double AgeOf(int64_t entered_ns) const {
+    return row->taken_ns == 0 ? 0 : static_cast<double>(row->taken_ns - entered_ns) / 1e9;
   }
+};
+
+// An exception in flight, other than an error in communication.
+struct Raised {
+  const Raising* raising = nullptr;
+  std::optional<Frame> at;
 };
 
 // One rank's threads and helpers.
@@ -102,12 +97,24 @@ struct Facts {
   bool UsesGpus() const {
     return !on_gpu.empty() || std::ranges::count(traits, true, &Traits::host_runs_ahead) > 0;
   }
-  const Traits& TraitsOf(const GroupSummary& group) const { return traits[&group - groups.data()]; }
+  const Traits& TraitsOf(const GroupSummary& group) const {
+    return traits[&group - summary->groups.data()];
+  }
+  std::vector<Entry> EntriesOf(const RankFacts& its) const {
+    return its.row == nullptr ? std::vector<Entry>() : summary->EntriesOf(*its.row);
+  }
+  // Its oldest record that is a wait.
+  std::optional<Entry> FirstEntryOf(Rank rank) const {
+    if (waits.first_entry[rank] == Waits::kNone) return std::nullopt;
+    return summary->EntryOf(*ranks[rank].row, waits.first_entry[rank]);
+  }
   // Those of `among` for which `test(its facts)` holds.
   RankSet Where(const RankSet& among, const auto& test) const {
     RankSet found;
-    for (const Rank rank : (among & world).ToVector()) {
-      if (test(ranks[rank])) found.Add(rank);
+    for (const RankSet some = among & world; const auto& [first, last] : some.Ranges()) {
+      for (Rank rank = first; rank <= last; ++rank) {
+        if (test(ranks[rank])) found.Add(rank);
+      }
     }
     return found;
   }
@@ -118,8 +125,11 @@ struct Facts {
   double watched_seconds = 0;
   RankSet world;
   std::vector<RankFacts> ranks;
-  std::vector<GroupSummary> groups;
+  const Summary* summary = &made_summary;  // or the look's own
+  Summary made_summary;
   std::vector<Traits> traits;
+  std::map<Rank, const RankCollectives*> call_sites;  // the records that have them
+  std::map<Rank, Raised> raised;
   std::map<const Stack*, Place> places;
 
   RankSet joined;

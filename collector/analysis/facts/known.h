@@ -15,14 +15,6 @@ inline Truth YesOrNo(bool holds) {
   return holds ? Truth::kYes : Truth::kNo;
 }
 
-inline bool Overlap(const RankSet& some, const RankSet& others) {
-  return !(some & others).empty();
-}
-
-inline bool Within(const RankSet& some, const RankSet& all) {
-  return (some - all).empty();
-}
-
 // A rank that is in neither is unknown.
 struct Known {
   RankSet yes;

@@ -1,10 +1,11 @@
 // What each rank is stuck in, and whom that in turn needs.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "schemas/payloads/ras.h"
-#include "schemas/summary/group_summary.h"
+#include "schemas/summary/summary.h"
 
 namespace hangscope {
 
@@ -58,11 +59,41 @@ struct Wait {
   bool Joins() const { return type == kInit || (type == kSetup && setup->call < Setup::kFirstUse); }
 };
 
+// The waits that each rank is in. Most are in one, which a vector each would cost four times over.
+class WaitsByRank {
+ public:
+  void Resize(size_t ranks) { last_.resize(ranks, kEnd); }
+  void Add(Rank rank, uint32_t wait) {
+    links_.push_back({wait, last_[rank]});
+    last_[rank] = links_.size() - 1;
+  }
+  bool Any(Rank rank) const { return last_[rank] != kEnd; }
+  // The oldest first.
+  std::vector<size_t> operator[](Rank rank) const {
+    std::vector<size_t> waits;
+    for (uint32_t link = last_[rank]; link != kEnd; link = links_[link].earlier)
+      waits.push_back(links_[link].wait);
+    std::ranges::reverse(waits);
+    return waits;
+  }
+
+ private:
+  static constexpr uint32_t kEnd = UINT32_MAX;
+  struct Link {
+    uint32_t wait;
+    uint32_t earlier;
+  };
+
+  std::vector<uint32_t> last_;
+  std::vector<Link> links_;
+};
+
 struct Waits {
+  static constexpr uint32_t kNone = UINT32_MAX;
+
   std::vector<Wait> all;
-  // By rank: the waits that it is in, and its oldest record that is one.
-  std::vector<std::vector<size_t>> of_rank;
-  std::vector<const CollectiveRecord*> first_record;
+  WaitsByRank of_rank;
+  std::vector<uint32_t> first_entry;  // by rank; see Facts::FirstEntryOf
 };
 
 }  // namespace hangscope

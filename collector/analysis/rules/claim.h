@@ -5,7 +5,6 @@
 #include <variant>
 
 #include "collector/analysis/rules/disagreement.h"
-#include "collector/analysis/rules/habit.h"
 #include "collector/analysis/sources/call_sites.h"
 #include "collector/analysis/sources/lost_time.h"
 #include "collector/analysis/waits/wait_graph.h"

@@ -2,14 +2,10 @@
 #include <algorithm>
 
 #include "collector/analysis/rules/rules.h"
+#include "collector/analysis/sources/sources.h"
 
 namespace hangscope {
 namespace {
-
-Habit HabitOf(const Facts& facts, Rank rank) {
-  const CollectiveRecord* first = facts.waits.first_record[rank];
-  return first == nullptr ? Habit() : HabitOf(*facts[rank].records, *first);
-}
 
 // Those who broke the order of their earlier steps, if all the rest are known to have kept it.
 RankSet WhoChangedOrder(const Facts& facts, const RankSet& ranks) {
@@ -45,11 +41,9 @@ bool MayOverlap(const Facts& facts, const Sink& sink) {
 }
 
 std::optional<Frame> PlaceOf(const Facts& facts, Rank rank) {
-  const RankFacts& its = facts[rank];
-  const CollectiveRecord& first = *facts.waits.first_record[rank];
-  const auto site = CallSite(facts, rank, its.groups[first.group]->group, first.sequence,
-                             its.records->calls[first.call].p2p);
-  return site ? site : its.place->line;
+  const Entry first = *facts.FirstEntryOf(rank);
+  const auto site = CallSite(facts, rank, first.group->group, first.Sequence(), first.call->p2p);
+  return site ? site : facts[rank].place->line;
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 using Side = Disagreement::Side;
 
 // The root of a gather or scatter shows in its sizes. With two, the usual one is right.
-void CompareRoots(Disagreement& found) {
+void CompareRoots(const Summary& summary, Disagreement& found) {
   const auto roots_of = [](const CollectiveRow& of) {
     RankSet roots;
     for (const auto& [call, ranks] : of.calls) {
@@ -20,15 +20,17 @@ void CompareRoots(Disagreement& found) {
     }
     return roots;
   };
-  const CollectiveRow& row = *found.row;
+  const CollectiveRow& row = found.row;
   const RankSet roots = row.Active() ? roots_of(row) : RankSet();
   if (roots.size() < 2) return;
   const Call* call = row.calls.front().call;
   RankSet usual;
   int steps = 0;
-  for (const CollectiveRow* earlier = found.group->rows.data(); earlier != &row; ++earlier) {
-    if (earlier->calls.front().call->operation != call->operation) continue;
-    usual |= roots_of(*earlier);
+  for (const auto& [sequence, differ] : summary.SequencesOf(*found.group)) {
+    if (sequence == row.sequence) break;
+    const CollectiveRow earlier = summary.RowOf(*found.group, sequence);
+    if (earlier.calls.front().call->operation != call->operation) continue;
+    usual |= roots_of(earlier);
     ++steps;
   }
   if (steps < 2 || usual.size() != 1 || (usual & roots).empty()) return;
@@ -40,7 +42,7 @@ void CompareRoots(Disagreement& found) {
 // With lists, a rank that is in every pair that disagrees is set against the rest.
 void ComparePairs(const std::vector<Rank>& members, Disagreement& found) {
   std::map<Rank, const Call*> calls;
-  for (const auto& [call, ranks] : found.row->calls) {
+  for (const auto& [call, ranks] : found.row.calls) {
     if (call->inputs.size() != members.size() || call->outputs.size() != members.size()) return;
     for (const Rank rank : ranks.ToVector()) calls[rank] = call;
   }
@@ -64,10 +66,10 @@ void ComparePairs(const std::vector<Rank>& members, Disagreement& found) {
 // In an all_to_all each member has sizes of its own, but all together expect what all send.
 void CompareTotals(Disagreement& found) {
   const RankSet& members = found.group->group.members;
-  const Call* first = found.row->calls.front().call;
+  const Call* first = found.row.calls.front().call;
   if (!found.group->members_known || OperationOf(*first) != "alltoall") return;
   RankSet counted;
-  for (const auto& [call, ranks] : found.row->calls) {
+  for (const auto& [call, ranks] : found.row.calls) {
     if (call->inputs.empty() || call->outputs.empty() ||
         call->inputs.front().dtype != call->outputs.front().dtype)
       return;
@@ -108,15 +110,16 @@ class ContractComparer {
 
 }  // namespace
 
-std::vector<Disagreement> FindDisagreements(const std::vector<GroupSummary>& groups) {
+std::vector<Disagreement> FindDisagreements(const Summary& summary) {
   ContractComparer contracts;
   std::vector<Disagreement> all;
-  for (const GroupSummary& group : groups) {
-    if (group.group.misnumbered || group.group.name.empty()) continue;
-    for (const CollectiveRow& row : group.rows) {
-      if (row.calls.size() < 2) continue;
-      Disagreement found{&group, &row, Disagreement::kCall, contracts.SidesOf(row)};
-      if (found.sides.empty()) CompareRoots(found);
+  for (const GroupSummary& group : summary.groups) {
+    if (group.parts.size() < 2 || group.group.misnumbered || group.group.name.empty()) continue;
+    for (const auto& [sequence, differ] : summary.SequencesOf(group)) {
+      if (!differ) continue;
+      Disagreement found{&group, summary.RowOf(group, sequence)};
+      found.sides = contracts.SidesOf(found.row);
+      if (found.sides.empty()) CompareRoots(summary, found);
       if (found.sides.empty()) CompareTotals(found);
       if (found.sides.empty()) continue;
       all.push_back(std::move(found));

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "schemas/summary/group_summary.h"
+#include "schemas/summary/summary.h"
 
 namespace hangscope {
 
@@ -16,7 +16,7 @@ struct Disagreement {
   };
 
   const GroupSummary* group = nullptr;
-  const CollectiveRow* row = nullptr;
+  CollectiveRow row;
   On on = kCall;
   std::vector<Side> sides;  // the largest first; only one if the records do not tell them apart
   Rank usual_root = 0;
@@ -24,6 +24,6 @@ struct Disagreement {
   uint64_t expected = 0;
 };
 
-std::vector<Disagreement> FindDisagreements(const std::vector<GroupSummary>& groups);
+std::vector<Disagreement> FindDisagreements(const Summary& summary);
 
 }  // namespace hangscope

@@ -21,13 +21,14 @@ void AddWaits(const Facts& facts, const WaitGraph& graph, const Disagreement& fo
   std::set<size_t> in_cycles;
   for (const Sink& cycle : graph.Cycles()) in_cycles.insert(cycle.waits.begin(), cycle.waits.end());
   std::set<size_t> waits;
-  for (const Rank rank : (found.group->group.members & facts.world).ToVector())
-    waits.insert(facts.waits.of_rank[rank].begin(), facts.waits.of_rank[rank].end());
+  for (const Rank rank : (found.group->group.members & facts.world).ToVector()) {
+    for (const size_t wait : facts.waits.of_rank[rank]) waits.insert(wait);
+  }
   const RankSet idle = claim.accused - facts.working.yes;
   for (const size_t index : waits) {
     const Wait& wait = facts.waits.all[index];
     const bool at_it = wait.type == Wait::kCollective && wait.group == found.group &&
-                       wait.sequence == found.row->sequence;
+                       wait.sequence == found.row.sequence;
     claim.certain |= at_it;
     if (at_it || in_cycles.contains(index) ||
         (Within(wait.missing, idle) && !Overlap(wait.waiters, facts.transferring)))
@@ -42,24 +43,24 @@ void Locate(const Facts& facts, MismatchDetail& detail, Claim& claim) {
   const Rank peer = found.sides[0].ranks.First();
   if (!facts.world.Contains(odd) || !facts.world.Contains(peer)) return;
   const auto site_of = [&](Rank rank) {
-    const auto site = CallSite(facts, rank, found.group->group, found.row->sequence, false);
+    const auto site = CallSite(facts, rank, found.group->group, found.row.sequence, false);
     // A rank that is still inside the call shows where it made it.
     const bool failed = facts[rank].placed != nullptr && facts[rank].placed->info.Failed();
     const bool inside =
-        (failed || !found.row->finished.Contains(rank)) && facts.communicating.yes.Contains(rank);
+        (failed || !found.row.finished.Contains(rank)) && facts.communicating.yes.Contains(rank);
     return site || !inside ? site : facts[rank].place->line;
   };
   claim.to_compare = RankSet::Of({odd, peer});
   detail.odd_site = site_of(odd);
   detail.usual_site = site_of(peer);
-  detail.divergence = FindDivergence(facts, found.group->group, found.row->sequence, odd, peer);
+  detail.divergence = FindDivergence(facts, found.group->group, found.row.sequence, odd, peer);
   if (HasMajority(found)) claim.where = detail.odd_site;
 }
 
 }  // namespace
 
 std::vector<Claim> FindMismatches(const Facts& facts, const WaitGraph& graph) {
-  std::vector<Disagreement> all = FindDisagreements(facts.groups);
+  std::vector<Disagreement> all = FindDisagreements(*facts.summary);
   std::ranges::stable_partition(all, HasMajority);
   std::vector<Claim> claims;
   RankSet outvoted;

@@ -7,8 +7,8 @@ namespace hangscope {
 
 // A healthy rank may handle an exception by waiting for its peers, so this needs a deadlock too.
 std::vector<Claim> FindRaised(const Facts& facts, const WaitGraph& graph) {
-  const RankSet raising =
-      facts.Where(facts.world, [](const RankFacts& its) { return its.raising; });
+  RankSet raising;
+  for (const auto& [rank, raised] : facts.raised) raising.Add(rank);
   if (raising.empty()) return {};
   Sink cause{raising & graph.Roots()};
   // One that has company in its call, of ranks that have not raised, is where it should be.
@@ -22,10 +22,9 @@ std::vector<Claim> FindRaised(const Facts& facts, const WaitGraph& graph) {
     for (const size_t wait : cycle.waits)
       accuse_if_few(facts.waits.all[wait].waiters & cycle.ranks, cycle.ranks);
   }
-  for (const Disagreement& found : FindDisagreements(facts.groups)) {
-    if (!found.row->Active()) continue;
-    for (const Disagreement::Side& side : found.sides)
-      accuse_if_few(side.ranks, found.row->entered);
+  for (const Disagreement& found : FindDisagreements(*facts.summary)) {
+    if (!found.row.Active()) continue;
+    for (const Disagreement::Side& side : found.sides) accuse_if_few(side.ranks, found.row.entered);
   }
   if (cause.ranks.empty()) return {};
   for (const Rank rank : cause.ranks.ToVector())
@@ -37,7 +36,7 @@ std::vector<Claim> FindRaised(const Facts& facts, const WaitGraph& graph) {
            .accused = cause.ranks,
            .cause = cause,
            .answers = {{Check::kFirst, Truth::kYes}, {Check::kUnrequested, Truth::kYes}},
-           .where = facts[cause.ranks.First()].raised_at,
+           .where = facts.raised.at(cause.ranks.First()).at,
            .detail = RaisedDetail(),
            .certain = true,
            .dead_end = true}};

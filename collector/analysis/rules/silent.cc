@@ -4,6 +4,7 @@
 #include <set>
 
 #include "collector/analysis/rules/rules.h"
+#include "collector/analysis/sources/sources.h"
 
 namespace hangscope {
 namespace {
@@ -19,8 +20,7 @@ bool OthersOnlyWait(const Facts& facts, const RankSet& waiting) {
   // One that has left the order of its earlier steps could be what the unheard ranks wait for.
   std::set<Habit::Verdict> habits;
   for (const Rank rank : others.ToVector()) {
-    if (const CollectiveRecord* first = facts.waits.first_record[rank])
-      habits.insert(HabitOf(*facts[rank].records, *first).verdict);
+    if (facts.FirstEntryOf(rank)) habits.insert(HabitOf(facts, rank).verdict);
   }
   const bool unanimous = others.size() > 1 && facts.waits.all.size() == 1 && habits.size() == 1;
   habits.erase(Habit::kKept);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "collector/analysis/rules/rules.h"
+#include "collector/analysis/rules/witnesses.h"
 #include "schemas/summary/operations.h"
 
 namespace hangscope {
@@ -39,20 +40,41 @@ bool HasTimes(const RankFacts& its) {
   return its.records != nullptr && its.placed != nullptr && !its.records->records.empty();
 }
 
+// In the order of its records' own. Null for one that its summary lacks.
+std::vector<const GroupSummary*> GroupsOf(const Facts& facts, const RankFacts& its) {
+  std::vector<const GroupSummary*> groups;
+  for (const ProcessGroup& group : its.records->groups)
+    groups.push_back(facts.summary->GroupOf(*its.row, group));
+  return groups;
+}
+
+// How many members' arrivals a row needs. Of a large group, some witnesses speak for those whose
+// records were not fetched.
+size_t Quorum(const Facts& facts, const ProcessGroup& group) {
+  const size_t unasked =
+      facts
+          .Where(group.members,
+                 [](const RankFacts& its) { return its.row != nullptr && its.records == nullptr; })
+          .size();
+  const size_t asked = group.members.size() - unasked;
+  return group.misnumbered || (unasked > 0 && asked < kWitnesses) ? SIZE_MAX : asked;
+}
+
 ArrivalsByGroup CollectArrivals(const Facts& facts) {
   ArrivalsByGroup groups;
   for (const Rank rank : facts.Where(facts.world, HasTimes).ToVector()) {
     const RankFacts& its = facts[rank];
+    const std::vector<const GroupSummary*> tables = GroupsOf(facts, its);
     for (const CollectiveRecord& record : its.records->records) {
       if (its.records->calls[record.call].p2p) continue;
-      Arrivals& arrivals = groups[its.groups[record.group]][record.sequence];
+      Arrivals& arrivals = groups[tables[record.group]][record.sequence];
       arrivals.times.push_back(ArrivalOf(its, record));
       if (record.duration_ns > 0 && record.started_ns == 0)
         arrivals.negated_durations.push_back(-record.duration_ns);
     }
   }
   for (auto& [table, rows] : groups) {
-    const size_t members = table->group.misnumbered ? SIZE_MAX : table->group.members.size();
+    const size_t members = table == nullptr ? SIZE_MAX : Quorum(facts, table->group);
     std::erase_if(rows, [&](const auto& row) { return row.second.times.size() < members; });
     for (auto& [sequence, arrivals] : rows) {
       arrivals.timed = arrivals.negated_durations.size() == arrivals.times.size();
@@ -102,6 +124,7 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
   bool costly = false;
   bool timed = false;
   Growth growth;
+  const std::vector<const GroupSummary*> own_groups = GroupsOf(facts, its);
   std::vector<const GroupSummary*> tables;
   for (auto record = records.records.rbegin(); record != records.records.rend(); ++record) {
     if (count >= kEnoughLateArrivals && end - previous >= kEnoughNs) break;
@@ -113,7 +136,7 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
       waited_since_late += std::max<int64_t>(record->finished_ns - ArrivalOf(*record), 0);
       continue;
     }
-    const GroupSummary* table = its.groups[record->group];
+    const GroupSummary* table = own_groups[record->group];
     const auto& rows = groups.at(table);
     const auto row = rows.find(record->sequence);
     if (row == rows.end()) {

@@ -41,8 +41,8 @@ SiteHistory SiteHistoryOf(const RankCollectives& records, const ProcessGroup& gr
 
 std::optional<Frame> CallSite(const Facts& facts, Rank rank, const ProcessGroup& group,
                               int64_t sequence, bool p2p) {
-  const RankCollectives* records = facts[rank].call_sites;
-  if (records == nullptr) return std::nullopt;
+  if (!facts.call_sites.contains(rank)) return std::nullopt;
+  const RankCollectives* records = facts.call_sites.at(rank);
   for (const CollectiveRecord& record : records->records) {
     if (record.sequence == sequence && record.site != kNoSite &&
         records->calls[record.call].p2p == p2p && SameGroup(records->groups[record.group], group))
@@ -53,9 +53,9 @@ std::optional<Frame> CallSite(const Facts& facts, Rank rank, const ProcessGroup&
 
 std::optional<Divergence> FindDivergence(const Facts& facts, const ProcessGroup& group,
                                          int64_t sequence, Rank culprit, Rank peer) {
-  const RankCollectives* culprits_records = facts[culprit].call_sites;
-  const RankCollectives* peers_records = facts[peer].call_sites;
-  if (culprits_records == nullptr || peers_records == nullptr) return std::nullopt;
+  if (!facts.call_sites.contains(culprit) || !facts.call_sites.contains(peer)) return std::nullopt;
+  const RankCollectives* culprits_records = facts.call_sites.at(culprit);
+  const RankCollectives* peers_records = facts.call_sites.at(peer);
   std::set<Site> all_sites;
   const SiteHistory culprits = SiteHistoryOf(*culprits_records, group, all_sites);
   const SiteHistory peers = SiteHistoryOf(*peers_records, group, all_sites);

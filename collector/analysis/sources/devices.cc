@@ -2,7 +2,6 @@
 // real device has confirmed the thresholds, so they spare a rank or make it a suspect.
 #include <algorithm>
 #include <array>
-#include <functional>
 
 #include "collector/analysis/sources/sources.h"
 
@@ -59,11 +58,9 @@ class DeviceReader {
   // Whether these ranks have finished nothing that they entered in that time.
   bool StillSince(const RankSet& ranks, int64_t age_ms) const {
     return ranks == facts_.Where(ranks, [&](const RankFacts& its) {
-      if (its.records == nullptr) return false;
-      const auto& records = its.records->records;
-      const auto last =
-          std::find_if(records.rbegin(), records.rend(), std::mem_fn(&CollectiveRecord::Finished));
-      return last == records.rend() || 1e3 * its.AgeOf(*last) >= static_cast<double>(age_ms);
+      if (its.row == nullptr) return false;
+      const int64_t last_ns = LastFinishedNs(facts_, its);
+      return last_ns == 0 || 1e3 * its.AgeOf(last_ns) >= static_cast<double>(age_ms);
     });
   }
 
@@ -107,7 +104,7 @@ class DeviceReader {
     for (const auto& [host, bytes] : moving_hosts_) {
       facts_.transferring |= host->ranks & wait.waiters;
       for (const Rank rank : (host->ranks & wait.waiters).ToVector())
-        facts_.ranks[rank].work.network_bytes = bytes;
+        facts_.ranks[rank].work.network_bytes = static_cast<float>(bytes);
     }
   }
 

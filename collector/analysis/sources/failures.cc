@@ -48,12 +48,11 @@ bool FailedInCommunication(const RankFacts& its) {
 }
 
 void AddExceptionsInFlight(Facts& facts) {
-  for (RankFacts& its : facts.ranks) {
-    if (its.records == nullptr) continue;
-    const Raising& raising = its.records->raising;
-    if (raising.exceptions.empty() || AreOfCommunication(raising.exceptions)) continue;
-    its.raising = &raising;
-    its.raised_at = InnermostUserFrame(raising.traceback);
+  for (const Summary::Row& row : facts.summary->rows) {
+    const Raising& raising = facts.summary->stances[row.stance].raising;
+    if (!raising.exceptions.empty() && facts.world.Contains(row.rank) &&
+        !AreOfCommunication(raising.exceptions))
+      facts.raised[row.rank] = {&raising, InnermostUserFrame(raising.traceback)};
   }
 }
 
@@ -61,12 +60,11 @@ void AddExceptionsInFlight(Facts& facts) {
 double LastProgress(const Facts& facts) {
   double latest = 0;
   for (const RankFacts& its : facts.ranks) {
-    if (its.records == nullptr || its.placed == nullptr) continue;
-    const auto& records = its.records->records;
+    if (its.row == nullptr || its.placed == nullptr) continue;
     // A dying rank's last one may have ended in an error.
-    const auto from = records.rbegin() + (its.placed->info.ending && !records.empty() ? 1 : 0);
-    const auto last = std::find_if(from, records.rend(), std::mem_fn(&CollectiveRecord::Finished));
-    if (last != records.rend()) latest = std::max(latest, OnBrokersClock(its, last->entered_ns));
+    const int64_t last_ns =
+        its.placed->info.ending ? its.row->rhythm.earlier_ns : LastFinishedNs(facts, its);
+    if (last_ns != 0) latest = std::max(latest, OnBrokersClock(its, last_ns));
   }
   return latest;
 }
@@ -108,6 +106,13 @@ Failure FailureOf(const Facts& facts, const std::vector<Rank>& ranks) {
 }
 
 }  // namespace
+
+int64_t LastFinishedNs(const Facts& facts, const RankFacts& its) {
+  const auto& records = its.stance->records;
+  return !records.empty() && records.back().Finished()
+             ? facts.summary->EntryOf(*its.row, records.size() - 1).entered_ns
+             : its.row->rhythm.earlier_ns;
+}
 
 double EndedAt(const RankFacts& rank) {
   return OnBrokersClock(rank, EndingOf(rank).time_ns);
@@ -154,8 +159,8 @@ void MarkTimeouts(Facts& facts) {
   for (Wait& wait : facts.waits.all) {
     if (wait.waiters.empty()) continue;
     const RankFacts& its = facts[wait.waiters.First()];
-    if (its.records == nullptr || its.placed == nullptr) continue;
-    const double since = std::max(OnBrokersClock(its, its.records->taken_ns) - failed_at, 0.0);
+    if (its.row == nullptr || its.placed == nullptr) continue;
+    const double since = std::max(OnBrokersClock(its, its.row->taken_ns) - failed_at, 0.0);
     wait.timed_out = wait.seconds - since >= kLeastEarlierWait;
   }
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "collector/analysis/sources/sources.h"
+#include "schemas/summary/merger.h"
 #include "schemas/summary/operations.h"
 
 namespace hangscope {
@@ -8,15 +9,15 @@ namespace {
 
 void AddProcesses(const Look& look, Facts& facts) {
   RankSet placed_ranks;
-  for (const auto& [rank, placed] : look.directory) {
-    if (!facts.world.Contains(rank)) continue;
-    facts.ranks[rank].placed = &placed;
-    placed_ranks.Add(rank);
-    if (placed.info.joined) facts.joined.Add(rank);
-    if (placed.info.Exited()) facts.exited.Add(rank);
-    if (look.unheard.Contains(rank)) continue;
-    if (placed.info.state == ProcessState::kStopped) facts.stopped.Add(rank);
-    if (placed.info.state == ProcessState::kAlive && placed.info.pausing) facts.pausing.Add(rank);
+  for (const auto& entry : look.directory) {
+    const ProcessInfo& info = entry.second.info;
+    const RankSet ranks = RanksOf(entry) & facts.world;
+    for (const Rank rank : ranks.ToVector()) facts.ranks[rank].placed = &entry.second;
+    placed_ranks |= ranks;
+    if (info.joined) facts.joined |= ranks;
+    if (info.Exited()) facts.exited |= ranks;
+    if (info.state == ProcessState::kStopped) facts.stopped |= ranks - look.unheard;
+    if (info.state == ProcessState::kAlive && info.pausing) facts.pausing |= ranks - look.unheard;
   }
   facts.unheard = (look.unheard & facts.world) - facts.exited;
   if (facts.live) facts.unreported = facts.world - placed_ranks;
@@ -24,35 +25,43 @@ void AddProcesses(const Look& look, Facts& facts) {
 
 void AddRecords(const Snapshot& snapshot, Facts& facts) {
   const Look& look = snapshot.looks.back();
+  if (look.summary.rows.empty()) {
+    facts.made_summary = Summarise(look.collectives);
+  } else {
+    facts.summary = &look.summary;
+  }
+  facts.recorded = !facts.summary->rows.empty();
+  for (const Summary::Row& row : facts.summary->rows) {
+    if (!facts.world.Contains(row.rank)) continue;
+    facts.ranks[row.rank].row = &row;
+    facts.ranks[row.rank].stance = &facts.summary->stances[row.stance];
+  }
+  const RankSet recorded = facts.Where(facts.world, [](const RankFacts& its) { return its.row; });
+  facts.joined |= recorded;
   for (const RankCollectives& records : look.collectives) {
-    if (facts.world.Contains(records.rank))
-      facts.ranks[records.rank].records = facts.ranks[records.rank].call_sites = &records;
+    if (!recorded.Contains(records.rank)) continue;
+    facts.ranks[records.rank].records = &records;
+    if (!records.sites.empty()) facts.call_sites[records.rank] = &records;
   }
-  for (const RankCollectives& records : snapshot.with_call_sites) {
-    if (facts.world.Contains(records.rank)) facts.ranks[records.rank].call_sites = &records;
-  }
-  facts.joined |= facts.Where(facts.world, [](const RankFacts& its) { return its.records; });
-  facts.groups = SummariseGroups(look.collectives);
-  for (const GroupSummary& summary : facts.groups) {
-    facts.traits.push_back(TraitsOf(summary.group));
-    for (const auto& [rank, index] : summary.sources) {
-      if (!facts.world.Contains(rank)) continue;
-      RankFacts& its = facts.ranks[rank];
-      its.groups.resize(std::max<size_t>(its.records->groups.size(), index + 1));
-      its.groups[index] = &summary;
-    }
-  }
+  for (const RankCollectives& records : snapshot.with_call_sites)
+    facts.call_sites[records.rank] = &records;
+  facts.traits.reserve(facts.summary->groups.size());
+  for (const GroupSummary& group : facts.summary->groups)
+    facts.traits.push_back(TraitsOf(group.group));
 }
 
 // Nobody can finish an all_reduce that a member has not entered, unless that member was dumped
 // earlier, or the operation timed out.
 void MarkStaleDumps(Facts& facts) {
-  for (const GroupSummary& summary : facts.groups) {
-    if (summary.group.misnumbered || summary.group.unconfirmed) continue;
-    for (const CollectiveRow& row : summary.rows) {
-      if (row.missing.empty() || row.finished.empty() || !NeedsEveryMember(*row.calls.front().call))
-        continue;
-      if (&row != &summary.rows.back() || !facts.TraitsOf(summary).retires_on_timeout)
+  const Summary& summary = *facts.summary;
+  for (const GroupSummary& group : summary.groups) {
+    if (!group.active || group.group.misnumbered || group.group.unconfirmed) continue;
+    const auto sequences = summary.SequencesOf(group);
+    for (auto later = sequences.rbegin(); later != sequences.rend(); ++later) {
+      const CollectiveRow row = summary.RowOf(group, later->first);
+      if (row.missing.empty()) break;
+      if (!row.finished.empty() && NeedsEveryMember(*row.calls.front().call) &&
+          (later != sequences.rbegin() || !facts.TraitsOf(group).retires_on_timeout))
         facts.stale |= row.missing & facts.world;
     }
   }
@@ -60,10 +69,20 @@ void MarkStaleDumps(Facts& facts) {
 
 }  // namespace
 
-Traits TraitsOf(const ProcessGroup& group) {
-  if (group.backend == "gloo")
-    return {.retires_on_timeout = true, .retires_late = true, .keeps_handles = true};
-  return {.hides_batches = group.backend == "nccl2", .waits_spin = true, .host_runs_ahead = true};
+Habit HabitOf(const Facts& facts, Rank rank) {
+  const auto first = facts.FirstEntryOf(rank);
+  if (!first) return {};
+  if (const RankCollectives* records = facts[rank].records) {
+    for (const CollectiveRecord& record : records->records) {
+      const Call& call = records->calls[record.call];
+      if (record.entered_ns == first->entered_ns && record.sequence == first->Sequence() &&
+          record.progress == first->record->progress && call.peer == first->peer &&
+          call.operation == first->call->operation &&
+          SameGroup(records->groups[record.group], first->group->group))
+        return HabitOf(*records, record);
+    }
+  }
+  return {first->record->habit};
 }
 
 size_t AddWait(Wait wait, uint64_t detail, Facts& facts) {
@@ -76,7 +95,7 @@ size_t AddWait(Wait wait, uint64_t detail, Facts& facts) {
     mix(number);
   wait.position = hash | 1;
   const size_t index = facts.waits.all.size();
-  for (const Rank rank : wait.waiters.ToVector()) facts.waits.of_rank[rank].push_back(index);
+  for (const Rank rank : wait.waiters.ToVector()) facts.waits.of_rank.Add(rank, index);
   facts.waits.all.push_back(std::move(wait));
   return index;
 }
@@ -86,13 +105,12 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   auto made = std::make_shared<Facts>();
   Facts& facts = *made;
   facts.live = snapshot.live;
-  facts.recorded = !look.collectives.empty();
   facts.compared = snapshot.looks.size() > 1;
   facts.watched_seconds = look.seconds;
   facts.world = RankSet::FirstN(snapshot.world_size);
   facts.ranks.resize(snapshot.world_size);
-  facts.waits.of_rank.resize(snapshot.world_size);
-  facts.waits.first_record.resize(snapshot.world_size);
+  facts.waits.of_rank.Resize(snapshot.world_size);
+  facts.waits.first_entry.resize(snapshot.world_size, Waits::kNone);
   facts.profiles = snapshot.profiles;
   if (snapshot.knocks) facts.knocks = *snapshot.knocks;
   if (snapshot.history) facts.history = &*snapshot.history;

@@ -9,8 +9,6 @@ namespace hangscope {
 
 std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot);
 
-Traits TraitsOf(const ProcessGroup& group);
-
 // ReadFacts calls these in this order.
 void AddWork(const Snapshot& snapshot, Facts& facts);
 void AddStacks(const Look& look, Facts& facts);
@@ -26,6 +24,11 @@ void AddCloseUps(const Snapshot& snapshot, Facts& facts);
 // Gives it its position, of which `detail` is a part.
 size_t AddWait(Wait wait, uint64_t detail, Facts& facts);
 
+// Whether, from its first wait on, it has followed the order of its earlier steps.
+Habit HabitOf(const Facts& facts, Rank rank);
+
+// When it entered its last finished operation, on its own clock; 0 if it has none.
+int64_t LastFinishedNs(const Facts& facts, const RankFacts& its);
 // When it began to end, and when the cause became known: in seconds on the broker's clock.
 double EndedAt(const RankFacts& rank);
 double CauseKnownAt(const RankFacts& rank);

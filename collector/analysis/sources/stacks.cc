@@ -14,6 +14,7 @@ struct Reading {
   bool outside = false;
   bool may_wait_natively = false;
   bool joins_thread = false;
+  const Place* place = nullptr;
 };
 
 Reading Read(const Stack& stack) {
@@ -33,12 +34,12 @@ bool MayWaitUnseen(const Facts& facts, Rank rank, const Reading& reading) {
       (!works && (facts.on_gpu.Contains(rank) || reading.in_device_wait)))
     return true;
   // A rank without the probe looks unjoined too.
-  if (its.records == nullptr)
+  if (its.stance == nullptr)
     return its.stack == nullptr || facts.joined.Contains(rank) || !(works || reading.outside);
   // NCCL waits there for the subgroup's other members on its host.
-  const Setup& setup = its.records->setup;
+  const Setup& setup = its.stance->setup;
   return (setup.call == Setup::kDestroy && setup.group != kDefaultGroup) ||
-         (its.records->unrecorded_transfers && its.stack == nullptr && !works);
+         (its.stance->unrecorded_transfers && its.stack == nullptr && !works);
 }
 
 // For how long all of these ranks have been seen to stay on one line.
@@ -63,16 +64,16 @@ void AddStacks(const Look& look, Facts& facts) {
   }
   facts.working.no = facts.working.no - facts.on_gpu;
 
-  std::map<const Stack*, Reading> readings = {{nullptr, {}}};
-  facts.places[nullptr] = {};
-  for (const Rank rank : facts.world.ToVector()) {
+  std::map<const Stack*, Reading> readings = {{nullptr, {.place = &facts.places[nullptr]}}};
+  for (Rank rank = 0; rank < std::ssize(facts.ranks); ++rank) {
     RankFacts& its = facts.ranks[rank];
     const auto [known, added] = readings.try_emplace(its.stack);
     if (added) {
       known->second = Read(*its.stack);
-      facts.places[its.stack] = {InnermostUserFrame(*its.stack), LibraryCall(*its.stack)};
+      known->second.place =
+          &(facts.places[its.stack] = {InnermostUserFrame(*its.stack), LibraryCall(*its.stack)});
     }
-    its.place = &facts.places[its.stack];
+    its.place = known->second.place;
     const Reading& reading = known->second;
     const bool waits = reading.in_communication || delegating.Contains(rank);
     if (!facts.recorded && reading.in_device_wait) facts.on_gpu.Add(rank);

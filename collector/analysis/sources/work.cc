@@ -1,5 +1,6 @@
 // Compares the looks: who has moved, and who works. This is the one definition of working.
 #include <algorithm>
+#include <deque>
 
 #include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/sources.h"
@@ -12,57 +13,34 @@ constexpr double kWorkingCpuShare = 0.1;
 constexpr double kWorkingBytesPerSecond = 32 << 10;
 constexpr double kWorkingFaultsPerSecond = 20;
 
-// One rank in one look.
-struct Sighting {
-  const Stack* stack = nullptr;
-  const Activity* activity = nullptr;
-  const RankCollectives* records = nullptr;
-  bool joins_thread = false;
+// What a stack shows, worked out once for all the ranks that have it.
+struct Scene {
+  explicit Scene(const Stack& its_stack) : stack(its_stack) {}
+
+  const Stack& stack;
+  size_t steady = 0;  // equal where the SteadyFrames are
+  bool in_communication = InCommunication(stack);
+  bool in_device_wait = InDeviceWait(stack);
+  bool native_program = IsNativeProgram(stack);
+  bool outside = OutsideCommunication(stack);
+  bool awaits_threads = AwaitsOtherThreads(stack);
+  bool importing = InImport(stack);
+  bool compiling = InCompiler(stack);
 };
 
-std::vector<Sighting> SightingsOf(const Look& look, Rank world_size) {
-  std::vector<Sighting> sightings(world_size);
-  const RankSet world = RankSet::FirstN(world_size);
-  for (const StackGroup& group : look.stacks) {
-    // The rules need Python's frames, or else records and the frames of a program without Python.
-    if (!group.note.empty() && (look.collectives.empty() || !IsNativeProgram(group.frames)))
-      continue;
-    for (const Rank rank : (group.ranks & world).ToVector()) sightings[rank].stack = &group.frames;
-    for (const ThreadState& state : group.states) {
-      if (state.target.kind != Resource::kThread) continue;
-      for (const Rank rank : (state.ranks & world).ToVector()) sightings[rank].joins_thread = true;
-    }
-  }
-  for (const Activity& activity : look.activity) {
-    if (world.Contains(activity.rank)) sightings[activity.rank].activity = &activity;
-  }
-  for (const RankCollectives& records : look.collectives) {
-    if (world.Contains(records.rank)) sightings[records.rank].records = &records;
-  }
-  return sightings;
-}
+// One rank in one look.
+struct Sighting {
+  const Scene* scene = nullptr;
+  const Activity* activity = nullptr;
+  const Position* position = nullptr;
 
-int64_t NewestNs(const RankCollectives* records) {
-  return records == nullptr || records->records.empty() ? 0 : records->records.back().entered_ns;
-}
-
-std::pair<int64_t, ptrdiff_t> PositionOf(const RankCollectives* records) {
-  if (records == nullptr) return {0, 0};
-  return {NewestNs(records),
-          std::ranges::count(records->records, false, &CollectiveRecord::Finished)};
-}
-
-int64_t OldestUnfinishedCollectiveNs(const RankCollectives* records) {
-  if (records == nullptr) return 0;
-  const auto found = std::ranges::find_if(records->records, [&](const CollectiveRecord& record) {
-    return !record.Finished() && !records->calls[record.call].p2p;
-  });
-  return found == records->records.end() ? 0 : found->entered_ns;
-}
+  bool InCommunication() const { return scene != nullptr && scene->in_communication; }
+  Position Where() const { return position == nullptr ? Position() : *position; }
+};
 
 bool SameStack(const Sighting& left, const Sighting& right) {
-  return left.stack == nullptr || right.stack == nullptr || *left.stack == *right.stack ||
-         SteadyFrames(*left.stack) == SteadyFrames(*right.stack);
+  return left.scene == nullptr || right.scene == nullptr ||
+         left.scene->steady == right.scene->steady;
 }
 
 bool ReportedProgress(const Sighting& before, const Sighting& after) {
@@ -72,36 +50,41 @@ bool ReportedProgress(const Sighting& before, const Sighting& after) {
 
 bool Moved(const Sighting& before, const Sighting& after) {
   if (ReportedProgress(before, after)) return true;
-  if (after.records == nullptr || PositionOf(before.records) == PositionOf(after.records))
+  const Position then = before.Where();
+  const Position now = after.Where();
+  if (after.position == nullptr ||
+      (then.newest_ns == now.newest_ns && then.unfinished == now.unfinished))
     return false;
   // Another thread's collectives can go on while the main thread stays in one.
-  const int64_t waiting_since = OldestUnfinishedCollectiveNs(after.records);
-  const bool pinned =
-      waiting_since != 0 && waiting_since == OldestUnfinishedCollectiveNs(before.records) &&
-      after.stack != nullptr && InCommunication(*after.stack) && SameStack(before, after);
+  const bool pinned = now.waiting_since_ns != 0 && now.waiting_since_ns == then.waiting_since_ns &&
+                      after.InCommunication() && SameStack(before, after);
   return !pinned;
 }
 
 // Waits in CUDA, NCCL and MPI spin, and one for `loss.item()` shows no frame of its own.
-bool MaySpin(const Sighting& sighting) {
-  const Stack* stack = sighting.stack;
-  if (stack != nullptr && InDeviceWait(*stack)) return true;
-  if (stack != nullptr && IsNativeProgram(*stack)) return !OutsideCommunication(*stack);
-  if (sighting.records == nullptr) return stack != nullptr && InCommunication(*stack);
-  return std::ranges::any_of(sighting.records->groups,
-                             [](const ProcessGroup& group) { return TraitsOf(group).waits_spin; });
+bool MaySpin(const Sighting& sighting, const Stance* stance) {
+  const Scene* scene = sighting.scene;
+  if (scene != nullptr && scene->in_device_wait) return true;
+  if (scene != nullptr && scene->native_program) return !scene->outside;
+  if (stance == nullptr) return sighting.InCommunication();
+  return std::ranges::any_of(
+      stance->groups, [](const Stance::Group& group) { return TraitsOf(group.kind).waits_spin; });
 }
 
-double AtLeast(double least, double rate) {
-  return rate >= least ? rate : 0;
+float AtLeast(double least, double rate) {
+  return rate >= least ? static_cast<float>(rate) : 0;
 }
 
 class WorkReader {
  public:
   WorkReader(const Snapshot& snapshot, Facts& facts) : snapshot_(snapshot), facts_(facts) {
     looks_.reserve(snapshot.looks.size());
-    for (const Look& look : snapshot.looks)
-      looks_.push_back(SightingsOf(look, snapshot.world_size));
+    for (const Look& look : snapshot.looks) looks_.push_back(SightingsOf(look));
+    for (const StackGroup& group : snapshot.looks.back().stacks) {
+      for (const ThreadState& state : group.states) {
+        if (state.target.kind == Resource::kThread) joining_threads_ |= state.ranks;
+      }
+    }
   }
 
   void Run() {
@@ -109,7 +92,7 @@ class WorkReader {
       RankFacts& its = facts_.ranks[rank];
       its.activity = looks_.back()[rank].activity;
       for (const std::vector<Sighting>& look : looks_) {
-        if (look[rank].stack != nullptr) its.stack = look[rank].stack;
+        if (look[rank].scene != nullptr) its.stack = &look[rank].scene->stack;
       }
       if (looks_.size() > 1) Compare(rank);
     }
@@ -123,18 +106,45 @@ class WorkReader {
   }
 
  private:
+  std::vector<Sighting> SightingsOf(const Look& look) {
+    std::vector<Sighting> sightings(snapshot_.world_size);
+    const RankSet& world = facts_.world;
+    for (const StackGroup& group : look.stacks) {
+      // The rules need Python's frames, or else records and the frames of a program without Python.
+      const bool recorded = !look.summary.positions.empty() || !look.collectives.empty();
+      if (!group.note.empty() && (!recorded || !IsNativeProgram(group.frames))) continue;
+      Scene& scene = scenes_.emplace_back(group.frames);
+      scene.steady = steady_.try_emplace(SteadyFrames(group.frames), steady_.size()).first->second;
+      for (const Rank rank : (group.ranks & world).ToVector()) sightings[rank].scene = &scene;
+    }
+    for (const Activity& activity : look.activity) {
+      if (world.Contains(activity.rank)) sightings[activity.rank].activity = &activity;
+    }
+    const auto add = [&](const Position& position) {
+      if (world.Contains(position.rank)) sightings[position.rank].position = &position;
+    };
+    std::ranges::for_each(look.summary.positions, add);
+    if (!look.summary.positions.empty()) return sightings;
+    for (const RankCollectives& records : look.collectives)
+      add(positions_.emplace_back(PositionOf(records)));
+    return sightings;
+  }
+
+  bool JustJoined(Rank rank) const {
+    if (facts_[rank].row != nullptr || !facts_.joined.Contains(rank)) return false;
+    const auto before = EntriesFor(snapshot_.looks[looks_.size() - 2].directory, {rank});
+    return !before.empty() && !before.front()->second.info.joined;
+  }
+
   bool AnsweredLate(Rank rank) const {
     const size_t last = looks_.size() - 1;
-    const RankDirectory& before = snapshot_.looks[last - 1].directory;
-    const bool just_joined = facts_.joined.Contains(rank) && facts_[rank].records == nullptr &&
-                             before.contains(rank) && !before.at(rank).info.joined;
-    const auto has_stack = [&](size_t look) { return looks_[look][rank].stack != nullptr; };
+    const auto has_stack = [&](size_t look) { return looks_[look][rank].scene != nullptr; };
     const bool lost_stack =
         !has_stack(last) && (has_stack(last - 1) || (last > 1 && has_stack(last - 2)));
     // With nothing to compare them to, they look like progress.
     const bool new_records =
-        facts_[rank].records != nullptr && looks_[last - 1][rank].records == nullptr;
-    return (just_joined || lost_stack || new_records) && !facts_.exited.Contains(rank) &&
+        facts_[rank].row != nullptr && looks_[last - 1][rank].position == nullptr;
+    return (JustJoined(rank) || lost_stack || new_records) && !facts_.exited.Contains(rank) &&
            !facts_.unheard.Contains(rank);
   }
 
@@ -148,7 +158,7 @@ class WorkReader {
       // The first change may be the rank's last step into where it is stuck.
       if (since + 1 >= last) its.work.changing_stack |= !SameStack(at(since - 1), at(since));
     }
-    its.settled_ns = NewestNs(at(last - 1).records);
+    its.settled_ns = at(last - 1).Where().newest_ns;
     its.still_seconds = snapshot_.looks[last].seconds - snapshot_.looks[since].seconds;
     if (since == last) {
       facts_.moving.Add(rank);
@@ -157,12 +167,13 @@ class WorkReader {
     }
     const Look& look = snapshot_.looks[last];
     its.work.changing_stack |= look.sampled.Contains(rank) && !look.parked.Contains(rank);
-    Measure(rank, at(std::max(since, last < 2 ? 0 : last - 2)), at(last));
+    const bool over_three = last >= 2 && !snapshot_.looks[last - 2].activity.empty();
+    Measure(rank, at(std::max(since, last - (over_three ? 2 : 1))), at(last));
     // These can wait on a file server or a compiler's pool for minutes. A job may run within an
     // import, though, so that counts only until it has joined.
-    if (const Stack* stack = at(last).stack; stack != nullptr && !InCommunication(*stack)) {
-      its.work.importing = at(last).records == nullptr && InImport(*stack);
-      its.work.compiling = InCompiler(*stack);
+    if (const Scene* scene = at(last).scene; scene != nullptr && !scene->in_communication) {
+      its.work.importing = its.row == nullptr && scene->importing;
+      its.work.compiling = scene->compiling;
     }
   }
 
@@ -180,8 +191,8 @@ class WorkReader {
     };
     WorkSigns& work = facts_.ranks[rank].work;
     // Spinning touches no new memory; nearly all real work does.
-    if (cores(&Activity::cpu_ns) > 0 && MaySpin(last) && !work.changing_stack &&
-        rate(&Activity::page_faults) < kWorkingFaultsPerSecond) {
+    if (cores(&Activity::cpu_ns) > 0 && MaySpin(last, facts_[rank].stance) &&
+        !work.changing_stack && rate(&Activity::page_faults) < kWorkingFaultsPerSecond) {
       facts_.spinning.Add(rank);
     } else {
       work.cores = cores(&Activity::cpu_ns);
@@ -190,7 +201,7 @@ class WorkReader {
 
     const double received = rate(&Activity::received_bytes);
     const double sent = rate(&Activity::sent_bytes);
-    if (last.stack != nullptr && InCommunication(*last.stack)) {
+    if (last.InCommunication()) {
       work.io_bytes = AtLeast(kWorkingBytesPerSecond, rate(&Activity::io_bytes) - sent);
       work.network_bytes = AtLeast(kWorkingBytesPerSecond, std::max(received, sent));
       if (work.network_bytes > 0)
@@ -199,7 +210,7 @@ class WorkReader {
     }
     // What other threads send or spin on is the rank's work only if it waits for them to finish.
     const bool delegated =
-        last.joins_thread || (last.stack != nullptr && AwaitsOtherThreads(*last.stack));
+        joining_threads_.Contains(rank) || (last.scene != nullptr && last.scene->awaits_threads);
     const double awaited = rate(&Activity::awaited_bytes);
     // A thread that polls for work sends about as much as it receives.
     if (!delegated && sent - awaited > std::max(8 * received, kWorkingBytesPerSecond / 8))
@@ -220,7 +231,11 @@ class WorkReader {
 
   const Snapshot& snapshot_;
   Facts& facts_;
+  std::deque<Scene> scenes_;
+  std::map<Stack, size_t> steady_;
+  std::deque<Position> positions_;  // of looks that have no summary
   std::vector<std::vector<Sighting>> looks_;
+  RankSet joining_threads_;
   RankSet measured_;
   // Of the ranks that are in communication.
   RankSet receiving_;

@@ -131,8 +131,8 @@ class Trial {
     for (const Rank rank : (claim_.accused | finding_.waiting).ToVector()) {
       const RankFacts& its = facts_[rank];
       if (!facts_.moving.Contains(rank)) watched = std::min(watched, its.still_seconds);
-      if (its.records != nullptr)
-        usual_pause_ns = std::max(usual_pause_ns, its.records->usual_pause_ns);
+      if (its.row != nullptr)
+        usual_pause_ns = std::max(usual_pause_ns, its.row->rhythm.usual_pause_ns);
     }
     const double least = policy_.least_watch_seconds;
     if (watched < std::min(least, policy_.hang_after_seconds.value_or(least))) return false;
@@ -185,12 +185,11 @@ class Trial {
 
 bool SomeoneHasJustStopped(const Facts& facts) {
   constexpr double kLongWaitSeconds = 0.5;
-  return std::ranges::any_of(facts.ranks, [](const RankFacts& its) {
-    return its.records != nullptr &&
-           std::ranges::any_of(its.records->records, [&](const CollectiveRecord& record) {
-             return !record.Finished() && record.entered_ns > its.settled_ns &&
-                    its.AgeOf(record) > kLongWaitSeconds;
-           });
+  return std::ranges::any_of(facts.ranks, [&](const RankFacts& its) {
+    return std::ranges::any_of(facts.EntriesOf(its), [&](const Entry& entry) {
+      return !entry.Finished() && entry.entered_ns > its.settled_ns &&
+             its.AgeOf(entry.entered_ns) > kLongWaitSeconds;
+    });
   });
 }
 
@@ -203,10 +202,9 @@ void DecideQuietJob(const Facts& facts, const Policy& policy, Verdict& verdict) 
     verdict.wants_another_look = another_look;
   };
   if (!facts.live) {
-    const RankSet dumped =
-        facts.Where(facts.world, [](const RankFacts& its) { return its.records; });
-    say(Verdict::kInDumps, dumped == facts.world && facts.stale.empty() && !facts.groups.empty(),
-        false);
+    const RankSet dumped = facts.Where(facts.world, [](const RankFacts& its) { return its.row; });
+    say(Verdict::kInDumps,
+        dumped == facts.world && facts.stale.empty() && !facts.summary->groups.empty(), false);
   } else if (!facts.compared) {
     say(Verdict::kOneLook, false, true);
   } else if (!facts.stopped.empty()) {

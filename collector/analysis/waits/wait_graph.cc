@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "schemas/summary/operations.h"
@@ -66,13 +66,19 @@ WaitGraph::WaitGraph(const Facts& facts)
   roots_ = RankSet::Of(std::move(roots)) - holders_;
 }
 
+WaitGraph::Edges::Edges(size_t nodes, const std::vector<std::pair<Node, Node>>& edges,
+                        bool reversed)
+    : starts_(nodes + 2), ends_(edges.size()) {
+  for (const auto& [from, to] : edges) ++starts_[(reversed ? to : from) + 2];
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  for (const auto& [from, to] : edges)
+    ends_[starts_[(reversed ? to : from) + 1]++] = reversed ? from : to;
+  starts_.pop_back();
+}
+
 void WaitGraph::Connect(const RankSet& released) {
-  edges_.assign(rank_count_ + waits_.all.size(), {});
-  reverse_edges_.assign(edges_.size(), {});
-  const auto connect = [&](Node from, Node to) {
-    edges_[from].push_back(to);
-    reverse_edges_[to].push_back(from);
-  };
+  std::vector<std::pair<Node, Node>> edges;
+  const auto connect = [&](Node from, Node to) { edges.emplace_back(from, to); };
   for (size_t index = 0; index < waits_.all.size(); ++index) {
     const Wait& wait = waits_.all[index];
     const RankSet waiters = wait.waiters - released;
@@ -83,12 +89,15 @@ void WaitGraph::Connect(const RankSet& released) {
         wait.missing.empty() ? wait.queued | (wait.waiters & released) : wait.missing;
     for (const Rank rank : needs.ToVector()) connect(rank_count_ + index, rank);
   }
+  traced_by_.resize(rank_count_ + waits_.all.size());
+  edges_ = {traced_by_.size(), edges, false};
+  reverse_edges_ = {traced_by_.size(), edges, true};
 }
 
 // Kosaraju's algorithm, without recursion: a chain of waits can be as long as the job is large.
 std::vector<uint32_t> WaitGraph::Components() const {
   std::vector<Node> by_finish;
-  std::vector<size_t> next_edge(edges_.size());
+  std::vector<uint32_t> next_edge(edges_.size());
   std::vector<bool> seen(edges_.size());
   std::vector<Node> stack;
   for (Node start = 0; start < edges_.size(); ++start) {
@@ -151,15 +160,18 @@ std::vector<size_t> WaitGraph::WaitsFor(Rank rank) const {
 Trail WaitGraph::Trace(const Sink& cause) const {
   Trail trail;
   std::vector<Rank> reached = cause.ranks.ToVector();
-  std::unordered_set<Node> seen(reached.begin(), reached.end());
+  const auto is_new = [&, trace = ++traces_](Node node) {
+    return std::exchange(traced_by_[node], trace) != trace;
+  };
+  for (const Rank rank : reached) is_new(rank);
   std::vector<size_t> waits = cause.waits;
-  for (const size_t wait : waits) seen.insert(rank_count_ + wait);
+  for (const size_t wait : waits) is_new(rank_count_ + wait);
   std::vector<Rank> all;
   for (bool nearest = true; !reached.empty() || !waits.empty(); nearest = false) {
     std::vector<Rank> awaited;
     for (const Rank rank : reached) {
       for (const Node node : reverse_edges_[rank]) {
-        if (!seen.insert(node).second) continue;
+        if (!is_new(node)) continue;
         waits.push_back(node - rank_count_);
         awaited.push_back(rank);
       }
@@ -170,7 +182,7 @@ Trail WaitGraph::Trace(const Sink& cause) const {
       (nearest ? trail.nearest : trail.further).push_back(wait);
       if (nearest) trail.seconds = std::max(trail.seconds, waits_.all[wait].seconds);
       for (const Node rank : reverse_edges_[rank_count_ + wait]) {
-        if (seen.insert(rank).second) reached.push_back(static_cast<Rank>(rank));
+        if (is_new(rank)) reached.push_back(static_cast<Rank>(rank));
       }
     }
     if (!reached.empty()) trail.chain.push_back({RankSet::Of(reached), wait_for});

@@ -50,6 +50,22 @@ class WaitGraph {
   // Ranks come first, then waits.
   using Node = uint32_t;
 
+  // Each node's neighbours, in one block.
+  class Edges {
+   public:
+    Edges() = default;
+    Edges(size_t nodes, const std::vector<std::pair<Node, Node>>& edges, bool reversed);
+
+    size_t size() const { return starts_.size() - 1; }
+    std::span<const Node> operator[](Node node) const {
+      return {ends_.data() + starts_[node], ends_.data() + starts_[node + 1]};
+    }
+
+   private:
+    std::vector<uint32_t> starts_;
+    std::vector<Node> ends_;
+  };
+
   // The waits of `released` ranks are taken not to be what holds them.
   void Connect(const RankSet& released);
   std::vector<uint32_t> Components() const;
@@ -59,8 +75,11 @@ class WaitGraph {
 
   const Waits& waits_;
   const uint32_t rank_count_;
-  std::vector<std::vector<Node>> edges_;
-  std::vector<std::vector<Node>> reverse_edges_;
+  Edges edges_;
+  Edges reverse_edges_;
+  // The last trace that has reached each node, so that a small one does not pay for the whole job.
+  mutable std::vector<uint32_t> traced_by_;
+  mutable uint32_t traces_ = 0;
   RankSet roots_;
   RankSet holders_;
   std::vector<Sink> cycles_;

@@ -26,17 +26,22 @@ class ShareList {
   size_t last_ = 0;
 };
 
-void Open(const Report& report, const Report& before, KnownAgent& agent) try {
-  if (report.status != before.status) {
-    auto [processes, addresses] = Decode<AgentStatus>(report.status.value);
-    agent.processes = std::move(processes);
-    agent.addresses = std::move(addresses);
-  }
-  if (!report.tracebacks.value.empty() && report.tracebacks != before.tracebacks)
+// Returns whether its claims have changed.
+bool Open(const Report& report, KnownAgent& agent) try {
+  auto [processes, addresses] = Decode<AgentStatus>(report.status.value);
+  agent.addresses = std::move(addresses);
+  if (!report.tracebacks.value.empty())
     agent.tracebacks =
         Decode<std::vector<Traceback>>(Decompress(report.tracebacks.value, kMaxPartBytes));
+  return agent.SetProcesses(std::move(processes));
 } catch (const Error&) {
-  agent.processes.clear();  // Its ranks then show as unreported.
+  return agent.SetProcesses({});  // Its ranks then show as unreported.
+}
+
+bool Follows(const Holder& holder, const Holder& before) {
+  return holder.rank == before.rank + 1 && holder.kind == before.kind &&
+         holder.incarnation == before.incarnation && holder.process->idle == before.process->idle &&
+         holder.kind->state == ProcessState::kAlive && !holder.kind->ending;
 }
 
 }  // namespace
@@ -45,24 +50,26 @@ void JobRoster::Apply(const RosterPage& page) {
   job_ = page.job;
   broker_ns_ = page.broker_ns;
   malformed_messages_ = page.malformed_messages;
+  bool claims_changed = page.whole;
   if (page.whole) {
-    const auto forgotten = [&](const auto& known) {
+    std::erase_if(agents_, [&](const auto& known) {
       return !std::ranges::binary_search(page.agents, known.first, {}, &AgentEntry::id);
-    };
-    std::erase_if(agents_, forgotten);
-    std::erase_if(reports_, forgotten);
+    });
   }
   for (const AgentEntry& entry : page.agents) {
     KnownAgent& agent = agents_[entry.id];
+    claims_changed |= agent.hearing != entry.hearing || agent.host != entry.host;
     agent.id = entry.id;
     agent.host = entry.host;
     agent.hearing = entry.hearing;
     agent.heard_ns = entry.heard_ns;
     agent.clock = entry.clock;
-    Open(entry.report, reports_[entry.id], agent);
-    reports_[entry.id] = entry.report;
+    if (entry.report) claims_changed |= Open(*entry.report, agent);
   }
-  if (page.version != version_) worlds_ = PlaceProcesses(agents_);
+  if (claims_changed) {
+    worlds_.clear();  // First, which halves the peak.
+    worlds_ = PlaceProcesses(agents_);
+  }
   version_ = page.version;
 }
 
@@ -75,7 +82,7 @@ std::optional<Reason> JobRoster::WhyUnreachable(const Holder& holder, bool exite
   const KnownAgent& agent = *holder.agent;
   if (holder.rival != nullptr)
     return Reason{Reason::kContested, agent.host + " and on " + holder.rival->host};
-  if (holder.process->Exited() && !(exited_too && agent.Heard())) return Reason{Reason::kExited};
+  if (holder.kind->Exited() && !(exited_too && agent.Heard())) return Reason{Reason::kExited};
   if (agent.Heard()) return std::nullopt;
   return Reason{agent.hearing == Hearing::kSilent ? Reason::kSilent : Reason::kDisconnected, "",
                 std::floor(static_cast<double>(broker_ns_ - agent.heard_ns) / 1e9)};
@@ -128,15 +135,29 @@ RankDirectory JobRoster::Directory(const std::optional<RankSet>& ranks) const {
 RankDirectory JobRoster::DirectoryOf(const PlacedWorld& world,
                                      const std::optional<RankSet>& ranks) const {
   RankDirectory directory;
-  for (const auto& [rank, agent, process, incarnation, rival] : world.holders) {
-    if (ranks && !ranks->Contains(rank)) continue;
-    const int64_t heard_ms_ago = std::max<int64_t>(broker_ns_ - agent->heard_ns, 0) / 1'000'000;
-    directory
-        .emplace_hint(directory.end(), rank,
-                      PlacedRank{*process, agent->host, heard_ms_ago, agent->clock})
-        ->second.info.incarnation = incarnation;
+  for (const Holder& holder : world.holders) {
+    if (!ranks || ranks->Contains(holder.rank))
+      directory.emplace_hint(directory.end(), holder.rank, Place(holder));
   }
   return directory;
+}
+
+RankDirectory JobRoster::CompactDirectory() const {
+  RankDirectory directory;
+  const std::vector<Holder>& holders = Main().holders;
+  for (auto first = holders.begin(); first != holders.end();) {
+    PlacedRank& placed =
+        directory.emplace_hint(directory.end(), first->rank, Place(*first))->second;
+    for (++first; first != holders.end() && Follows(*first, first[-1]); ++first)
+      placed.next_pids.push_back(first->process->pid);
+  }
+  return directory;
+}
+
+PlacedRank JobRoster::Place(const Holder& holder) const {
+  const KnownAgent& agent = *holder.agent;
+  return {holder.Info(), agent.host, std::max<int64_t>(broker_ns_ - agent.heard_ns, 0) / 1'000'000,
+          agent.clock};
 }
 
 std::vector<StackGroup> JobRoster::Tracebacks() const {
@@ -157,11 +178,11 @@ Pulse JobRoster::TakePulse() const {
               .world_size = WorldSize(),
               .attempt = Main().world.attempt,
               .world = Main().identity};
-  for (const auto& [rank, agent, process, incarnation, rival] : Main().holders) {
-    pulse.Add(rank, *process, agent->Heard());
-    if (process->Failed()) {
+  for (const auto& [rank, incarnation, agent, process, kind, rival] : Main().holders) {
+    pulse.Add(rank, *kind, process->idle, agent->Heard());
+    if (kind->Failed()) {
       pulse.first_failure_ns =
-          std::min(pulse.first_failure_ns, process->ending->cause_ns - agent->clock.offset_ns);
+          std::min(pulse.first_failure_ns, kind->ending->cause_ns - agent->clock.offset_ns);
     }
   }
   return pulse;
@@ -171,8 +192,10 @@ std::optional<Pulse> PulseFeed::Next(Instant wake, std::span<const int> wake_on)
   const auto page = session_.AwaitRoster(
       {.since = roster_.Version(), .wait = roster_.Version() > 0}, wake, wake_on);
   if (!page) return std::nullopt;
+  const uint64_t before = roster_.Version();
   roster_.Apply(*page);
-  return roster_.TakePulse();
+  if (page->version != before) last_ = roster_.TakePulse();
+  return last_;
 }
 
 }  // namespace hangscope

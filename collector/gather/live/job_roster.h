@@ -39,11 +39,14 @@ class JobRoster {
   std::vector<Share> SharesOfAll() const;
   RankDirectory Directory(const std::optional<RankSet>& ranks = {}) const;
   RankDirectory DirectoryOf(const PlacedWorld& world, const std::optional<RankSet>& ranks) const;
+  // With one entry for ranks that are alike.
+  RankDirectory CompactDirectory() const;
   std::vector<StackGroup> Tracebacks() const;
   Pulse TakePulse() const;
 
  private:
   const PlacedWorld& Main() const;
+  PlacedRank Place(const Holder& holder) const;
   std::optional<Reason> WhyUnreachable(const Holder& holder, bool exited_too) const;
 
   std::string job_;
@@ -51,7 +54,6 @@ class JobRoster {
   int64_t broker_ns_ = 0;
   int64_t malformed_messages_ = 0;
   KnownAgents agents_;
-  std::map<AgentId, Report> reports_;
   std::vector<PlacedWorld> worlds_;
 };
 
@@ -66,6 +68,7 @@ class PulseFeed {
  private:
   CollectorSession session_;
   JobRoster roster_;
+  Pulse last_;
 };
 
 }  // namespace hangscope

@@ -63,8 +63,7 @@ Answers LiveJob::CallHandler(const HandlerQuery& query) {
   for (const Rank rank : few) {
     Answers gathered = AskAndMerge(query, RankSet{rank}, timeout_ / std::ssize(few));
     if (!gathered.answers.empty()) return gathered;
-    for (const auto& [ranks, reason] : gathered.unanswered)
-      AddUnanswered(failures.unanswered, ranks, reason);
+    AddUnanswered(failures.unanswered, gathered.unanswered);
   }
   return failures;
 }

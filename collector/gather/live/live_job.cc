@@ -1,7 +1,8 @@
 #include "collector/gather/live/live_job.h"
 
+#include <utility>
+
 #include "schemas/bus/codec.h"
-#include "schemas/summary/communicators.h"
 
 namespace hangscope {
 
@@ -9,39 +10,12 @@ using namespace std::chrono_literals;
 
 namespace {
 
-class StackGatherer {
- public:
-  void Add(const RankSet& ranks, const StacksAnswer& answer) {
-    activity_.insert(activity_.end(), answer.activity.begin(), answer.activity.end());
-    for (StackGroup& group : GroupsOf(answer.groups, ranks)) mains_.Add(std::move(group));
-    for (StackGroup& group : GroupsOf(answer.others, ranks)) others_.Add(std::move(group));
-  }
-  StacksAnswer Take() { return {mains_.Groups(), std::move(activity_), others_.Groups()}; }
-
- private:
-  std::vector<Activity> activity_;
-  StackMerger mains_;
-  StackMerger others_;
-};
-
 // The NCCL plugin knows only positions, which become ranks once all have answered.
-void ResolveCommunicators(Gathered<std::vector<RankCollectives>>& gathered, bool whole_job) {
+Communicators CommunicatorsOf(const std::vector<RankCollectives>& ranks, const RankSet& world) {
   Communicators communicators;
-  std::vector<Rank> answered;
-  for (const RankCollectives& records : gathered.answers) {
-    communicators.Add(records);
-    answered.push_back(records.rank);
-  }
-  communicators.Conclude(whole_job ? RankSet::Of(answered) | RanksOf(gathered.unanswered)
-                                   : RankSet());
-  for (RankCollectives& records : gathered.answers) {
-    communicators.DropDuplicates(records);
-    communicators.Resolve(records);
-  }
-}
-
-void AddAll(std::vector<Unanswered>& list, const std::vector<Unanswered>& more) {
-  for (const auto& [ranks, reason] : more) AddUnanswered(list, ranks, reason);
+  for (const RankCollectives& records : ranks) communicators.Add(records);
+  communicators.Conclude(world);
+  return communicators;
 }
 
 }  // namespace
@@ -51,13 +25,13 @@ LiveJob::LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration t
       ranks_(std::move(ranks)),
       timeout_(timeout) {}
 
-const JobRoster& LiveJob::Roster(bool whole) {
-  roster_.Apply(session_.Roster({.since = whole ? 0 : roster_.Version(), .tracebacks = whole}));
+const JobRoster& LiveJob::Roster(bool clocks) {
+  roster_.Apply(
+      session_.Roster({.since = roster_.Version(), .tracebacks = true, .clocks = clocks}));
   return roster_;
 }
 
-std::vector<Unanswered> LiveJob::Ask(CollectorSession::Question question,
-                                     const std::optional<RankSet>& only, bool exited_too) {
+JobRoster::Plan LiveJob::PlanFor(const std::optional<RankSet>& only, bool exited_too) {
   if (!Roster().HasEveryRank()) {
     // The rest may have only just started, and any request makes an agent look afresh.
     session_.Ask({kPingCommand,
@@ -73,39 +47,41 @@ std::vector<Unanswered> LiveJob::Ask(CollectorSession::Question question,
         "the job has no ranks yet: try again once a process has RANK set or has joined a process "
         "group");
   }
-  auto [shares, unanswered] = roster_.PlanFor(only ? only : ranks_, exited_too);
-  question.shares = std::move(shares);
-  AddAll(unanswered, session_.Ask(std::move(question)));
-  return unanswered;
+  return roster_.PlanFor(only ? only : ranks_, exited_too);
 }
 
-LookAnswer LiveJob::Look(const LookQuery& query) {
-  LookAnswer look;
-  StackGatherer stacks;
-  RunExpander sets;
-  const auto keep = [&](const RankSet& ranks, std::string_view payload) {
-    auto part = Decode<LookAnswer>(payload, sets);
-    std::ranges::move(part.collectives.answers, std::back_inserter(look.collectives.answers));
-    AddAll(look.collectives.unanswered, part.collectives.unanswered);
-    stacks.Add(ranks, part.stacks.answers);
-    AddAll(look.stacks.unanswered, part.stacks.unanswered);
-  };
-  const auto unanswered = Ask({kLookCommand, Encode(query), timeout_, keep}, {}, true);
-  AddAll(look.collectives.unanswered, unanswered);
-  AddAll(look.stacks.unanswered, unanswered);
-  ResolveCommunicators(look.collectives, IsWhole());
-  look.stacks.answers = stacks.Take();
+std::vector<Unanswered> LiveJob::Ask(CollectorSession::Question question, JobRoster::Plan plan) {
+  question.shares = std::move(plan.shares);
+  AddUnanswered(plan.unreachable, session_.Ask(std::move(question)));
+  return plan.unreachable;
+}
+
+std::vector<Unanswered> LiveJob::Ask(CollectorSession::Question question,
+                                     const std::optional<RankSet>& only, bool exited_too) {
+  return Ask(std::move(question), PlanFor(only, exited_too));
+}
+
+GatheredLook LiveJob::Look(const LookQuery& query, uint64_t fingerprint) {
+  JobRoster::Plan plan = PlanFor({}, true);
+  pieces_.Announce(plan.shares);
+  LookGatherer gatherer(roster_.WorldSize(), std::exchange(pieces_, {}), fingerprint);
+  const auto unanswered =
+      Ask({kLookCommand, Encode(query), timeout_, std::bind_front(&LookGatherer::Add, &gatherer)},
+          std::move(plan));
+  GatheredLook look = std::move(gatherer).Finish(unanswered, AskedWorld());
+  pieces_ = std::move(look.pieces);
+  if (!look.taken_again_ns || !communicators_) communicators_ = std::move(look.communicators);
+  communicators_->Apply(look.records.answers);
   return look;
 }
 
 Gathered<StacksAnswer> LiveJob::Stacks(const StacksQuery& query,
                                        const std::optional<RankSet>& only) {
-  StackGatherer stacks;
-  const auto merge = [&](const RankSet& ranks, std::string_view payload) {
-    stacks.Add(ranks, Decode<StacksAnswer>(payload));
-  };
-  auto unanswered = Ask({kStacksCommand, Encode(query), timeout_, merge}, only);
-  return {stacks.Take(), std::move(unanswered)};
+  LookGatherer gatherer(0, {}, 0);
+  const auto unanswered =
+      Ask({kStacksCommand, Encode(query), timeout_, std::bind_front(&LookGatherer::Add, &gatherer)},
+          only);
+  return std::move(gatherer).Finish(unanswered, {}).stacks;
 }
 
 Gathered<std::vector<RankCollectives>> LiveJob::Collectives(const CollectivesQuery& query,
@@ -117,7 +93,12 @@ Gathered<std::vector<RankCollectives>> LiveJob::Collectives(const CollectivesQue
                       std::back_inserter(gathered.answers));
   };
   gathered.unanswered = Ask({kCollectivesCommand, Encode(query), timeout_, keep}, only, true);
-  ResolveCommunicators(gathered, IsWhole() && !only);
+  // A few ranks alone cannot say who their peers are.
+  if (only && communicators_) {
+    communicators_->Apply(gathered.answers);
+  } else {
+    CommunicatorsOf(gathered.answers, only ? RankSet() : AskedWorld()).Apply(gathered.answers);
+  }
   return gathered;
 }
 
@@ -166,17 +147,18 @@ std::vector<CountedGroup> LiveJob::CountLaunches(Rank through) {
   const auto asked = std::ranges::find(holders, through, &Holder::rank);
   if (asked == holders.end()) return {};
   RasQuery query;
-  // A process goes by its pid, and by its host's address where that is not enough.
-  std::map<std::pair<int32_t, std::string>, RankSet> ranks;
   for (const Holder& holder : holders) {
-    const int32_t pid = holder.process->pid;
-    if (holder.agent->host == asked->agent->host) query.pids.push_back(pid);
-    ranks[{pid, ""}].Add(holder.rank);
-    for (const std::string& address : holder.agent->addresses)
-      ranks[{pid, address}].Add(holder.rank);
+    if (holder.agent->host == asked->agent->host) query.pids.push_back(holder.process->pid);
   }
   std::vector<CountedGroup> groups;
   const auto place = [&](const RankSet&, std::string_view payload) {
+    // A process goes by its pid, and by its host's address where that is not enough.
+    std::map<std::pair<int32_t, std::string>, RankSet> ranks;
+    for (const Holder& holder : roster_.Worlds().front().holders) {
+      ranks[{holder.process->pid, ""}].Add(holder.rank);
+      for (const std::string& address : holder.agent->addresses)
+        ranks[{holder.process->pid, address}].Add(holder.rank);
+    }
     for (const auto& [hash, members] : Decode<RasAnswer>(payload).communicators) {
       CountedGroup group{hash};
       const bool ours = std::ranges::all_of(members, [&](const RasMember& member) {
@@ -219,12 +201,12 @@ Gathered<std::vector<RoundTrip>> LiveJob::Ping() {
 
 std::vector<Unanswered> LiveJob::Command(std::string_view name) {
   std::vector<Unanswered> unanswered = Roster().PlanFor({}).unreachable;
-  AddAll(unanswered, session_.Ask({name,
-                                   "",
-                                   timeout_,
-                                   [](const RankSet&, std::string_view) {},
-                                   {},
-                                   roster_.SharesOfAll()}));
+  AddUnanswered(unanswered, session_.Ask({name,
+                                          "",
+                                          timeout_,
+                                          [](const RankSet&, std::string_view) {},
+                                          {},
+                                          roster_.SharesOfAll()}));
   return unanswered;
 }
 

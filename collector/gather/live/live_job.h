@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collector/gather/live/job_roster.h"
+#include "collector/gather/live/look_gatherer.h"
 #include "schemas/payloads/devices.h"
 #include "schemas/payloads/handlers.h"
 #include "schemas/payloads/knock.h"
@@ -33,12 +34,13 @@ class LiveJob {
   Duration Timeout() const { return timeout_; }
   void SetTimeout(Duration timeout) { timeout_ = timeout; }
   const std::optional<RankSet>& Ranks() const { return ranks_; }
-  // As it is now. Only a `whole` one has tracebacks, and the latest of every clock and hearing.
-  const JobRoster& Roster(bool whole = false);
+  // As it is now. Only with `clocks` does it have the latest of every clock and time of hearing.
+  const JobRoster& Roster(bool clocks = false);
   RankDirectory Directory(const std::optional<RankSet>& only = {}) {
     return Roster().Directory(only ? only : ranks_);
   }
-  LookAnswer Look(const LookQuery& query);
+  // `fingerprint` is that of the caller's last summary. The pieces and communicators stay here.
+  GatheredLook Look(const LookQuery& query, uint64_t fingerprint);
   // Of the agents that answer within a moment. Ranks are numbered as by SharesOfAll, in
   // the roster that was last fetched.
   std::vector<OtherProcesses> Others();
@@ -69,9 +71,13 @@ class LiveJob {
                                   const std::optional<RankSet>& only = {});
 
  private:
+  // Empty unless all ranks are asked.
+  RankSet AskedWorld() const { return RankSet::FirstN(IsWhole() ? roster_.WorldSize() : 0); }
   // Fills in the question's shares.
   std::vector<Unanswered> Ask(CollectorSession::Question question,
                               const std::optional<RankSet>& only = {}, bool exited_too = false);
+  JobRoster::Plan PlanFor(const std::optional<RankSet>& only, bool exited_too);
+  std::vector<Unanswered> Ask(CollectorSession::Question question, JobRoster::Plan plan);
   Gathered<std::vector<HandlerAnswer>> AskAndMerge(const HandlerQuery& query,
                                                    const std::optional<RankSet>& only,
                                                    Duration timeout);
@@ -80,6 +86,9 @@ class LiveJob {
   JobRoster roster_;
   const std::optional<RankSet> ranks_;
   Duration timeout_;
+  // Of the last look.
+  KeptPieces pieces_;
+  std::optional<Communicators> communicators_;
 };
 
 }  // namespace hangscope

@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "collector/analysis/rules/witnesses.h"
 #include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/lost_time.h"
 #include "schemas/base/error.h"
@@ -15,30 +16,36 @@ using namespace std::chrono_literals;
 
 // Details are large, so few ranks are asked.
 constexpr size_t kMostCulpritsAsked = 4;
-constexpr size_t kMostInFull = 1024;
+// Up to this many ranks give their records with every look, and as many of a larger job's do for a
+// report.
+constexpr Rank kMostInFull = 64;
+constexpr Rank kMostRanksInQuickLook = 1 << 18;
 
-// A small job's whole history is cheap. A large one's is cut, so that a look stays this size.
-uint32_t RecordsPerRank(Rank world_size) {
-  constexpr Rank kRecordsPerLook = 500'000;
-  return std::clamp(kRecordsPerLook / std::max(world_size, 1), 16, 2000);
+// A broken link stalls both its ends, and may be the one at the other. Ranks that wait at a further
+// remove only show what is usual.
+RankSet DevicesToRead(const Facts& facts, const Finding& finding) {
+  RankSet near = finding.Implicated() | finding.waiting.FirstFew(kMostInFull);
+  for (const size_t index : finding.waits)
+    near |= facts.waits.all[index].waiters | facts.waits.all[index].finished;
+  return near & (finding.Implicated() | finding.waiting);
 }
 
-RankSet FirstFew(const RankSet& ranks, size_t count) {
-  std::vector<Rank> few = ranks.ToVector();
-  few.resize(std::min(few.size(), count));
-  return RankSet::Of(few);
-}
-
+// Only once nothing can fail does it take what it needs from the last look.
 Look LookAt(LiveJob& job, const LookQuery& query, Snapshot& snapshot) {
-  auto [collectives, stacks] = job.Look(query);
+  Summary none;
+  Summary& earlier = snapshot.looks.empty() ? none : snapshot.looks.back().summary;
+  GatheredLook gathered = job.Look(query, earlier.fingerprint);
+  auto& collectives = gathered.records;
+  auto& stacks = gathered.stacks;
   // Asked again, since a request makes each agent look at its processes afresh.
   const JobRoster& roster = job.Roster(true);
   snapshot.world_size = roster.WorldSize();
   snapshot.worlds.clear();
   for (const PlacedWorld& placed : roster.Worlds()) snapshot.worlds.push_back(placed.world);
-  Look look{.directory = roster.Directory(),
+  Look look{.directory = roster.CompactDirectory(),
             .stacks = std::move(stacks.answers.groups),
             .activity = std::move(stacks.answers.activity),
+            .summary = gathered.TakeSummary(earlier),
             .collectives = std::move(collectives.answers),
             .tracebacks = roster.Tracebacks()};
 
@@ -50,8 +57,9 @@ Look LookAt(LiveJob& job, const LookQuery& query, Snapshot& snapshot) {
 
   // A rank that has not joined a group has no records to give, and its stack says all there is.
   RankSet unjoined;
-  for (const auto& [rank, placed] : look.directory) {
-    if (!placed.info.joined && placed.info.state == ProcessState::kAlive) unjoined.Add(rank);
+  for (const auto& entry : look.directory) {
+    const ProcessInfo& info = entry.second.info;
+    if (!info.joined && info.state == ProcessState::kAlive) unjoined |= RanksOf(entry);
   }
   for (const auto& [ranks, reason] : collectives.unanswered)
     AddUnanswered(look.unanswered, ranks - unjoined, reason);
@@ -63,20 +71,21 @@ Look LookAt(LiveJob& job, const LookQuery& query, Snapshot& snapshot) {
 bool AnyHasJoined(const JobRoster& roster) {
   return !roster.Worlds().empty() &&
          std::ranges::any_of(roster.Worlds().front().holders,
-                             [](const Holder& holder) { return holder.process->joined; });
+                             [](const Holder& holder) { return holder.kind->joined; });
 }
 
 // Samples can all fall in the waits of a job that does little else.
 RankSet WokenFromTheirWait(const Look& before, const Look& after) {
+  RankSet waiting;
+  for (const StackGroup& group : after.stacks) {
+    if (InConditionWait(group.frames)) waiting |= group.ranks & after.parked;
+  }
+  if (waiting.empty()) return {};
   std::map<Rank, int64_t> wakeups;
   for (const Activity& activity : before.activity) wakeups[activity.rank] = activity.wakeups;
   std::vector<Rank> woken;
   for (const Activity& activity : after.activity) {
     if (activity.wakeups != wakeups[activity.rank]) woken.push_back(activity.rank);
-  }
-  RankSet waiting;
-  for (const StackGroup& group : after.stacks) {
-    if (InConditionWait(group.frames)) waiting |= group.ranks;
   }
   return waiting & RankSet::Of(std::move(woken));
 }
@@ -101,8 +110,9 @@ void Observer::LookUntilSettled() {
   if (job_.Roster().WorldSize() == 0) job_.Ping();
   monitor_.Step(job_.Roster().TakePulse(), Clock::now());
   for (Event event = Question{true}; !Step(event).settled; event = Tick()) {
+    const Instant began = Clock::now();
     std::this_thread::sleep_for(10ms);
-    paused_ += 10ms;
+    paused_ += Clock::now() - began;
   }
   AddDetails();
   if (std::ranges::count(verdict_.findings, Kind::kStraggler, &Finding::kind) > 0)
@@ -130,13 +140,7 @@ void Observer::TakeLook() {
   std::vector<Look>& looks = snapshot_.looks;
   const Instant began = Clock::now();
   const bool first = looks.empty();
-  const uint32_t records =
-      first && !options_.lasting
-          ? 1
-          : RecordsPerRank(first ? job_.Roster().WorldSize() : snapshot_.world_size);
-  // Earlier steps decide some findings, so the ranks of one give all that they have while it lasts.
-  in_full_ = verdict_.findings.empty() ? RankSet()
-                                       : FirstFew(in_full_ | verdict_.Implicated(), kMostInFull);
+  const Rank size = first ? job_.Roster().WorldSize() : snapshot_.world_size;
   // Only native frames tell a wait that leaves no record from any other, and a rank without
   // PyTorch's records may have no other frames.
   const bool native = !verdict_.findings.empty() ||
@@ -144,23 +148,26 @@ void Observer::TakeLook() {
                              : !verdict_.facts->recorded &&
                                    (monitor_.Asked() || (snapshot_.world_size > 1 &&
                                                          !verdict_.facts->standing.empty())));
-  // An earlier look is needed only for where each rank stood. Doing this first halves our memory,
-  // but the watchdog needs its last look whole if the next fails.
-  const auto shrink_last_look = [&] {
-    verdict_ = {};
-    if (first) return;
-    for (RankCollectives& earlier : looks.back().collectives) KeepOnlyPosition(earlier);
-  };
-  if (!options_.lasting) shrink_last_look();
+  // This first saves memory, but the watchdog needs its last verdict if the next look fails.
+  if (!options_.lasting) verdict_ = {};
+  // Work is measured over the last three, or two where each takes seconds.
+  const size_t measured = size > kMostRanksInQuickLook ? 2 : 3;
+  if (looks.size() >= measured && std::ranges::none_of(looks.back().activity, &Activity::reports))
+    looks[looks.size() - measured].activity = std::vector<Activity>();
   Look look = LookAt(job_,
-                     {{.recent = records, .in_full = in_full_},
-                      {.activity = true, .native = native, .never_pause = !options_.may_pause}},
+                     {DepthFor(size),
+                      {.activity = true, .native = native, .never_pause = !options_.may_pause},
+                      size <= kMostInFull && (!first || options_.lasting)},
                      snapshot_);
+  verdict_ = {};
+  if (!first) looks.back().collectives = std::vector<RankCollectives>();
+  const auto moves = [](const auto& entry) { return !entry.second.info.idle; };
+  if (!first && size > kMostInFull && std::ranges::any_of(look.directory, moves))
+    AddRecords(ChooseWitnesses(look.summary), look);
   look.seconds = Seconds(began - start_);
   look.sampled = std::exchange(sampled_, {});
   look.parked = std::exchange(parked_, {});
   if (!first) look.parked = look.parked - WokenFromTheirWait(looks.back(), look);
-  if (options_.lasting) shrink_last_look();
   if (options_.lasting && looks.size() == kLooksKept) looks.erase(looks.begin());
   looks.push_back(std::move(look));
   snapshot_.close_ups.clear();
@@ -170,6 +177,17 @@ void Observer::TakeLook() {
   if (looks.back().unheard.empty()) snapshot_.knocks.emplace();
   monitor_.Brief(snapshot_, Clock::now());
   Rejudge();
+}
+
+void Observer::AddRecords(RankSet ranks, Look& look) try {
+  constexpr size_t kRecordsInAll = 250'000;
+  for (const RankCollectives& records : look.collectives) ranks = ranks - RankSet{records.rank};
+  if (ranks.empty()) return;
+  const auto recent = static_cast<uint32_t>(std::max<size_t>(kRecordsInAll / ranks.size(), 64));
+  std::ranges::move(job_.Collectives({recent}, ranks).answers,
+                    std::back_inserter(look.collectives));
+} catch (const Error&) {
+  // The summary stands without them.
 }
 
 // The failed rank holds on for 2 s at most, and the job lasts only as long as it does.
@@ -184,15 +202,16 @@ void Observer::ExamineFailure() {
   AddProfiles(100ms);
   Snapshot earlier = snapshot_;
   const auto restarted = [&](const auto& entry) {
-    const RankDirectory& now = snapshot_.looks.back().directory;
-    return entry.second.info.ending &&
-           (!now.contains(entry.first) || now.at(entry.first).info.pid != entry.second.info.pid);
+    if (!entry.second.info.ending) return false;
+    const auto now = Find(snapshot_.looks.back().directory, entry.first);
+    return !now || now->info.pid != entry.second.info.pid;
   };
   bool better = false;
   try {
     TakeLook();
-    better = snapshot_.looks.back().collectives.size() >= earlier.looks.back().collectives.size() &&
-             std::ranges::none_of(earlier.looks.back().directory, restarted);
+    better =
+        snapshot_.looks.back().summary.rows.size() >= earlier.looks.back().summary.rows.size() &&
+        std::ranges::none_of(earlier.looks.back().directory, restarted);
   } catch (const Error&) {
     // The first look stands.
   }
@@ -222,24 +241,39 @@ void Observer::SettleChecks() try {
   }
   AskBeneath();
   if (!options_.lasting) return;
-  if (any([](const Finding& one) { return !one.doubt && one.state == JobState::kHung; }))
-    AddCloseUps();
+  if (any([](const Finding& one) { return !one.doubt && one.state == JobState::kHung; }) &&
+      AddCloseUps())
+    Rejudge();
   // Nothing waits for the verdict on a job that runs on, and it will overwrite those records.
-  if (any([](const Finding& one) { return one.kind == Kind::kMismatch && one.waits.empty(); }))
-    AddCallSites();
+  if (any([](const Finding& one) { return one.kind == Kind::kMismatch && one.waits.empty(); }) &&
+      AddCallSites())
+    Rejudge();
 } catch (const Error&) {
   // Those checks stay unknown.
 }
 
-void Observer::AddDetails() try {
-  AddCallSites();
-  AddCloseUps();
-  RankSet wanted;
-  for (const Finding& finding : verdict_.findings) wanted |= finding.WhoseDevicesMatter();
-  if (wanted.empty() || !snapshot_.devices.empty()) return;
-  snapshot_.devices = job_.Devices(wanted);
+void Observer::AddDetails() {
+  RankSet with_devices;
+  RankSet nearest = verdict_.Implicated().FirstFew(kMostInFull);
+  for (const Finding& finding : verdict_.findings) {
+    with_devices |= finding.WhoseDevicesMatter() & DevicesToRead(*verdict_.facts, finding);
+    if (!finding.chain.empty())
+      nearest |= finding.chain.front().ranks.FirstFew(kMostInFull - nearest.size());
+  }
+  if (verdict_.findings.empty()) return;
+  try {
+    AddCallSites();
+    AddCloseUps();
+    if (!with_devices.empty() && snapshot_.devices.empty())
+      snapshot_.devices = job_.Devices(with_devices);
+    // Records of another moment would not pair up with those of a moving job's witnesses.
+    if (snapshot_.world_size > kMostInFull && verdict_.facts->recorded &&
+        verdict_.facts->moving.empty())
+      AddRecords(nearest, snapshot_.looks.back());
+  } catch (const Error&) {
+    // The verdict stands without the rest.
+  }
   Rejudge();
-} catch (const Error&) {
 }
 
 void Observer::AskBeneath() {
@@ -256,7 +290,7 @@ void Observer::AskBeneath() {
     const bool on_device = facts.UsesGpus() && wait.seconds >= kLeastWaitSeconds &&
                            (finding.kind == Kind::kStalled ||
                             Overlap(finding.Implicated(), facts.on_gpu | facts.spinning));
-    if (on_device) with_devices |= finding.Implicated() | finding.waiting;
+    if (on_device) with_devices |= DevicesToRead(facts, finding);
     if (wait.Unrecorded() || (on_device && finding.kind == Kind::kStalled)) blocked |= wait.waiters;
   }
   const bool clocks = facts.UsesGpus() && !facts.moving.empty() && Clock::now() >= clocks_due_;
@@ -272,8 +306,8 @@ void Observer::AskBeneath() {
     clocks_due_ = Clock::now() + FromSeconds(40 + snapshot_.world_size / 100.0);
 }
 
-void Observer::AddCloseUps() {
-  if (!snapshot_.close_ups.empty()) return;
+bool Observer::AddCloseUps() {
+  if (!snapshot_.close_ups.empty()) return false;
   std::vector<StacksAnswer> close_ups;
   for (const Finding& finding : verdict_.findings) {
     const bool in_own_code = finding.kind == Kind::kAbsent || finding.kind == Kind::kBusy ||
@@ -283,31 +317,29 @@ void Observer::AddCloseUps() {
         job_.Stacks({.all_threads = true, .helpers = true}, RankSet{finding.Implicated().First()})
             .answers);
   }
-  if (close_ups.empty()) return;
   snapshot_.close_ups = std::move(close_ups);
-  Rejudge();
+  return !snapshot_.close_ups.empty();
 }
 
-void Observer::AddCallSites() {
+bool Observer::AddCallSites() {
   RankSet wanted;
   for (const Finding& finding : verdict_.findings) {
     if (finding.kind == Kind::kMismatch) wanted |= finding.to_compare;
   }
-  wanted = FirstFew(wanted, 2 * kMostCulpritsAsked);
+  wanted = wanted.FirstFew(2 * kMostCulpritsAsked);
   std::vector<RankCollectives>& fetched = snapshot_.with_call_sites;
   for (const RankCollectives& records : fetched) wanted = wanted - RankSet{records.rank};
-  if (wanted.empty()) return;
+  if (wanted.empty()) return false;
   std::ranges::move(job_.Collectives({.call_sites = true}, wanted).answers,
                     std::back_inserter(fetched));
-  Rejudge();
+  return true;
 }
 
 void Observer::AddProfiles(Duration duration) try {
   RankSet wanted;
   for (const Finding& finding : verdict_.findings) {
     if (wanted.size() < 2 * kMostCulpritsAsked)
-      wanted |=
-          finding.to_compare | FirstFew(finding.Implicated(), 2) | FirstFew(finding.waiting, 3);
+      wanted |= finding.to_compare | finding.Implicated().FirstFew(2) | finding.waiting.FirstFew(3);
   }
   if (wanted.empty()) return;
   std::vector<RankProfile> profiles;

@@ -43,9 +43,14 @@ class Observer {
   void SettleChecks();
   // Asks the devices and NCCL, which costs the job a little, only where they could tell something.
   void AskBeneath();
-  void AddCloseUps();
-  void AddCallSites();
-  void Rejudge() { verdict_ = Judge(snapshot_); }
+  // These two return whether there is anything new to judge.
+  bool AddCloseUps();
+  bool AddCallSites();
+  void AddRecords(RankSet ranks, Look& look);
+  void Rejudge() {
+    verdict_ = {};  // First, which halves the peak.
+    verdict_ = Judge(snapshot_);
+  }
 
   LiveJob& job_;
   Monitor& monitor_;
@@ -53,7 +58,6 @@ class Observer {
   Instant start_ = Clock::now();
   Snapshot snapshot_{.live = true, .knocks = std::vector<KnockAnswer>()};
   Verdict verdict_;
-  RankSet in_full_;
   RankSet sampled_;
   RankSet parked_;
   Instant knocked_at_;

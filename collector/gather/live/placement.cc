@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 #include <unordered_map>
+#include <utility>
 
 namespace hangscope {
 namespace {
@@ -14,11 +15,11 @@ using Claims = std::vector<Holder>;
 constexpr int64_t kNever = INT64_MAX;
 
 const Membership& InForce(const Holder& claim) {
-  return claim.process->memberships.back();
+  return claim.kind->memberships.back();
 }
 
 bool Living(const Holder& claim) {
-  return claim.agent->Heard() && !claim.process->Exited();
+  return claim.agent->Heard() && !claim.kind->Exited();
 }
 
 // Whether these are one world under two names, as when a rank is started with SLURM_PROCID and then
@@ -27,19 +28,19 @@ bool Continues(const Membership& earlier, const Membership& later) {
   return earlier.size == later.size || earlier.size == 0;
 }
 
-const Membership& FirstOfItsWorld(const Holder& claim) {
-  return *std::ranges::find_if(claim.process->memberships, [&](const Membership& one) {
-    return Continues(one, InForce(claim));
+const Membership& FirstOfItsWorld(const ProcessInfo& process) {
+  return *std::ranges::find_if(process.memberships, [&](const Membership& one) {
+    return Continues(one, process.memberships.back());
   });
 }
 
 // These two are on the broker's clock.
 int64_t BeganNs(const Holder& claim) {
-  return FirstOfItsWorld(claim).since_ns - claim.agent->clock.offset_ns;
+  return claim.process->began_ns - claim.agent->clock.offset_ns;
 }
 
 int64_t LostNs(const Holder& claim) {
-  if (claim.process->Exited()) return claim.process->exited_ns - claim.agent->clock.offset_ns;
+  if (claim.kind->Exited()) return claim.kind->exited_ns - claim.agent->clock.offset_ns;
   return claim.agent->Heard() ? kNever : claim.agent->heard_ns;
 }
 
@@ -67,20 +68,27 @@ class WorldNames {
 
 std::map<size_t, Claims> GroupByWorld(const KnownAgents& agents) {
   WorldNames names;
-  Claims all;
   for (const auto& [id, agent] : agents) {
-    for (const ProcessInfo& process : agent.processes) {
-      const Membership& last = process.memberships.back();
-      all.push_back({last.rank, &agent, &process, process.incarnation});
-      for (const Membership& earlier : process.memberships) {
+    for (const ProcessInfo& kind : agent.kinds) {
+      const Membership& last = kind.memberships.back();
+      for (const Membership& earlier : kind.memberships) {
         if (earlier.size == last.size && earlier.store == last.store) continue;
         if (Continues(earlier, last)) names.Join(earlier, last);
       }
     }
   }
-  std::ranges::stable_sort(all, {}, &Holder::rank);
   std::map<size_t, Claims> worlds;
-  for (const Holder& claim : all) worlds[names.Of(InForce(claim))].push_back(claim);
+  for (const auto& [id, agent] : agents) {
+    std::vector<Claims*> of_kind;
+    of_kind.reserve(agent.kinds.size());
+    for (const ProcessInfo& kind : agent.kinds)
+      of_kind.push_back(&worlds[names.Of(kind.memberships.back())]);
+    for (const KnownProcess& process : agent.processes) {
+      const ProcessInfo& kind = agent.kinds[process.kind];
+      of_kind[process.kind]->push_back({process.rank, kind.incarnation, &agent, &process, &kind});
+    }
+  }
+  for (auto& [name, claims] : worlds) std::ranges::stable_sort(claims, {}, &Holder::rank);
   return worlds;
 }
 
@@ -120,13 +128,13 @@ bool HoldsSeveralWorlds(Claims& claims) {
 
 // The living win, and among the rest the one that was there last.
 auto Strength(const Holder& claim) {
-  return std::tuple(LostNs(claim), claim.process->joined, InForce(claim).stated);
+  return std::tuple(LostNs(claim), claim.kind->joined, InForce(claim).stated);
 }
 
 Holder Settle(std::span<const Holder> rivals) {
   // Of the programs that one script starts, the trainer is the likeliest to be Python, and first.
   Holder holder = std::ranges::max(rivals, {}, [](const Holder& claim) {
-    return std::tuple(Strength(claim), claim.process->python, -claim.process->slot);
+    return std::tuple(Strength(claim), claim.kind->python, -claim.process->slot);
   });
   for (const Holder& other : rivals) {
     if (other.agent == holder.agent) continue;
@@ -146,14 +154,16 @@ void DropEarlierAttempts(Claims& holders) {
     if (holder.incarnation > 0) restarted_ns = std::max(restarted_ns, BeganNs(holder));
   }
   std::erase_if(holders, [&](const Holder& holder) {
-    return holder.process->joined && LostNs(holder) <= restarted_ns &&
-           BeganNs(holder) < restarted_ns;
+    return holder.kind->joined && LostNs(holder) <= restarted_ns && BeganNs(holder) < restarted_ns;
   });
 }
 
 struct Candidate {
-  explicit Candidate(Claims& claims) {
-    ForEachRank(claims, [&](std::span<const Holder> rivals) { holders.push_back(Settle(rivals)); });
+  explicit Candidate(Claims claims) : holders(std::move(claims)) {
+    size_t count = 0;
+    ForEachRank(holders,
+                [&](std::span<const Holder> rivals) { holders[count++] = Settle(rivals); });
+    holders.resize(count);
     DropEarlierAttempts(holders);
     for (const Holder& holder : holders) {
       size = std::max({size, InForce(holder).size, holder.rank + 1});
@@ -162,9 +172,9 @@ struct Candidate {
       first_loss_ns = std::min(first_loss_ns, LostNs(holder));
       living |= Living(holder);
       stated |= InForce(holder).stated;
-      exited &= holder.process->Exited();
-      failed |= holder.process->Failed();
-      helpers &= holder.process->is_helper;
+      exited &= holder.kind->Exited();
+      failed |= holder.kind->Failed();
+      helpers &= holder.kind->is_helper;
     }
   }
 
@@ -209,7 +219,7 @@ void PutMainFirst(std::vector<Candidate>& worlds) {
   std::map<std::pair<Rank, std::string>, Rank> moved_on;
   for (const Candidate& world : worlds) {
     for (const Holder& holder : world.holders) {
-      for (const Membership& earlier : holder.process->memberships) {
+      for (const Membership& earlier : holder.kind->memberships) {
         if (earlier.stated && !Continues(earlier, InForce(holder)))
           ++moved_on[{earlier.size, earlier.store}];
       }
@@ -232,22 +242,54 @@ PlacedWorld Conclude(Candidate& world) {
       std::ranges::find_if(world.holders, [](const Holder& one) { return InForce(one).stated; });
   return {
       {world.size, InForce(stated == world.holders.end() ? first : *stated).store, world.attempt},
-      fmt::format("{} {}", InForce(first).size, FirstOfItsWorld(first).store),
+      fmt::format("{} {}", InForce(first).size, FirstOfItsWorld(*first.kind).store),
       std::move(world.holders)};
 }
 
 }  // namespace
 
+bool KnownAgent::SetProcesses(std::vector<ProcessInfo> reported) {
+  std::vector<ProcessInfo> new_kinds;
+  std::vector<KnownProcess> now;
+  now.reserve(reported.size());
+  for (ProcessInfo& info : reported) {
+    KnownProcess& process = now.emplace_back(KnownProcess{
+        std::exchange(info.slot, 0), std::exchange(info.start_ticks, 0),
+        FirstOfItsWorld(info).since_ns, std::exchange(info.pid, 0), info.memberships.back().rank});
+    process.idle = std::exchange(info.idle, false);
+    info.parent = 0;
+    for (Membership& membership : info.memberships) membership.since_ns = membership.rank = 0;
+    process.kind = std::ranges::find(new_kinds, info) - new_kinds.begin();
+    if (process.kind == new_kinds.size()) new_kinds.push_back(std::move(info));
+  }
+  for (size_t i = 0; i < now.size() && i < processes.size(); ++i) processes[i].idle = now[i].idle;
+  if (new_kinds == kinds && now == processes) return false;
+  kinds = std::move(new_kinds);
+  processes = std::move(now);
+  return true;
+}
+
+ProcessInfo Holder::Info() const {
+  ProcessInfo info = *kind;
+  info.slot = process->slot;
+  info.pid = process->pid;
+  info.start_ticks = process->start_ticks;
+  info.idle = process->idle;
+  info.incarnation = incarnation;
+  info.memberships.back().rank = rank;
+  return info;
+}
+
 std::vector<PlacedWorld> PlaceProcesses(const KnownAgents& agents) {
   std::vector<Candidate> worlds;
   for (auto& [name, claims] : GroupByWorld(agents)) {
     if (!HoldsSeveralWorlds(claims)) {
-      worlds.emplace_back(claims);
+      worlds.emplace_back(std::move(claims));
       continue;
     }
     std::map<decltype(MeetingPlace({})), Claims> apart;
     for (const Holder& claim : claims) apart[MeetingPlace(claim)].push_back(claim);
-    for (auto& [place, its_claims] : apart) worlds.emplace_back(its_claims);
+    for (auto& [place, its_claims] : apart) worlds.emplace_back(std::move(its_claims));
   }
   MarkReplaced(worlds);
   std::erase_if(worlds, [](const Candidate& world) { return world.replaced && !world.living; });

@@ -11,27 +11,45 @@
 
 namespace hangscope {
 
+// What tells a process from the others of its kind.
+struct KnownProcess {
+  Slot slot = 0;
+  uint64_t start_ticks = 0;
+  int64_t began_ns = 0;  // in its world, on its host's clock
+  int32_t pid = 0;
+  Rank rank = 0;
+  uint32_t kind = 0;
+  bool idle = false;
+  bool operator==(const KnownProcess&) const = default;
+};
+
 struct KnownAgent {
   AgentId id = 0;
   std::string host;
   Hearing hearing = Hearing::kHeard;
   int64_t heard_ns = 0;  // on the broker's clock
   ClockOffset clock;
-  std::vector<ProcessInfo> processes;
+  std::vector<ProcessInfo> kinds;  // without what a KnownProcess has, and without a parent
+  std::vector<KnownProcess> processes;
   std::vector<Traceback> tracebacks;
   std::vector<std::string> addresses;
 
   bool Heard() const { return hearing == Hearing::kHeard; }
+  // Returns false if only `idle` has changed, and then what points into it stays valid.
+  bool SetProcesses(std::vector<ProcessInfo> reported);
 };
 
 using KnownAgents = std::map<AgentId, KnownAgent>;
 
 struct Holder {
   Rank rank = 0;
-  const KnownAgent* agent = nullptr;
-  const ProcessInfo* process = nullptr;
   int32_t incarnation = 0;
+  const KnownAgent* agent = nullptr;
+  const KnownProcess* process = nullptr;
+  const ProcessInfo* kind = nullptr;
   const KnownAgent* rival = nullptr;  // has a living process with as good a claim
+
+  ProcessInfo Info() const;
 };
 
 struct PlacedWorld {

@@ -29,17 +29,18 @@ Json RanksInDetail(const Snapshot& snapshot, const Facts& facts, const Diagnosis
   for (const RankSet& some : by_interest) {
     for (const Rank rank : (some & world).ToVector()) {
       if (ranks.size() == kMostRanksInDetail) return ranks;
+      const auto placed = Find(snapshot.looks.back().directory, rank);
       ranks[std::to_string(rank)] =
-          RankView(facts[rank].placed, StacksOf(snapshot, rank), facts[rank].records, {});
+          RankView(placed ? &*placed : nullptr, StacksOf(snapshot, rank), facts[rank].records, {});
     }
   }
   return ranks;
 }
 
 // In seconds since 1970; null for PyTorch's dumps, which do not say.
-Json TimeTaken(const Look& look) {
-  if (look.collectives.empty() || look.collectives.front().taken_ns == 0) return {};
-  return look.collectives.front().taken_ns / 1'000'000'000;
+Json TimeTaken(const Summary& summary) {
+  if (summary.rows.empty() || summary.rows.front().taken_ns == 0) return {};
+  return summary.rows.front().taken_ns / 1'000'000'000;
 }
 
 }  // namespace
@@ -48,7 +49,7 @@ std::string HtmlReport(const Snapshot& snapshot, const Diagnosis& diagnosis) {
   const auto facts = ReadFacts(snapshot);
   const Look& look = snapshot.looks.back();
   const Json data = {{"saved", true},
-                     {"time", TimeTaken(look)},
+                     {"time", TimeTaken(*facts->summary)},
                      {"world_size", snapshot.world_size},
                      {"states", StatesView(StatesOf(PulseOf(snapshot), diagnosis))},
                      {"hosts", HostsView(look.directory)},

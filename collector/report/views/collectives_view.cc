@@ -1,9 +1,12 @@
 // The groups that matter most, each with the rows around the place where its members part.
 #include <algorithm>
+#include <array>
+#include <set>
 
 #include "collector/report/views/views.h"
 #include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/group_table.h"
 #include "schemas/summary/operations.h"
 
 namespace hangscope {
@@ -26,7 +29,7 @@ std::string DescribeOperation(const Call& call) {
 }
 
 // Ranks answer moments apart, so rows differ in a healthy job too. Only a finding's are marked.
-const Parting* PartingIn(const GroupSummary& table, const Diagnosis& diagnosis) {
+const Parting* PartingIn(const GroupTable& table, const Diagnosis& diagnosis) {
   for (const WordedFinding& finding : diagnosis.findings) {
     for (const Parting& parting : finding.partings) {
       if (SameGroup(parting.group, table.group) && parting.group.members == table.group.members &&
@@ -57,7 +60,7 @@ Json RowView(const CollectiveRow& row, const RankSet& members) {
 }
 
 // Those around the parting and around the first unfinished one, or else the latest.
-Json RowsView(const GroupSummary& table, const CollectiveRow* parting) {
+Json RowsView(const GroupTable& table, const CollectiveRow* parting) {
   const std::vector<CollectiveRow>& rows = table.rows;
   const size_t active = std::ranges::find_if(rows, &CollectiveRow::Active) - rows.begin();
   const size_t parted = parting != nullptr ? parting - rows.data() : active;
@@ -72,7 +75,7 @@ Json RowsView(const GroupSummary& table, const CollectiveRow* parting) {
   return view;
 }
 
-Json GroupView(const GroupSummary& table, const Parting* parting) {
+Json GroupView(const GroupTable& table, const Parting* parting) {
   const auto transfer_view = [](const Transfer& transfer) {
     return Json{{"rank", transfer.rank},
                 {"operation", DescribeOperation(transfer.call)},
@@ -95,20 +98,30 @@ Json GroupView(const GroupSummary& table, const Parting* parting) {
 
 }  // namespace
 
-Json CollectivesView(const std::vector<GroupSummary>& tables, const Diagnosis& diagnosis) {
-  std::vector<std::pair<const GroupSummary*, const Parting*>> groups;
-  groups.reserve(tables.size());
-  for (const GroupSummary& table : tables) groups.emplace_back(&table, PartingIn(table, diagnosis));
+Json CollectivesView(const Summary& summary, const Diagnosis& diagnosis) {
+  std::set<std::pair<std::string_view, RankSet>> parted;
+  for (const WordedFinding& finding : diagnosis.findings) {
+    for (const Parting& parting : finding.partings)
+      parted.emplace(parting.group.name, parting.group.members);
+  }
   const RankSet implicated = diagnosis.Implicated();
-  std::ranges::stable_sort(groups, {}, [&](const auto& group) {
-    return std::pair(group.second == nullptr, (group.first->group.members & implicated).empty());
-  });
+  std::array<std::vector<const GroupSummary*>, 3> by_interest;
+  for (const GroupSummary& one : summary.groups) {
+    const ProcessGroup& group = one.group;
+    by_interest[!Overlap(group.members, implicated)            ? 2
+                : parted.contains({group.name, group.members}) ? 0
+                                                               : 1]
+        .push_back(&one);
+  }
+  std::vector<const GroupSummary*> groups;
+  for (const auto& some : by_interest) groups.insert(groups.end(), some.begin(), some.end());
   groups.resize(std::min(groups.size(), kMostGroups));
-  return {
-      {"groups",
-       JsonArray(groups, [](const auto& group) { return GroupView(*group.first, group.second); })},
-      {"count", tables.size()},
-      {"active", std::ranges::count_if(tables, &GroupSummary::Active)}};
+  const auto view = [&](const GroupTable& table) {
+    return GroupView(table, PartingIn(table, diagnosis));
+  };
+  return {{"groups", JsonArray(Tabulate(summary, groups), view)},
+          {"count", summary.groups.size()},
+          {"active", std::ranges::count(summary.groups, true, &GroupSummary::active)}};
 }
 
 Json RecordsView(const RankCollectives& records) {

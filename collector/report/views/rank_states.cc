@@ -34,8 +34,10 @@ const RankSet& RanksIn(const RankStates& states, std::string_view state) {
 Pulse PulseOf(const Snapshot& snapshot) {
   const Look& look = snapshot.looks.back();
   Pulse pulse{.world_size = snapshot.world_size, .unheard = look.unheard};
-  for (const auto& [rank, placed] : look.directory)
-    pulse.Add(rank, placed.info, !look.unheard.Contains(rank));
+  for (const auto& entry : look.directory) {
+    for (const Rank rank : RanksOf(entry).ToVector())
+      pulse.Add(rank, entry.second.info, entry.second.info.idle, !look.unheard.Contains(rank));
+  }
   std::vector<Rank> recorded(look.collectives.size());
   std::ranges::transform(look.collectives, recorded.begin(), &RankCollectives::rank);
   pulse.idle |= RankSet::Of(std::move(recorded)) - pulse.moving;

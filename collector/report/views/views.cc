@@ -56,7 +56,7 @@ Json PictureView(const Look& look, const Facts& facts, const Diagnosis& diagnosi
           {"more_findings", diagnosis.findings.size() - findings.size()},
           {"unanswered", UnansweredView(diagnosis.unanswered)},
           {"stacks", StacksView({look.stacks}, {})},
-          {"collectives", CollectivesView(facts.groups, diagnosis)}};
+          {"collectives", CollectivesView(*facts.summary, diagnosis)}};
 }
 
 Json RankView(const PlacedRank* placed, const StacksAnswer& stacks, const RankCollectives* records,
@@ -69,10 +69,11 @@ Json RankView(const PlacedRank* placed, const StacksAnswer& stacks, const RankCo
 Json HostsView(const RankDirectory& directory) {
   std::vector<std::pair<std::string_view, RankSet>> hosts;
   std::map<std::string_view, size_t> places;
-  for (const auto& [rank, placed] : directory) {
+  for (const auto& entry : directory) {
+    const PlacedRank& placed = entry.second;
     const auto [place, added] = places.try_emplace(placed.host, hosts.size());
     if (added) hosts.emplace_back(placed.host, RankSet());
-    hosts[place->second].second.Add(rank);
+    hosts[place->second].second |= RanksOf(entry);
   }
   return JsonArray(hosts, [](const auto& host) {
     return Json::array({Printable(host.first), host.second.ToString()});

@@ -12,7 +12,7 @@ namespace hangscope {
 // The verdict, with the wait graphs, the stacks and the collectives behind it.
 Json PictureView(const Look& look, const Facts& facts, const Diagnosis& diagnosis);
 Json WaitGraphView(const Facts& facts, const WordedFinding& finding);
-Json CollectivesView(const std::vector<GroupSummary>& tables, const Diagnosis& diagnosis);
+Json CollectivesView(const Summary& summary, const Diagnosis& diagnosis);
 Json StacksView(const StacksAnswer& stacks, const std::vector<Unanswered>& unanswered);
 
 // `placed` and `records` may be null.

@@ -46,7 +46,7 @@ class GraphViewer {
   // The oldest that it is in. A straggler's peers are in another one at each look.
   const Wait* WaitOf(Rank rank) const {
     if (finding_.kind == Kind::kStraggler || !facts_.world.Contains(rank) ||
-        waits_.of_rank[rank].empty())
+        !waits_.of_rank.Any(rank))
       return nullptr;
     return &waits_.all[waits_.of_rank[rank].front()];
   }

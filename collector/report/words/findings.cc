@@ -19,7 +19,7 @@ std::string Did(const Disagreement& found, size_t side) {
 void WordSizes(const Wording& wording, const Disagreement& found) {
   const std::string totals =
       fmt::format("in all_to_all #{} of {}, the members together send {} elements and expect {}",
-                  found.row->sequence, Describe(found.group->group), found.sent, found.expected);
+                  found.row.sequence, Describe(found.group->group), found.sent, found.expected);
   if (found.sides.size() < 2) {
     wording.Summarise("{}", totals);
   } else {
@@ -30,14 +30,17 @@ void WordSizes(const Wording& wording, const Disagreement& found) {
   wording.words.next_step = "Make each member expect from a peer just what that peer sends it.";
 }
 
-std::string DescribeRecord(const RankFacts& its, const CollectiveRecord& record) {
+std::string DescribeRecord(const Facts& facts, const RankFacts& its,
+                           const CollectiveRecord& record) {
   const Call& call = its.records->calls[record.call];
   if (call.peer != kNoPeer) {
     return fmt::format("{} rank {}", call.operation == "send" ? "a send to" : "a recv from",
                        call.peer);
   }
+  const ProcessGroup& own = its.records->groups[record.group];
+  const GroupSummary* group = facts.summary->GroupOf(*its.row, own);
   return fmt::format("{} of {}", Printable(call.operation),
-                     Describe(its.groups[record.group]->group));
+                     Describe(group != nullptr ? group->group : own));
 }
 
 void AddFollowers(const Wording& wording) {
@@ -54,13 +57,12 @@ void AddFollowers(const Wording& wording) {
 void AddPartings(const Wording& wording) {
   for (const size_t index : wording.finding.waits) {
     const Wait& wait = wording.WaitAt(index);
-    const CollectiveRow* row =
-        wait.type == Wait::kCollective ? wait.group->Row(wait.sequence) : nullptr;
     const RankSet absent = wait.missing & wording.accused;
-    if (row == nullptr || absent.empty()) continue;
+    if (wait.type != Wait::kCollective || absent.empty()) continue;
+    const CollectiveRow row = wording.facts.summary->RowOf(*wait.group, wait.sequence);
     wording.words.partings.push_back(
         {wait.group->group, wait.sequence,
-         Overlap(absent, row->missing)
+         Overlap(absent, row.missing)
              ? fmt::format("{} {} not entered", absent.Label(), Verb(absent, "has", "have"))
              : fmt::format("it waits, and {} gave no records", absent.Label())});
   }
@@ -110,7 +112,7 @@ void Word(const Wording& wording, const MismatchDetail& detail) {
     WordSizes(wording, found);
   } else {
     wording.Summarise("{} {} at #{} of {}, where {} {}", wording.Name(sides[1].ranks),
-                      Did(found, 1), found.row->sequence, Describe(found.group->group),
+                      Did(found, 1), found.row.sequence, Describe(found.group->group),
                       sides[0].ranks.Label(), Did(found, 0));
     if (Overlap(wording.accused, sides[0].ranks)) words.summary += " Neither side is a majority.";
     words.next_step = "Make every member reach the same call with the same size and dtype.";
@@ -118,7 +120,7 @@ void Word(const Wording& wording, const MismatchDetail& detail) {
   if (sides.size() > 2)
     wording.AddEvidence("{} {}, one of {} different calls", sides[2].ranks.Label(), Did(found, 2),
                         sides.size());
-  if (!found.row->Active())
+  if (!found.row.Active())
     wording.AddEvidence("it is over on every rank, so it has failed or its result is wrong");
   if (detail.usual_site)
     wording.AddEvidence("rank {} called from {}", sides[0].ranks.First(),
@@ -130,7 +132,7 @@ void Word(const Wording& wording, const MismatchDetail& detail) {
   if (const auto& began = detail.divergence)
     words.partings.push_back({began->group, began->sequence, Describe(*began)});
   words.partings.push_back(
-      {found.group->group, found.row->sequence, "the members made different calls"});
+      {found.group->group, found.row.sequence, "the members made different calls"});
 }
 
 void Word(const Wording& wording, const FailureDetail& detail) {
@@ -174,9 +176,10 @@ void Word(const Wording& wording, const FailureDetail& detail) {
 void Word(const Wording& wording, const RaisedDetail&) {
   const RankSet& ranks = wording.accused;
   const RankFacts& its = wording.facts[ranks.First()];
-  wording.Summarise("{} failed first: {} {}", wording.Name(ranks),
-                    ranks.size() == 1 ? "it" : fmt::format("rank {}", ranks.First()),
-                    Describe(Ending{.exceptions = its.raising->exceptions}));
+  wording.Summarise(
+      "{} failed first: {} {}", wording.Name(ranks),
+      ranks.size() == 1 ? "it" : fmt::format("rank {}", ranks.First()),
+      Describe(Ending{.exceptions = wording.facts.raised.at(ranks.First()).raising->exceptions}));
   wording.AddEvidence("its clean-up waits{}{}, so no traceback has been printed",
                       its.place->call.empty() ? "" : " in " + Printable(its.place->call),
                       its.place->line ? " at " + Describe(*its.place->line) : "");
@@ -205,11 +208,12 @@ void Word(const Wording& wording, const DeviceDetail& detail) {
 void Word(const Wording& wording, const CycleDetail& detail) {
   constexpr size_t kMostLines = 4;
   const auto& path = detail.path;
-  if (detail.habit.Broken()) {
+  if (detail.habit.made != nullptr) {
     const RankFacts& its = wording.facts[wording.accused.First()];
     wording.AddEvidence("rank {} entered {} where earlier steps entered {}",
-                        wording.accused.First(), DescribeRecord(its, *detail.habit.made),
-                        DescribeRecord(its, *detail.habit.usual));
+                        wording.accused.First(),
+                        DescribeRecord(wording.facts, its, *detail.habit.made),
+                        DescribeRecord(wording.facts, its, *detail.habit.usual));
   }
   std::vector<std::string> stops;
   for (size_t i = 0; i < path.size() && i < kMostLines; ++i) {

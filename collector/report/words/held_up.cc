@@ -50,17 +50,17 @@ std::string Doing(const RankFacts& its, Kind kind) {
 void AddLastRecord(const Wording& wording) {
   const Rank rank = wording.accused.First();
   const RankFacts& its = wording.facts[rank];
-  if (its.records == nullptr || its.records->records.empty()) return;
-  const CollectiveRecord& last = its.records->records.back();
-  const Call& call = its.records->calls[last.call];
+  const std::vector<Entry> entries = wording.facts.EntriesOf(its);
+  if (entries.empty()) return;
+  const Entry& last = entries.back();
+  const Call& call = *last.call;
   std::string line = fmt::format("rank {} last entered {}{} of {}", rank, Printable(call.operation),
-                                 call.p2p ? "" : fmt::format(" #{}", last.sequence),
-                                 Describe(its.groups[last.group]->group));
-  if (its.AgeOf(last) > 0) line += fmt::format(", {} ago", DescribeSeconds(its.AgeOf(last)));
-  if (last.site != kNoSite) {
-    if (const auto site = InnermostUserFrame(its.records->sites[last.site]))
-      line += ", from " + Describe(*site);
-  }
+                                 call.p2p ? "" : fmt::format(" #{}", last.Sequence()),
+                                 Describe(last.group->group));
+  if (const double age = its.AgeOf(last.entered_ns); age > 0)
+    line += fmt::format(", {} ago", DescribeSeconds(age));
+  if (const auto site = CallSite(wording.facts, rank, last.group->group, last.Sequence(), call.p2p))
+    line += ", from " + Describe(*site);
   wording.words.evidence.push_back(line);
 }
 
@@ -89,7 +89,7 @@ void WordUnseen(const Wording& wording) {
         "rank {}'s dump is older than the others: they have finished what it has not entered",
         rank);
     words.next_step = "Take all dumps while the job hangs, and remove those of earlier runs.";
-  } else if (Within(ranks, facts.on_gpu) && its.records != nullptr) {
+  } else if (Within(ranks, facts.on_gpu) && its.row != nullptr) {
     wording.Summarise("{} {} for {} GPU, and {} up {}", wording.Name(ranks),
                       Verb(ranks, "waits", "wait"), Verb(ranks, "its", "their"),
                       Verb(ranks, "holds", "hold"), HeldUp(wording));
@@ -105,17 +105,17 @@ void WordUnseen(const Wording& wording) {
   } else if (its.stack != nullptr) {
     words.doing = "in " + Printable(its.place->call.empty() ? "that line" : its.place->call);
     words.evidence.emplace_back(
-        its.records == nullptr ? "it gave no records"
+        its.row == nullptr ? "it gave no records"
         : facts.on_gpu.Contains(rank) || facts.spinning.Contains(rank) || InDeviceWait(*its.stack)
             ? "it seems to wait for its GPU, in a kernel of its own or one that leaves no record"
             : "that call leaves no record, so we cannot see whom it waits for");
     words.next_step = "Compare the ranks with `hangscope request stacks`.";
-  } else if (facts.live && its.records != nullptr) {
+  } else if (facts.live && its.row != nullptr) {
     wording.AddEvidence("its stack was not read, and it may be in a wait with no record");
     words.next_step = "`hangscope diagnose --native` pauses it for a moment to read its stack.";
   } else {
     words.evidence.emplace_back(
-        its.records == nullptr
+        its.row == nullptr
             ? "it gave no records"
             : "the job sends and receives over gloo, which PyTorch's dumps leave out");
     words.next_step = "Rerun under `hangscope`, and use `hangscope diagnose` while the job hangs.";
@@ -295,7 +295,7 @@ void WordStall(const Wording& wording) {
   const RankSet& ranks = wording.accused;
   WordedFinding& words = wording.words;
   const Wait& wait = wording.WaitAt(wording.finding.waits.front());
-  const Wait* held = ranks.empty() || facts.waits.of_rank[ranks.First()].empty()
+  const Wait* held = ranks.empty() || !facts.waits.of_rank.Any(ranks.First())
                          ? nullptr
                          : &wording.WaitAt(facts.waits.of_rank[ranks.First()].front());
   if (wait.Presumed()) {

@@ -158,18 +158,18 @@ std::string Describe(const Setup& setup) {
 std::string Describe(const RankSet& ranks, const RankDirectory& directory) {
   constexpr size_t kMostHosts = 2;
   std::set<std::string> hosts;
+  RankSet placed;
   RankSet stopped;
-  for (const Rank rank : ranks.ToVector()) {
-    const auto found = directory.find(rank);
-    if (found == directory.end()) return ranks.Label();
-    hosts.insert(Printable(found->second.host));
-    if (found->second.info.state == ProcessState::kStopped) stopped.Add(rank);
+  for (const auto* entry : EntriesFor(directory, ranks)) {
+    placed |= RanksOf(*entry);
+    hosts.insert(Printable(entry->second.host));
+    if (entry->second.info.state == ProcessState::kStopped) stopped |= RanksOf(*entry) & ranks;
   }
-  if (hosts.empty()) return ranks.Label();
+  if (hosts.empty() || !Within(ranks, placed)) return ranks.Label();
   std::string details = hosts.size() > kMostHosts ? Count(hosts.size(), "host")
                                                   : Join({hosts.begin(), hosts.end()}, ", ");
   if (details.empty()) return ranks.Label();
-  if (const int32_t pid = directory.at(ranks.First()).info.pid; ranks.size() == 1 && pid != 0)
+  if (const int32_t pid = Find(directory, ranks.First())->info.pid; ranks.size() == 1 && pid != 0)
     details += fmt::format(", pid {}", pid);
   if (!stopped.empty())
     details += stopped == ranks ? ", stopped" : "; " + stopped.Label() + " stopped";

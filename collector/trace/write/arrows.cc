@@ -9,7 +9,7 @@ constexpr int64_t kHeadNs = 200;
 
 }  // namespace
 
-void Arrows::Add(const Meeting* meeting, Rank rank, Track track, Interval drawn) {
+void Arrows::Add(const Meeting* meeting, Rank rank, TraceTrack track, Interval drawn) {
   if (meeting == nullptr) return;
   const int64_t time = meeting->last_ns - start_ns_;
   if (time < drawn.begin || time + kHeadNs >= drawn.end) return;

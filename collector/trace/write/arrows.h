@@ -17,13 +17,13 @@ class Arrows {
   explicit Arrows(int64_t start_ns) : start_ns_(start_ns) {}
 
   // `drawn` is the rank's slice for that meeting, from the trace's start.
-  void Add(const Meeting* meeting, Rank rank, Track track, Interval drawn);
+  void Add(const Meeting* meeting, Rank rank, TraceTrack track, Interval drawn);
   void Draw(TraceWriter& writer) const;
 
  private:
   const int64_t start_ns_;
-  std::unordered_map<const Meeting*, Track> tails_;
-  std::vector<std::pair<const Meeting*, Track>> heads_;
+  std::unordered_map<const Meeting*, TraceTrack> tails_;
+  std::vector<std::pair<const Meeting*, TraceTrack>> heads_;
 };
 
 }  // namespace hangscope

@@ -6,7 +6,7 @@ void PlaceInLanes(std::vector<PlacedSlice>& slices, bool nest, const std::string
                   TraceWriter& writer) {
   constexpr size_t kMostLanes = 16;
   struct Lane {
-    Track track;
+    TraceTrack track;
     std::vector<Interval*> open;
   };
   std::ranges::stable_sort(slices, {}, [&](const PlacedSlice& slice) {

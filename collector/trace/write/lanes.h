@@ -11,7 +11,7 @@ namespace hangscope {
 struct PlacedSlice {
   Interval span;
   size_t item = 0;  // the caller's
-  Track track;
+  TraceTrack track;
 };
 
 // Sorts the slices, and makes their tracks. Unless `nest`, none lies within another either. Past a

@@ -64,7 +64,7 @@ void DrawSamples(const RankProfile& profile, TraceWriter& writer) {
     if (!thread.changes.empty()) end = std::max(end, thread.changes.back().offset_ns / 1000 * 1000);
   }
   for (const ThreadProfile& thread : profile.threads) {
-    const Track track = writer.NewTrack(thread.name);
+    const TraceTrack track = writer.NewTrack(thread.name);
     for (const auto& [frame, span] : SlicesOf(thread, profile)) {
       if (span.Length() == 0) continue;
       writer.Slice(track, span, profile.frames[frame].Native() ? "native" : "python",
@@ -115,7 +115,7 @@ void DrawGpu(const RankProfile& profile, TraceWriter& writer) {
     streams[{event.kind != GpuEvent::kCall, event.device, event.stream}].push_back(
         {{event.begin_ns, std::max(event.end_ns, event.begin_ns + 2)}, i});
   }
-  std::unordered_map<uint32_t, std::pair<Track, int64_t>> launches;
+  std::unordered_map<uint32_t, std::pair<TraceTrack, int64_t>> launches;
   for (auto& [key, slices] : streams) {
     const auto [on_device, device, stream] = key;
     PlaceInLanes(slices, !on_device,

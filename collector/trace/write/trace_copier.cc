@@ -10,7 +10,8 @@ namespace hangscope {
 namespace {
 
 // Copies the event with these members' values replaced.
-void Rewrite(const TraceEvent& event, Track track, int64_t time, uint64_t id, std::string& out) {
+void Rewrite(const TraceEvent& event, TraceTrack track, int64_t time, uint64_t id,
+             std::string& out) {
   const auto append = [&](uint64_t number) {
     char digits[20];
     out.append(digits, std::to_chars(digits, std::end(digits), number).ptr);

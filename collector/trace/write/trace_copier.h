@@ -21,7 +21,7 @@ class TraceCopier {
   // The next events, each after a comma; empty at the end. Throws Error.
   std::string NextPiece();
   // Where each has been drawn.
-  const std::vector<std::pair<Track, Interval>>& Collectives() const { return collectives_; }
+  const std::vector<std::pair<TraceTrack, Interval>>& Collectives() const { return collectives_; }
 
  private:
   void Copy(const TraceEvent& event, std::string& piece);
@@ -35,9 +35,9 @@ class TraceCopier {
   size_t events_ = 0;
   EventParser parser_;
   std::string key_;
-  std::unordered_map<std::string, Track> tracks_;
+  std::unordered_map<std::string, TraceTrack> tracks_;
   std::map<std::string, uint64_t, std::less<>> categories_;
-  std::vector<std::pair<Track, Interval>> collectives_;
+  std::vector<std::pair<TraceTrack, Interval>> collectives_;
 };
 
 // Reads them in parallel. Their pieces take turns, so the result is the same on any machine.

@@ -36,7 +36,7 @@ void TraceWriter::BeginRank(Rank rank, const std::string& name, const std::strin
   if (!label.empty()) Metadata("process_labels", last_tid_ + 1, "\"labels\":" + Quote(label));
 }
 
-Track TraceWriter::NewTrack(const std::string& name) {
+TraceTrack TraceWriter::NewTrack(const std::string& name) {
   Metadata("thread_name", ++last_tid_, "\"name\":" + Quote(name));
   return {pid_, last_tid_};
 }
@@ -45,7 +45,7 @@ uint64_t TraceWriter::NewIds(uint64_t count) {
   return std::exchange(next_id_, next_id_ + count);
 }
 
-void TraceWriter::Slice(Track track, Interval span, std::string_view category,
+void TraceWriter::Slice(TraceTrack track, Interval span, std::string_view category,
                         std::string_view body) {
   fmt::format_to(std::back_inserter(NextEvent()),
                  FMT_COMPILE(R"({{"ph":"X","cat":"{}","pid":{},"tid":{},"ts":)"), category,
@@ -62,10 +62,10 @@ void TraceWriter::Counter(std::string_view name, int64_t time, double value) {
       name, pid_, last_tid_, time / 1000, value);
 }
 
-void TraceWriter::Arrow(std::string_view category, Track from, int64_t from_time, Track to,
-                        int64_t to_time) {
+void TraceWriter::Arrow(std::string_view category, TraceTrack from, int64_t from_time,
+                        TraceTrack to, int64_t to_time) {
   const uint64_t id = NewIds(1);
-  const auto write = [&](std::string_view phase, Track track, int64_t time) {
+  const auto write = [&](std::string_view phase, TraceTrack track, int64_t time) {
     fmt::format_to(
         std::back_inserter(NextEvent()),
         FMT_COMPILE(R"({{"ph":{0},"cat":"{1}","name":"{1}","id":{2},"pid":{3},"tid":{4},"ts":)"),

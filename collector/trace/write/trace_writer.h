@@ -15,7 +15,7 @@ namespace hangscope {
 std::string Quote(const std::string& text);
 void AppendMicroseconds(std::string& text, int64_t nanoseconds);
 
-struct Track {
+struct TraceTrack {
   uint32_t pid = 0;
   uint32_t tid = 0;
 };
@@ -32,13 +32,14 @@ class TraceWriter {
 
   // Later tracks are this rank's. Viewers show them in the order made.
   void BeginRank(Rank rank, const std::string& name, const std::string& label);
-  Track NewTrack(const std::string& name);
+  TraceTrack NewTrack(const std::string& name);
   uint64_t NewIds(uint64_t count);
 
-  void Slice(Track track, Interval span, std::string_view category, std::string_view body);
+  void Slice(TraceTrack track, Interval span, std::string_view category, std::string_view body);
   void Counter(std::string_view name, int64_t time, double value);
   // Each end is bound to the innermost slice at that time.
-  void Arrow(std::string_view category, Track from, int64_t from_time, Track to, int64_t to_time);
+  void Arrow(std::string_view category, TraceTrack from, int64_t from_time, TraceTrack to,
+             int64_t to_time);
   // Whole events, each after a comma.
   void AddEvents(std::string_view events);
   void Finish(std::string_view other_data);

@@ -35,11 +35,14 @@ bool EndsAlone(const LocalRank& rank, const std::map<Slot, LocalRank>& ranks) {
   for (const auto& [slot, other] : ranks) {
     const bool long_gone = other.info.Exited() && WallNs() - other.info.exited_ns > Nanoseconds(5s);
     if (slot == rank.info.slot || other.info.is_helper || long_gone) continue;
-    if (other.info.ending || IsBeingEnded(other.info.pid)) return false;
+    // One that has announced an error has outlived it, and may only have been quicker to tell us.
+    if ((other.info.ending && !other.info.ending->announced) || IsBeingEnded(other.info.pid))
+      return false;
     has_siblings |= other.info.parent == rank.info.parent;
   }
+  const char parents_state = ReadStat(rank.info.parent).value_or(ProcessStat{}).state;
   return rank.scripted || rank.info.parent == getppid() ||
-         (has_siblings && ReadStat(rank.info.parent).value_or(ProcessStat{}).state == 'S');
+         (has_siblings && (parents_state == 'S' || parents_state == 'T'));
 }
 
 }  // namespace

@@ -1,14 +1,12 @@
 // Whether a rank's latest operations follow the order of its earlier steps.
 #pragma once
 
-#include <string>
-
 #include "schemas/payloads/collectives.h"
 
 namespace hangscope {
 
 struct Habit {
-  enum Verdict {
+  enum Verdict : uint8_t {
     kUnknown,  // too few earlier steps, or they have no pattern
     kKept,
     kReordered,  // it made one of its usual calls out of turn
@@ -16,7 +14,8 @@ struct Habit {
   };
 
   Verdict verdict = kUnknown;
-  // Where it was broken: the call made, and the one that earlier steps made there.
+  // Where it was broken: the call made, and the one that earlier steps made there. A summary gives
+  // only the verdict.
   const CollectiveRecord* made = nullptr;
   const CollectiveRecord* usual = nullptr;
 

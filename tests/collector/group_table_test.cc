@@ -1,4 +1,4 @@
-#include "schemas/summary/group_summary.h"
+#include "schemas/summary/group_table.h"
 
 #include "collector/report/collectives_report.h"
 #include "tests/matchers.h"
@@ -25,7 +25,7 @@ TEST(CollectiveTable, SortsEveryMemberIntoEnteredMissingOrUnknown) {
                                               Holding(2, all, 1, 5, 5),
                                               {.rank = 3},
                                               {.rank = 4, .wrapped = true}};
-  const CollectiveRow row = SummariseGroups(ranks).at(0).rows.back();
+  const CollectiveRow row = Tabulate(ranks).at(0).rows.back();
   EXPECT_EQ(row.sequence, 6);
   EXPECT_EQ(row.entered, RankSet({0, 1}));
   EXPECT_EQ(row.finished, RankSet({1}));
@@ -35,7 +35,7 @@ TEST(CollectiveTable, SortsEveryMemberIntoEnteredMissingOrUnknown) {
 
 TEST(CollectiveTable, AnOverwrittenRecordIsNotAMissingRank) {
   const std::vector ranks = {Holding(0, {0, 1}, 3, 9, 9), Holding(1, {0, 1}, 7, 9, 9)};
-  const auto tables = SummariseGroups(ranks);
+  const auto tables = Tabulate(ranks);
   EXPECT_FALSE(tables.at(0).Active());
   EXPECT_EQ(tables[0].rows.front().finished, RankSet({0, 1}));
 }
@@ -44,7 +44,8 @@ TEST(CollectiveTable, ListsDifferentCallsWithTheCommonestFirst) {
   const RankSet all = {0, 1, 2};
   const std::vector ranks = {Holding(0, all, 1, 1, 0, "all_gather"), Holding(1, all, 1, 1, 0),
                              Holding(2, all, 1, 1, 0)};
-  const auto calls = SummariseGroups(ranks).at(0).rows.at(0).calls;
+  const auto tables = Tabulate(ranks);
+  const auto& calls = tables.at(0).rows.at(0).calls;
   ASSERT_EQ(calls.size(), 2);
   EXPECT_EQ(calls[0].ranks, RankSet({1, 2}));
   EXPECT_EQ(calls[1].call->operation, "all_gather");
@@ -52,7 +53,7 @@ TEST(CollectiveTable, ListsDifferentCallsWithTheCommonestFirst) {
 
 TEST(CollectiveTable, KeepsApartGroupsThatOnlyShareAName) {
   const std::vector ranks = {Holding(0, {0}, 1, 9, 9), Holding(1, {1}, 1, 2, 2)};
-  const auto tables = SummariseGroups(ranks);
+  const auto tables = Tabulate(ranks);
   ASSERT_EQ(tables.size(), 2);
   EXPECT_FALSE(tables[0].Active());
 }
@@ -60,7 +61,7 @@ TEST(CollectiveTable, KeepsApartGroupsThatOnlyShareAName) {
 TEST(CollectiveTable, TrimmedRecordsGiveTheSameActiveRows) {
   std::vector ranks = {Holding(0, {0, 1}, 1, 8, 6), Holding(1, {0, 1}, 1, 6, 6)};
   const auto active = [&] {
-    auto tables = SummariseGroups(ranks);
+    auto tables = Tabulate(ranks);
     KeepRecentRows(tables, 0);
     return CollectivesJson(tables, {});
   };
@@ -75,7 +76,7 @@ TEST(CollectivesText, FitsAFewScreensAtAnySize) {
   std::vector<RankCollectives> ranks(4096);
   for (Rank rank = 0; rank < 4096; ++rank)
     ranks[rank] = Holding(rank, {rank, rank ^ 1}, 1, 2 - rank % 2, 1);
-  const std::string text = CollectivesText(SummariseGroups(ranks), {}, false);
+  const std::string text = CollectivesText(Tabulate(ranks), {}, false);
   EXPECT_LT(std::ranges::count(text, '\n'), 100);
   EXPECT_THAT(text, HasSubstr("2036 more groups"));
 }

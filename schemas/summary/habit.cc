@@ -1,4 +1,4 @@
-#include "collector/analysis/rules/habit.h"
+#include "schemas/summary/habit.h"
 
 #include <algorithm>
 #include <map>

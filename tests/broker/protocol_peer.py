@@ -83,7 +83,7 @@ class Peer:
     def answer(self, request, frame):
         """Returns how often it had to wait for credit."""
         credit, waits = request["credit"], 0
-        ((_, targets),) = request["shares"]
+        ((_, targets, _),) = request["shares"]
         ranks = rank_set(number for _, number in targets)
         while frame:
             size = min(credit, 256 << 10)

@@ -109,15 +109,18 @@ TEST(Summaries, GiveEachFaultOfAMeshItsVerdictFromFewRanksRecords) {
 }
 
 TEST(Summaries, PinACycleOfThousandsOnItsRankWithNoRecords) {
+  Schedule schedule = FlatSchedule(2048);
+  schedule.groups.push_back({"1", "nccl", "", RankSet::FirstN(2048)});
+  for (std::vector<Operation>& step : schedule.step)
+    step.push_back({1, step[0].call, step[0].site});
   const Simulation simulation(
-      MeshSchedule(8192),
-      {.fault = Fault::kCycle, .culprit = 4000, .step = 6, .operation = 8, .start_ns = kStartNs});
+      schedule, {.fault = Fault::kCycle, .culprit = 1500, .step = 6, .start_ns = kStartNs});
   const Snapshot snapshot = BySummaries(LiveSnapshot(simulation), 64);
   const Verdict verdict = Judge(snapshot);
   ASSERT_EQ(verdict.findings.size(), 1);
   EXPECT_EQ(verdict.findings[0].kind, Kind::kCycle);
-  EXPECT_EQ(verdict.Culprits(), RankSet{4000});
-  EXPECT_GT(WaitGraph(*verdict.facts).Cycles().at(0).ranks.size(), 1024);
+  EXPECT_EQ(verdict.Culprits(), RankSet{1500});
+  EXPECT_EQ(WaitGraph(*verdict.facts).Cycles().at(0).ranks.size(), 2048);
   EXPECT_THAT(snapshot.looks.back().collectives, IsEmpty());
 }
 
@@ -125,7 +128,7 @@ TEST(Summaries, ShowAMismatchThatAMovingJobHasRunPast) {
   const Simulation simulation(MeshSchedule(64), {.fault = Fault::kNone, .start_ns = kStartNs});
   Snapshot snapshot = LiveSnapshot(simulation);
   RankCollectives& odd = snapshot.looks.back().collectives[5];
-  CollectiveRecord& record = odd.records[odd.records.size() - 42];
+  CollectiveRecord& record = odd.records[odd.records.size() - 48];
   Call call = odd.calls[record.call];
   ASSERT_FALSE(call.p2p);
   call.inputs[0].dtype = "Int";

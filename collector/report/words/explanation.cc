@@ -32,7 +32,8 @@ constexpr CheckWords kChecks[] = {
     {"host_down", "Is its host deaf to other hosts too?", "a look at that host"},
     {"one_host", "Is only one host unheard?", "an agent on each host"},
     {"others_only_wait", "Do all others wait for it, in their usual order?", "its records"},
-    {"broke_order", "Did it alone leave the order of earlier steps?", "three steps of history"},
+    {"broke_order", "Did it alone leave the order of earlier steps?",
+     "three steps of history, and calls that cannot run side by side"},
     {"singled_out", "Do its records, or a fault of its device, single it out?",
      "`--nccl`, or TORCH_NCCL_ENABLE_TIMING=1"}};
 static_assert(std::size(kChecks) == static_cast<size_t>(Check::kSingledOut) + 1);

@@ -156,7 +156,9 @@ def test_with_little_shared_memory_no_kernel_is_asked_for(site):
 def test_a_changed_order_is_found(site):
     start(site, "order")
     (finding,) = verdict(site, "hung")
-    assert (finding["kind"], finding["culprits"]) == ("cycle", [2])
+    # Calls of two groups that all have queued could yet run side by side, so it is only a suspect.
+    assert (finding["kind"], finding["culprits"], finding["suspects"]) == ("cycle", [], [2])
+    assert "changed the order" in finding["summary"]
 
 
 def test_a_rank_that_works_is_busy_and_those_that_spin_only_wait(site):

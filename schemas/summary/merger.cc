@@ -43,6 +43,7 @@ bool HasActiveRow(const Summary& summary, const GroupSummary& group) {
 SummaryMerger::SummaryMerger(size_t expected_ranks) {
   summary_.positions.reserve(expected_ranks);
   summary_.rows.reserve(expected_ranks);
+  groups_.reserve(expected_ranks / 2);
 }
 
 uint32_t SummaryMerger::Add(Behaviour behaviour) {

@@ -29,7 +29,9 @@ def agent(site, broker):
 def stacks_frame(function):
     frames = [{"function": function, "file": "t.py", "line": 3}]
     stacks = [{"groups": [{"ranks": rank_set([0, 1])}]}]
-    return zstd_frame(msgpack.packb([[[7, zstd_frame(msgpack.packb(frames))]], None, [], [], stacks, [7]]))
+    return zstd_frame(
+        msgpack.packb([[[7, zstd_frame(msgpack.packb(frames))]], None, [], [], stacks, [7]])
+    )
 
 
 def test_an_agent_written_from_the_document_streams_a_large_answer(site, agent):

@@ -179,7 +179,7 @@ void Broker::Start(PeerId peer, Request request, Instant now) {
     throw Error("the broker is busy with {} other requests: try again", fanouts_.size());
   }
   ++last_id_;
-  fanouts_.try_emplace(last_id_, peers_, roster_, last_id_, peer, std::move(request), now);
+  fanouts_.emplace(last_id_, Fanout(peers_, roster_, last_id_, peer, std::move(request), now));
 }
 
 Fanout* Broker::Find(PeerId collector, uint64_t id) {

@@ -26,6 +26,7 @@ Fanout::Fanout(Peers& peers, Roster& roster, uint64_t id, PeerId collector, Requ
       collectors_id_(request.id),
       timeout_(std::chrono::milliseconds(request.timeout_ms)),
       deadline_(now + timeout_),
+      patient_(request.command != kLookCommand),
       free_credit_(kWindowBytes / 2) {
   Request forwarded{id_, request.command, request.arguments, {Share()}};
   // Agents give up a little earlier, so that their better reasons arrive in time.
@@ -94,6 +95,7 @@ void Fanout::OnTime(Instant now) {
 }
 
 void Fanout::DropSilentAgents(Instant now) {
+  if (patient_) return;
   const Duration waited = now - (deadline_ - timeout_);
   std::vector<PeerId> silent;
   for (const auto& [peer, stream] : streams_) {

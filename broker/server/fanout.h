@@ -27,7 +27,8 @@ class Fanout {
   void OnCredit(int64_t bytes);
   void OnDisconnect(PeerId peer);
   void OnTime(Instant now);
-  // A frozen host must not hold up the answers of the rest until the deadline.
+  // A frozen host must not hold up a look until its deadline. Other requests wait as they were
+  // told.
   void DropSilentAgents(Instant now);
   // Tells the agents to stop, and the collector nothing.
   void Abandon();
@@ -57,6 +58,7 @@ class Fanout {
   const uint64_t collectors_id_;
   const Duration timeout_;
   const Instant deadline_;
+  const bool patient_;
   std::unordered_map<PeerId, Stream> streams_;
   std::deque<PeerId> starved_;
   std::vector<Unfinished> unfinished_;

@@ -57,8 +57,8 @@ class BrokerTest : public testing::Test, public Peers {
     for (PeerId peer = 1; peer <= peers; ++peer) Say(peer, HelloOf(peer));
   }
 
-  void Ask(const std::vector<AgentId>& agents) {
-    Request request{.id = 5, .command = "stacks", .timeout_ms = 10'000};
+  void Ask(const std::vector<AgentId>& agents, const std::string& command = "stacks") {
+    Request request{.id = 5, .command = command, .timeout_ms = 10'000};
     for (const AgentId agent : agents)
       request.shares.push_back({agent, {{7, static_cast<Rank>(agent)}}});
     Say(kCollector, request);
@@ -89,7 +89,7 @@ TEST_F(BrokerTest, ALargeJobBeatsLessOftenAndIsSilentLater) {
 TEST_F(BrokerTest, AMissedAnswerIsSilenceOnceTheOthersHaveAnswered) {
   Join(2560);
   for (const PeerId peer : {1, 2, 3}) Say(peer, Heartbeat{});
-  Ask({1, 2, 3});
+  Ask({1, 2, 3}, "look");
   const uint64_t id = Take<Request>(1).value().id;
   // The first is slow, and the second says that it works on it.
   now += 3s;
@@ -124,7 +124,6 @@ TEST_F(BrokerTest, EndsARequestAtItsDeadline) {
   Join(1);
   Ask({1});
   const uint64_t id = Take<Request>(1).value().id;
-  Say(1, Heartbeat{});
   broker.OnTime(now + 9s);
   EXPECT_FALSE(Take<Done>(kCollector));
   broker.OnTime(now + 10s);

@@ -50,7 +50,7 @@ class Bus {
   KeptPieces pieces_;
 };
 
-// Keeps only the records of the witnesses, in a job that moves.
+// Keeps only the records of the fewest witnesses, in a job that moves.
 Snapshot BySummaries(const Snapshot& whole, Rank per_agent) {
   Snapshot snapshot = whole;
   Bus bus(whole.world_size, per_agent);
@@ -62,7 +62,7 @@ Snapshot BySummaries(const Snapshot& whole, Rank per_agent) {
     const auto moves = [](const auto& entry) { return !entry.second.info.idle; };
     const bool last = &look == &snapshot.looks.back();
     const RankSet kept = last && std::ranges::any_of(look.directory, moves)
-                             ? ChooseWitnesses(look.summary)
+                             ? ChooseWitnesses(look.summary, 0)
                              : RankSet();
     std::erase_if(look.collectives, [&](const auto& one) { return !kept.Contains(one.rank); });
   }
@@ -136,6 +136,65 @@ TEST(Summaries, ShowAMismatchThatAMovingJobHasRunPast) {
   const Verdict verdict = Judge(snapshot = BySummaries(snapshot, 8));
   EXPECT_EQ(verdict.findings.at(0).kind, Kind::kMismatch);
   EXPECT_EQ(verdict.Culprits(), RankSet{5});
+}
+
+// Ranks 0 to 68 meet, each step with another of them late. Then rank 0 meets the last three.
+Snapshot LateOnlyByWaiting(bool with_ends) {
+  Schedule schedule = FlatSchedule(72);
+  schedule.groups = {{"1", "nccl", "", RankSet::FirstN(69)}, {"2", "nccl", "", {0, 69, 70, 71}}};
+  const Operation second{1, schedule.step[0][0].call, schedule.step[0][0].site};
+  schedule.step[0].push_back(second);
+  for (const Rank rank : {69, 70, 71}) schedule.step[rank] = {second};
+  Snapshot snapshot =
+      LiveSnapshot(Simulation(schedule, {.fault = Fault::kNone, .start_ns = kStartNs}));
+  for (RankCollectives& rank : snapshot.looks.back().collectives) {
+    for (CollectiveRecord& record : rank.records) {
+      const bool first = rank.groups[record.group].name == "1";
+      const bool late = first ? rank.rank == 1 + record.sequence % 68 : rank.rank == 0;
+      record.finished_ns = first && !with_ends ? 0 : record.entered_ns + 60'000'000;
+      record.entered_ns += late ? 60'000'000 : 0;
+    }
+  }
+  return snapshot;
+}
+
+TEST(Summaries, SpareARankThatWaitsForMembersWhoAreNoWitnesses) {
+  for (const bool with_ends : {true, false}) {
+    Snapshot snapshot = LateOnlyByWaiting(with_ends);
+    EXPECT_THAT(Judge(snapshot).findings, IsEmpty());
+    Look& look = snapshot.looks.back();
+    look.summary = Summarise(look.collectives);
+    std::erase_if(look.collectives,
+                  [](const RankCollectives& one) { return one.rank > 8 && one.rank < 69; });
+    EXPECT_THAT(Judge(snapshot).findings, IsEmpty()) << with_ends;
+  }
+}
+
+TEST(Summaries, FindAStragglerAmongThousandsWhoseEndsAreUnknown) {
+  Snapshot snapshot = LiveSnapshot(Simulation(
+      FlatSchedule(2048), {.fault = Fault::kStraggler, .culprit = 37, .start_ns = kStartNs}));
+  Look& look = snapshot.looks.back();
+  for (RankCollectives& rank : look.collectives) {
+    rank.groups[0].backend = "gloo";
+    for (CollectiveRecord& record : rank.records) record.finished_ns = 0;
+  }
+  look.summary = Summarise(look.collectives);
+  std::erase_if(look.collectives, [kept = ChooseWitnesses(look.summary)](const auto& one) {
+    return !kept.Contains(one.rank);
+  });
+  EXPECT_EQ(Judge(snapshot).Culprits(), RankSet{37});
+}
+
+TEST(Summaries, RanksThatSeldomMeetDoNotCrowdOutAStraggler) {
+  Snapshot snapshot = Combined(
+      LiveSnapshot(Simulation(FlatSchedule(24), {.fault = Fault::kNone, .start_ns = kStartNs})),
+      LiveSnapshot(Simulation(FlatSchedule(40),
+                              {.fault = Fault::kStraggler, .culprit = 7, .start_ns = kStartNs})));
+  for (RankCollectives& rank : snapshot.looks.back().collectives) {
+    const uint32_t world = GroupIndex({"all", "nccl", "", RankSet::FirstN(64)}, rank);
+    rank.records.insert(rank.records.begin(), {world, 0, 1, 1, Progress::kFinished});
+  }
+  EXPECT_EQ(Judge(BySummaries(snapshot, 8)).Culprits(), RankSet{31});
 }
 
 TEST(Summaries, ALaterLookBringsOnlyWhatHasChanged) {

@@ -27,6 +27,9 @@ struct Arrivals {
   bool timed = false;
   int64_t median = 0;
   int64_t last = 0;
+  // Some members' records were not fetched, so the last may have come at any time up to the end.
+  bool partial = false;
+  int64_t first_end = INT64_MAX;
 };
 
 using ArrivalsByGroup =
@@ -40,9 +43,27 @@ bool HasTimes(const RankFacts& its) {
   return its.records != nullptr && its.placed != nullptr && !its.records->records.empty();
 }
 
+// INT64_MAX if it is not known.
+int64_t EndOf(const RankFacts& its, const CollectiveRecord& record) {
+  return record.finished_ns == 0 || its.records->groups[record.group].unconfirmed
+             ? INT64_MAX
+             : record.finished_ns - its.placed->clock.offset_ns;
+}
+
+// The latest that the last member can have come, on the row's scale.
+std::optional<int64_t> LastArrival(const Arrivals& row, const RankFacts& its,
+                                   const CollectiveRecord& record) {
+  if (!row.partial) return row.last;
+  if (row.timed) return 0;
+  const bool ends_together = NeedsEveryMember(its.records->calls[record.call]);
+  const int64_t end = ends_together ? row.first_end : EndOf(its, record);
+  return end == INT64_MAX ? std::nullopt : std::optional(std::max(end, row.last));
+}
+
 // In the order of its records' own. Null for one that its summary lacks.
 std::vector<const GroupSummary*> GroupsOf(const Facts& facts, const RankFacts& its) {
   std::vector<const GroupSummary*> groups;
+  groups.reserve(its.records->groups.size());
   for (const ProcessGroup& group : its.records->groups)
     groups.push_back(facts.summary->GroupOf(*its.row, group));
   return groups;
@@ -69,6 +90,7 @@ ArrivalsByGroup CollectArrivals(const Facts& facts) {
       if (its.records->calls[record.call].p2p) continue;
       Arrivals& arrivals = groups[tables[record.group]][record.sequence];
       arrivals.times.push_back(ArrivalOf(its, record));
+      arrivals.first_end = std::min(arrivals.first_end, EndOf(its, record));
       if (record.duration_ns > 0 && record.started_ns == 0)
         arrivals.negated_durations.push_back(-record.duration_ns);
     }
@@ -77,6 +99,7 @@ ArrivalsByGroup CollectArrivals(const Facts& facts) {
     const size_t members = table == nullptr ? SIZE_MAX : Quorum(facts, table->group);
     std::erase_if(rows, [&](const auto& row) { return row.second.times.size() < members; });
     for (auto& [sequence, arrivals] : rows) {
+      arrivals.partial = members < table->group.members.size();
       arrivals.timed = arrivals.negated_durations.size() == arrivals.times.size();
       std::vector<int64_t> times =
           std::move(arrivals.timed ? arrivals.negated_durations : arrivals.times);
@@ -139,12 +162,13 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
     const GroupSummary* table = own_groups[record->group];
     const auto& rows = groups.at(table);
     const auto row = rows.find(record->sequence);
-    if (row == rows.end()) {
+    const auto last = row == rows.end() ? std::nullopt : LastArrival(row->second, its, *record);
+    if (!last) {
       if (count > 0) break;  // What it waited for there is unknown, so the history ends here.
       continue;
     }
     const int64_t in_row = row->second.timed ? -record->duration_ns : arrival;
-    waited_since_late += row->second.last - in_row;
+    waited_since_late += *last - in_row;
     // Calls issued in a burst are all late by the same time, which is lost only once.
     const auto earlier =
         std::find_if(std::next(record), records.records.rend(),

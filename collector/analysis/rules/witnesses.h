@@ -5,11 +5,11 @@
 
 namespace hangscope {
 
-// Of each group; or all its members, if they are fewer.
+// Of a group that is not asked whole.
 inline constexpr size_t kWitnesses = 8;
 
-// The few ranks that wait least, and witnesses from each of their groups. Among those is the member
-// that waits least, since a rank may be late only because it waits for that one.
-RankSet ChooseWitnesses(const Summary& summary);
+// All ranks, if they are at most `most`. Otherwise the few that wait least, and their groups: whole
+// while that takes half as many, and then by witnesses.
+RankSet ChooseWitnesses(const Summary& summary, size_t most = 2048);
 
 }  // namespace hangscope

@@ -1,6 +1,7 @@
 #include "collector/gather/live/look_gatherer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "schemas/base/compression.h"
 #include "schemas/bus/codec.h"
@@ -20,11 +21,12 @@ void KeptPieces::Announce(std::vector<Share>& shares) const {
 }
 
 Summary GatheredLook::TakeSummary(Summary& earlier) {
-  if (taken_again_ns) {
-    summary = std::move(earlier);
-    for (Summary::Row& row : summary.rows) row.taken_ns = taken_again_ns->at(row.rank);
+  if (!taken_again_ns) {
+    earlier = {.positions = std::move(earlier.positions)};
+    return std::move(summary);
   }
-  earlier = {.positions = taken_again_ns ? summary.positions : std::move(earlier.positions)};
+  summary = std::exchange(earlier, {.positions = earlier.positions});
+  for (Summary::Row& row : summary.rows) row.taken_ns = taken_again_ns->at(row.rank);
   return std::move(summary);
 }
 

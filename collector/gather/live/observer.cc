@@ -180,7 +180,7 @@ void Observer::TakeLook() {
 }
 
 void Observer::AddRecords(RankSet ranks, Look& look) try {
-  constexpr size_t kRecordsInAll = 250'000;
+  constexpr size_t kRecordsInAll = 500'000;
   for (const RankCollectives& records : look.collectives) ranks = ranks - RankSet{records.rank};
   if (ranks.empty()) return;
   const auto recent = static_cast<uint32_t>(std::max<size_t>(kRecordsInAll / ranks.size(), 64));

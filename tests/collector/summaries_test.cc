@@ -22,6 +22,7 @@ class Bus {
     std::map<Rank, std::vector<RankCollectives>> by_agent;
     for (const RankCollectives& rank : all) by_agent[rank.rank / per_agent_].push_back(rank);
     std::vector<Share> shares;
+    shares.reserve(by_agent.size());
     for (const auto& [agent, ranks] : by_agent) shares.push_back({0, {{0, ranks.front().rank}}});
     pieces_.Announce(shares);
     LookGatherer gatherer(world_size_, std::move(pieces_), earlier.fingerprint);

@@ -5,7 +5,7 @@
 namespace hangscope::simulator {
 namespace {
 
-size_t FirstWith(const std::vector<Operation>& step, auto value, auto member) {
+size_t FirstWith(const std::vector<Operation>& step, const auto& value, auto member) {
   return std::ranges::find(step, value, member) - step.begin();
 }
 

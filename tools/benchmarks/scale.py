@@ -79,7 +79,7 @@ def watched() -> None:
         )
         if watchdog.output:
             sys.exit(f"the watchdog spoke of a healthy job: {watchdog.output}")
-        watchdog.wait_for_output("HUNG: Nothing is heard from ranks 72-79")
+        watchdog.wait_for_output("Nothing is heard from ranks 72-79")
         named = time.monotonic() - strikes
     print(
         f"A watched job of {LARGE} ranks (simulated), over {measured} s\n"

@@ -41,7 +41,10 @@ class SimulatedHost {
     for (const Rank rank : ranks_.ToVector()) {
       ProcessInfo& info = status.processes.emplace_back(simulation.InfoOf(rank));
       info.idle = idle;
-      if (info.ending) tracebacks.push_back({simulation.StackOf(rank, 0), {rank}});
+      if (!info.ending) continue;
+      const Stack frames = simulation.StackOf(rank, 0);
+      if (tracebacks.empty() || tracebacks.back().frames != frames) tracebacks.push_back({frames});
+      tracebacks.back().slots.push_back(rank);
     }
     using enum AgentSession::Urgency;
     session_.Publish({{Encode(status)}, {tracebacks.empty() ? "" : Compress(Encode(tracebacks))}},

@@ -127,12 +127,19 @@ void Observer::Forget() {
 
 // Two equal stacks do not show that a rank has stayed there, when no records say so.
 void Observer::Sample() {
-  job_.Profile(job_.PlanProfile({.duration_ns = Nanoseconds(750ms), .rate_hz = 97}),
-               [&](const RankProfile& profile) {
-                 sampled_.Add(profile.rank);
-                 if (StaysOnOneLine(profile)) parked_.Add(profile.rank);
-               },
-               {});
+  RankSet ranks = RankSet::FirstN(snapshot_.world_size);
+  for (const StackGroup& group : snapshot_.looks.back().stacks) {
+    // Its stack alone says whom it waits for.
+    if (InInitProcessGroup(group.frames)) ranks = ranks - group.ranks;
+  }
+  if (ranks.empty()) return;
+  job_.Profile(
+      job_.PlanProfile({.duration_ns = Nanoseconds(750ms), .rate_hz = 97}),
+      [&](const RankProfile& profile) {
+        sampled_.Add(profile.rank);
+        if (StaysOnOneLine(profile)) parked_.Add(profile.rank);
+      },
+      {}, ranks & RankSet::FirstN(job_.Roster().WorldSize()));
 }
 
 void Observer::TakeLook() {

@@ -82,7 +82,13 @@ Failure FailureOf(const Facts& facts, const std::vector<Rank>& ranks) {
   const RankSet early = facts.Where(alone, [&](const RankFacts& its) {
     return EndedAt(its) <= EndedAt(facts[ranks.front()]) + kSpreadSeconds;
   });
-  const RankSet followed = alone - (early == RankSet{ranks.front()} ? early : RankSet());
+  // A death is noticed a moment late, by when its peers may have announced that they lost it.
+  constexpr double kNoticeSeconds = 0.1;
+  const auto leader =
+      std::ranges::find_if(ranks, [&](Rank rank) { return !FailedInCommunication(facts[rank]); });
+  const bool led = leader != ranks.end() && early == RankSet{*leader} &&
+                   EndedAt(facts[*leader]) <= EndedAt(facts[ranks.front()]) + kNoticeSeconds;
+  const RankSet followed = alone - (led ? early : RankSet());
   failure.failed = those(failure.ended, std::mem_fn(&ProcessInfo::Failed)) - followed;
   failure.asked = those(failure.ended - failure.failed, [](const ProcessInfo& info) {
     return info.asked_to_end || info.ending->Requested();

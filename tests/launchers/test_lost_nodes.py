@@ -102,7 +102,7 @@ def test_the_others_are_still_watched_when_the_first_node_has_finished(hosts):
         host.launch(*command, watch=[], env=env | {"RANK": host.number - 1}) for host in hosts
     )
     assert first.wait_for_output("TRAINED").finish() == 0
-    b.ask_until(lambda status: status["broker"] == "10.1.0.2:26500", "status")
+    b.ask_until(lambda status: status["broker"] == "10.1.0.2:26500" and status["ranks"], "status")
     assert "first_node_leaves.py" in b.collector("request", "stacks", "--ranks", "1").stdout
     assert second.finish() == 0
     assert (first.warnings, second.warnings, incidents(a), incidents(b)) == ([], [], [], [])

@@ -10,6 +10,8 @@ add_library(analysis STATIC
   rules/disagreement.cc
   rules/exited.cc
   rules/faulty_device.cc
+  rules/group_order.cc
+  rules/held_resource.cc
   rules/mismatch.cc
   rules/raised.cc
   rules/silent.cc
@@ -18,6 +20,7 @@ add_library(analysis STATIC
   rules/stopped.cc
   rules/straggler.cc
   rules/witnesses.cc
+  sources/branching.cc
   sources/call_sites.cc
   sources/close_ups.cc
   sources/counted_waits.cc
@@ -28,6 +31,7 @@ add_library(analysis STATIC
   sources/read_facts.cc
   sources/recorded_waits.cc
   sources/reports.cc
+  sources/resource_waits.cc
   sources/stacks.cc
   sources/work.cc
   verdict/checks.cc

@@ -116,7 +116,7 @@ int DiagnoseJob(const Options& options) {
   // It watches for as long as it must to reach that limit.
   Monitor monitor({.hang_after = options.hang_after_seconds,
                    .patience = std::max(10.0, options.hang_after_seconds.value_or(0) + 2)});
-  Observer observer(job, monitor, {.may_pause = options.native});
+  Observer observer(job, monitor, {.may_pause = options.native, .locals = options.watch.locals});
   observer.LookUntilSettled();
   const Snapshot& snapshot = observer.Seen();
   const Verdict& verdict = observer.LastVerdict();

@@ -27,6 +27,7 @@ class CommandLine {
         ->type_name("TIME")
         ->transform(SecondsBetween(0, kMaxTimeoutSeconds));
     AddExplain(diagnose);
+    diagnose.add_flag("--locals", options_.watch.locals, kLocalsHelp);
     CLI::Option* with_stacks =
         diagnose.add_flag("--stacks", options_.with_stacks, "Show the stacks too");
     for (CLI::Option* flag : AddStackFlags(diagnose)) {

@@ -11,6 +11,7 @@ add_library(gather STATIC
   files/saved_snapshot.cc
   files/spool.cc
   files/unpack.cc
+  live/close_looks.cc
   live/job_roster.cc
   live/job_status.cc
   live/live_handlers.cc

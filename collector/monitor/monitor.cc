@@ -62,7 +62,7 @@ Actions Monitor::Step(const Event& event, Instant now) {
 
 void Monitor::Brief(Snapshot& snapshot, Instant now) {
   Advance(now);
-  snapshot.history = {attempt_.episodes.Recall(time_), blind_spots_.OutOfSight()};
+  snapshot.history = {attempt_.episodes.Recall(time_), blind_spots_.OutOfSight(), attempt_.polling};
   snapshot.hang_after_seconds = Unattended() ? HangLimit() : settings_.hang_after;
   snapshot.slow_limit_seconds = settings_.slow_limit;
 }
@@ -80,6 +80,7 @@ void Monitor::OnPulse(const Pulse& pulse, Actions& actions) {
   actions.restarted = IsAnotherAttempt(pulse);
   if (actions.restarted) attempt_ = {};
   attempt_.failed |= pulse.failed;
+  attempt_.polling = attempt_.polling - pulse.moving;
   const bool changed = actions.restarted || Casualties(pulse) != Casualties(pulse_);
   if (changed && time_ <= attended_until_ && !asked_at_) asked_at_ = time_;
   blind_spots_.OnPulse(pulse, time_, actions.notices);
@@ -171,6 +172,7 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
   });
   actions.release = Unattended() && !Within(failed | pulse_.failed, now.examined);
   now.examined |= failed | pulse_.failed;
+  now.polling = (now.polling - facts.working.yes) | facts.polling;
   if (now.has_moved && !now.episodes.AnyUnreported())
     now.allowance = std::max(now.allowance - 1, 0.0);
   now.quick_looks_left = std::max(now.quick_looks_left - 1, 0);

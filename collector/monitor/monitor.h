@@ -73,6 +73,7 @@ class Monitor {
     RankSet failed;    // by the pulses
     RankSet examined;  // failed ranks
     RankSet reported_stragglers;
+    RankSet polling;
     bool standing_still = false;  // at the last look, with nobody at work
     bool standstill_noticed = false;
     bool terminated = false;

@@ -5,8 +5,10 @@ add_custom_command(OUTPUT page_files.cc DEPENDS embed_page.cmake ${page_files}
 
 # Traces use these too.
 add_library(words STATIC
+  words/awaited.cc
   words/device_trouble.cc
   words/diagnosis.cc
+  words/differences.cc
   words/explanation.cc
   words/findings.cc
   words/held_up.cc

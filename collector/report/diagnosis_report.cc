@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/report/json.h"
 #include "collector/report/text/text_table.h"
 #include "collector/report/words/phrases.h"
@@ -27,30 +26,54 @@ std::string Headline(const Diagnosis& diagnosis) {
                                 : state + ".";
 }
 
+void AddSource(const WordedFinding& finding, const Frame& line, const std::string& indent,
+               TextTable& table) {
+  if (const std::string text = SourceOf(finding, line); !text.empty())
+    table.Add({"", indent + "> " + text});
+}
+
 // The innermost frames, and then the user's own line if it is not among them.
-std::vector<std::string> Glimpse(const Stack& stack) {
-  constexpr size_t kFrames = 4;
-  std::vector<std::string> lines;
-  for (size_t i = 0; i < stack.size() && i < kFrames; ++i) lines.push_back(Describe(stack[i]));
-  const auto own = InnermostUserFrame(stack);
-  if (own && std::ranges::count(lines, Describe(*own)) == 0)
-    lines.push_back("... " + Describe(*own));
-  return lines;
+void AddThread(const WordedFinding& finding, const AwaitedThread& other, TextTable& table) {
+  constexpr size_t kFrames = 3;
+  const StackGroup& thread = other.thread;
+  std::string heading = DescribeThread(thread);
+  for (const ThreadState& state : thread.states) heading += ", " + Describe(state);
+  table.Add({std::string(HowWaitedOn(other)),
+             heading + (thread.holding_gil.empty() ? "" : ", with the GIL")});
+  size_t shown = 0;
+  for (; shown < thread.frames.size() && shown < kFrames && thread.frames[shown] != other.line;
+       ++shown)
+    table.Add({"", "  " + Describe(thread.frames[shown])});
+  if (!other.line) return;
+  table.Add({"", (thread.frames[shown] == other.line ? "  " : "  ... ") + Describe(*other.line)});
+  if (other.line != finding.where) AddSource(finding, *other.line, "  ", table);
+}
+
+void AddBranching(const WordedFinding& finding, const Branching& branching, TextTable& table) {
+  table.Add({"parted", Describe(branching)});
+  for (const Branching::Side* side : {&branching.odd, &branching.usual}) {
+    if (side->line == finding.where) continue;
+    const std::string text = SourceOf(finding, side->line);
+    table.Add({"", fmt::format("rank {} at {}{}", side->rank, Describe(side->line),
+                               text.empty() ? "" : " > " + text)});
+  }
+  for (const Difference& one : finding.differences)
+    table.Add({&one == finding.differences.data() ? "differs" : "", Describe(one)});
 }
 
 std::string Details(const WordedFinding& finding) {
   TextTable table;
   if (finding.where) {
-    table.Add({finding.Implicated().Label(),
+    // In a tie, the place is that of the side that has changed.
+    const bool one_side =
+        finding.culprits.empty() && finding.kind == Kind::kMismatch && finding.branching;
+    const RankSet there = one_side ? RankSet{finding.branching->odd.rank} : finding.Implicated();
+    table.Add({there.empty() ? "at" : there.Label(),
                Describe(*finding.where) + (finding.doing.empty() ? "" : ", " + finding.doing)});
+    AddSource(finding, *finding.where, "", table);
   }
-  for (const StackGroup& other : finding.waits_on) {
-    std::string heading = DescribeThread(other);
-    for (const ThreadState& state : other.states) heading += ", " + Describe(state);
-    table.Add({std::string(HowWaitedOn(other)),
-               heading + (other.holding_gil.empty() ? "" : ", with the GIL")});
-    for (const std::string& line : Glimpse(other.frames)) table.Add({"", "  " + line});
-  }
+  for (const AwaitedThread& other : finding.waits_on) AddThread(finding, other, table);
+  if (finding.branching) AddBranching(finding, *finding.branching, table);
   if (const auto& divergence = finding.first_divergence) {
     table.Add(
         {"began at", fmt::format("#{}, where {}", divergence->sequence, Describe(*divergence))});
@@ -103,20 +126,42 @@ Json FindingJson(const WordedFinding& finding) {
                        {"sequence", found->sequence},
                        {"peers", ToJson(found->peers)}});
   }
-  return {{"kind", NameOf(finding.kind)},
-          {"culprits", ToJson(finding.culprits)},
-          {"suspects", ToJson(finding.suspects)},
-          {"waiting", ToJson(finding.waiting)},
-          {"followers", ToJson(finding.followers)},
-          {"summary", finding.summary},
-          {"where", finding.where ? ToJson(*finding.where) : Json()},
-          {"doing", finding.where ? finding.doing : ""},
-          {"waits_on", JsonArray(finding.waits_on, GroupJson)},
-          {"first_divergence", divergence},
-          {"seconds", finding.seconds > 0 ? Json(finding.seconds) : Json()},
-          {"chain", JsonArray(finding.chain, link_json)},
-          {"evidence", finding.evidence},
-          {"next_step", finding.next_step}};
+  const auto side_json = [](const Branching::Side& side) {
+    return Json{{"rank", side.rank},
+                {"line", ToJson(side.line)},
+                {"in", side.called ? ToJson(*side.called) : Json()}};
+  };
+  const auto source_json = [](const SourceLine& line) {
+    Json json = ToJson(line.frame);
+    json["text"] = line.text;
+    return json;
+  };
+  const auto difference_json = [](const Difference& one) {
+    return Json{{"name", one.name},
+                {"value", one.value},
+                {"peers_value", one.peers_value},
+                {"peers", ToJson(one.peers)}};
+  };
+  const auto& branching = finding.branching;
+  return {
+      {"kind", NameOf(finding.kind)},
+      {"culprits", ToJson(finding.culprits)},
+      {"suspects", ToJson(finding.suspects)},
+      {"waiting", ToJson(finding.waiting)},
+      {"followers", ToJson(finding.followers)},
+      {"summary", finding.summary},
+      {"where", finding.where ? ToJson(*finding.where) : Json()},
+      {"doing", finding.where ? finding.doing : ""},
+      {"waits_on", JsonArray(finding.waits_on,
+                             [](const AwaitedThread& other) { return GroupJson(other.thread); })},
+      {"parted", branching ? Json{side_json(branching->odd), side_json(branching->usual)} : Json()},
+      {"source", JsonArray(finding.source, source_json)},
+      {"differences", JsonArray(finding.differences, difference_json)},
+      {"first_divergence", divergence},
+      {"seconds", finding.seconds > 0 ? Json(finding.seconds) : Json()},
+      {"chain", JsonArray(finding.chain, link_json)},
+      {"evidence", finding.evidence},
+      {"next_step", finding.next_step}};
 }
 
 std::string DiagnosisLine(const Diagnosis& diagnosis) {

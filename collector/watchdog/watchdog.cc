@@ -88,7 +88,7 @@ class Watchdog {
   // Returns when dismissed.
   void Follow(PulseFeed& pulses, LiveJob& job) {
     const std::vector<int> wake_on(options_.launchers_job ? 1 : 0, STDIN_FILENO);
-    Observer observer(job, monitor_, {.lasting = true});
+    Observer observer(job, monitor_, {.lasting = true, .locals = settings_.locals});
     // A verdict that the page had is of a job that it has lost sight of.
     if (audience_ != nullptr && attended_) monitor_.Step(Question{true}, Clock::now());
     Instant heard = Clock::now();

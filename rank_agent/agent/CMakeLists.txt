@@ -1,5 +1,10 @@
 add_library(agent STATIC
   broker_search.cc
+  close_up/close_up_handler.cc
+  close_up/details_handler.cc
+  close_up/helpers.cc
+  close_up/holders_handler.cc
+  close_up/source_text.cc
   collectives/collective_history.cc
   collectives/live_dump.cc
   collectives/nccl_records.cc

@@ -80,6 +80,9 @@ auto* HandlerFor(std::string_view command) {
   if (command == kProcessesCommand) return &HandleProcesses;
   if (command == kStacksCommand) return &HandleStacks;
   if (command == kCollectivesCommand) return &HandleCollectives;
+  if (command == kCloseUpCommand) return &HandleCloseUp;
+  if (command == kHoldersCommand) return &HandleHolders;
+  if (command == kDetailsCommand) return &HandleDetails;
   if (command == kProfileCommand) return &HandleProfile;
   if (command == kHandlerCommand) return &CallRankHandler;
   if (command == kHandlersCommand) return &ListRankHandlers;

@@ -21,6 +21,9 @@ struct Work {
 void HandleLook(const Work& work);
 void HandleStacks(const Work& work);
 void HandleCollectives(const Work& work);
+void HandleCloseUp(const Work& work);
+void HandleHolders(const Work& work);
+void HandleDetails(const Work& work);
 void HandleProfile(const Work& work);
 void HandleDevices(const Work& work);
 void HandleRas(const Work& work);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <future>
 
+#include "rank_agent/agent/close_up/helpers.h"
 #include "rank_agent/agent/collectives/rank_collectives.h"
 #include "rank_agent/agent/handlers.h"
 #include "rank_agent/agent/processes/work_done.h"
@@ -11,34 +12,6 @@
 
 namespace hangscope {
 namespace {
-
-constexpr size_t kMaxHelpers = 128;
-
-// A forked worker still has the frames that its parent was in.
-void DropInheritedFrames(Stack& stack) {
-  const auto start = std::ranges::find_if(stack, [](const Frame& frame) {
-    return frame.function == "_bootstrap" && frame.file.ends_with("/multiprocessing/process.py");
-  });
-  if (start != stack.end()) stack.erase(start + 1, stack.end());
-}
-
-void AddHelpers(const LocalRank& rank, const StacksQuery& query, std::vector<StackGroup>& groups) {
-  for (size_t i = 0; i < rank.helpers.size() && i < kMaxHelpers; ++i) {
-    const auto stat = ReadStat(rank.helpers[i]);
-    if (!stat || stat->Dead()) continue;
-    std::vector<StackGroup> threads;
-    try {
-      threads = ProcessStacks(rank.helpers[i]).Read(query, rank.number);
-    } catch (const Error& error) {
-      threads = {{.ranks = {rank.number}, .note = error.what()}};
-    }
-    for (StackGroup& thread : threads) {
-      thread.helper = stat->name.empty() ? "unnamed" : stat->name;
-      DropInheritedFrames(thread.frames);
-      groups.push_back(std::move(thread));
-    }
-  }
-}
 
 Gathered<StacksAnswer> GatherStacks(const Work& work, const StacksQuery& asked, bool for_look) {
   struct Merged {

@@ -1,4 +1,5 @@
 add_library(inspect STATIC
+  locks_and_keys.cc
   mixed_stack.cc
   native/frame_record.cc
   native/frame_rules.cc
@@ -21,5 +22,8 @@ add_library(inspect STATIC
   python/python_objects.cc
   python/python_reader.cc
   python/python_runtime.cc
-  stack_sampler.cc)
+  python/python_scopes.cc
+  python/python_variables.cc
+  stack_sampler.cc
+  thread_links.cc)
 target_link_libraries(inspect PUBLIC schemas Threads::Threads PRIVATE PkgConfig::elf)

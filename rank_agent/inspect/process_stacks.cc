@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "rank_agent/inspect/locks_and_keys.h"
 #include "rank_agent/inspect/native/waiting_frames.h"
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/proc/system_call.h"
@@ -41,6 +42,13 @@ bool AwaitsSignal(pid_t pid, std::string_view call) {
   return (caught & (call == "pause" || call == "rt_sigsuspend" ? kAlarm | kNotices : kAlarm)) != 0;
 }
 
+bool InStoreWait(const Stack& frames) {
+  constexpr std::string_view kWaits[] = {"c10d::TCPStore::get", "c10d::TCPStore::wait",
+                                         "c10d::TCPStore::doWait", "c10d::FileStore::get",
+                                         "c10d::FileStore::wait"};
+  return std::ranges::any_of(kWaits, [&](auto name) { return InFunction(frames, name); });
+}
+
 }  // namespace
 
 ProcessStacks::ProcessStacks(pid_t pid) : process_(OpenOrExplain(pid)), unwinder_(*process_) {
@@ -69,7 +77,7 @@ pid_t ProcessStacks::OurIdFor(pid_t id) {
 }
 
 ProcessStacks::Thread ProcessStacks::Identify(const PythonReader::Thread& thread) {
-  auto [name, id] = python_->Identify(thread);
+  auto [name, id, object] = python_->Identify(thread);
   if (thread.main && (id == 0 || id == process_->pid)) return {process_->pid, "", thread};
   const pid_t ours = OurIdFor(id);
   // After a fork, the main thread's state may still hold its parent's id.
@@ -111,7 +119,29 @@ StackGroup ProcessStacks::ReadThread(const Thread& thread, bool native, bool may
                             may_pause                             ? IfRunning::kPause
                             : group.holding_gil.empty() || sleeps ? IfRunning::kSearch
                                                                   : IfRunning::kGiveUp);
+  if (!group.states.empty()) NameLockOrKey(thread, group);
   return group;
+}
+
+void ProcessStacks::NameLockOrKey(const Thread& thread, StackGroup& group) try {
+  constexpr double kLongestNapSeconds = 60;
+  ThreadState& state = group.states.front();
+  if (state.target.kind == Resource::kFileLock) {
+    state.target.shared = IsOnSharedFileSystem(state.target.name);
+    return;
+  }
+  if (!thread.python) return;
+  const bool napping =
+      state.call.ends_with("nanosleep") && state.timer_seconds.value_or(0) <= kLongestNapSeconds;
+  Resource found = PolledLock(process_->pid, *python_, *thread.python, group.frames, napping);
+  // A FileStore naps between its looks at the file.
+  if (found.kind == Resource::kNone && (napping || state.target.kind == Resource::kSocket)) {
+    found = KeyInCall(*python_, *thread.python);
+    if (found.kind != Resource::kNone && !InStoreWait(WaitingFrames(thread))) return;
+  }
+  if (found.kind != Resource::kNone) state.target = std::move(found);
+} catch (const TornRead&) {
+  // Then it has moved on.
 }
 
 Stack ProcessStacks::ReadFrames(const Thread& thread, bool native, IfRunning if_running) {
@@ -198,6 +228,7 @@ std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank,
       python_threads_.empty() ? Thread{process_->pid} : Identify(python_threads_[0]);
   const bool may_pause = query.native && !query.never_pause;
   std::vector<StackGroup> groups = {ReadThread(main, native, may_pause, rank)};
+  read_ = {main};
   groups[0].note = note_;
   const bool may_wait_for_gpu =
       idle && !python_threads_.empty() &&
@@ -226,8 +257,10 @@ std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank,
       const bool waits = may_wait_for_gpu && WaitsForGpu(thread);
       if (waits) group.waiting_for_gpu = {rank};
       // One that has ended meanwhile has no state, and one that has left Python no frames.
-      if ((waits || !group.frames.empty()) && (thread.id == 0 || !group.states.empty()))
+      if ((waits || !group.frames.empty()) && (thread.id == 0 || !group.states.empty())) {
         groups.push_back(std::move(group));
+        read_.push_back(thread);
+      }
     } catch (const TornRead&) {
     }
   }

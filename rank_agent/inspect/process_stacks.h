@@ -23,6 +23,8 @@ class ProcessStacks {
   // frames cannot be read gets native ones and a note. Only of one that is `idle` is it worth
   // finding out which threads wait for the GPU. Throws Error.
   std::vector<StackGroup> Read(const StacksQuery& query, Rank rank, bool idle = false);
+  // Those of the groups that Read has given.
+  const std::vector<Thread>& ThreadsRead() const { return read_; }
   // See FindWaitingFrames. Empty for a thread that runs with the GIL, which PyTorch gives up to
   // wait.
   Stack WaitingFrames(const Thread& thread);
@@ -48,6 +50,7 @@ class ProcessStacks {
   std::vector<Thread> OtherThreads(const Thread& main);
   // The id that we know a thread by, from the one that it has in its own pid namespace; or 0.
   pid_t OurIdFor(pid_t id);
+  void NameLockOrKey(const Thread& thread, StackGroup& group);
   bool WaitsForGpu(const Thread& thread);
   bool WaitsForGpuInBackward(const Thread& main, const Stack& frames);
   StackGroup ReadThread(const Thread& thread, bool native, bool may_pause, Rank rank);
@@ -58,6 +61,7 @@ class ProcessStacks {
   std::vector<PythonReader::Thread> python_threads_;
   uint64_t gil_holder_ = 0;
   std::string note_;
+  std::vector<Thread> read_;
   std::map<uint64_t, Thread> identified_;
   std::optional<std::map<pid_t, pid_t>> our_ids_;
 };

@@ -11,6 +11,7 @@ inline constexpr size_t kMaxHandlerNameBytes = 63;
 // Our own handlers, by names that no job can register. A profile's get `start_ns` and `end_ns`.
 inline constexpr char kOwnHandlerMark = ':';
 inline constexpr char kRangesHandler[] = ":ranges";
+inline constexpr char kReducersHandler[] = ":reducers";
 inline constexpr char kTorchHandler[] = ":torch";
 
 // A list of handlers holds, for each, one of these, its name and a NUL.

@@ -38,10 +38,12 @@ CLI::App* AddAttach(CLI::App& app, AttachOptions& options) {
                             .add_option("--broker", options.broker,
                                         "Instead, stay as this host's agent for that broker")
                             ->type_name("HOST:PORT");
-  for (const auto& [flag, help] : {std::pair("--native", "Show C and C++ frames too"),
-                                   {"--all-threads", "Show every thread"},
-                                   {"--full", "Fold no frames"},
-                                   {"--json", "Print JSON"}}) {
+  for (const auto& [flag, help] :
+       {std::pair<const char*, const char*>("--native", "Show C and C++ frames too"),
+        {"--all-threads", "Show every thread"},
+        {"--locals", kLocalsHelp},
+        {"--full", "Fold no frames"},
+        {"--json", "Print JSON"}}) {
     attach
         .add_flag_callback(
             flag, [&, flag = flag] { options.report_flags.emplace_back(flag); }, help)

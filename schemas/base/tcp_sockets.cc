@@ -69,6 +69,10 @@ std::vector<TcpSocket> List(uint32_t states) {
 
 }  // namespace
 
+std::string Endpoint(const std::string& host, uint16_t port) {
+  return (host.find(':') == host.npos ? host : "[" + host + "]") + ":" + std::to_string(port);
+}
+
 std::vector<TcpSocket> ListTcpSockets() {
   return List(~(kTimeWait | kListening));
 }

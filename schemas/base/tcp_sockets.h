@@ -21,6 +21,9 @@ struct TcpSocket {
   int64_t sent_bytes = 0;  // that the peer has acknowledged
 };
 
+// "10.0.0.1:80" or "[::1]:80"
+std::string Endpoint(const std::string& host, uint16_t port);
+
 // Empty if the kernel does not tell.
 std::vector<TcpSocket> ListTcpSockets();
 std::vector<TcpSocket> ListTcpListeners();

@@ -139,6 +139,13 @@ void Validate(const LookAnswer& payload) {
     throw Error("malformed message: a stack has no frames");
 }
 
+void Validate(const RankCloseUp& payload) {
+  for (const Link& link : payload.links) {
+    RequireIndex(std::max(link.from, link.to), 0, payload.others.size() + 1);
+    RequireIndex(link.how, 0, Link::kWorker);
+  }
+}
+
 void Validate(const AgentStatus& payload) {
   for (const ProcessInfo& process : payload.processes) {
     RequireIndex(0, 0, process.memberships.size());
@@ -181,6 +188,7 @@ void Validate(const Snapshot& snapshot) {
       RequireIndex(rank + std::ssize(placed.next_pids), std::ssize(placed.next_pids), kRankLimit);
   }
   Validate(snapshot.with_call_sites);
+  for (const RankCloseUp& close_up : snapshot.close_ups) Validate(close_up);
   for (const RankProfile& profile : snapshot.profiles) Validate(profile);
 }
 
@@ -238,6 +246,11 @@ HANGSCOPE_PAYLOAD(RankCollectives);
 HANGSCOPE_PAYLOAD(std::vector<RankCollectives>);
 HANGSCOPE_PAYLOAD(LookQuery);
 HANGSCOPE_PAYLOAD(LookAnswer);
+HANGSCOPE_PAYLOAD(RankCloseUp);
+HANGSCOPE_PAYLOAD(std::vector<Resource>);
+HANGSCOPE_PAYLOAD(std::vector<Holding>);
+HANGSCOPE_PAYLOAD(DetailsQuery);
+HANGSCOPE_PAYLOAD(RankDetails);
 HANGSCOPE_PAYLOAD(AgentStatus);
 HANGSCOPE_PAYLOAD(std::vector<Traceback>);
 HANGSCOPE_PAYLOAD(OtherProcesses);

@@ -13,6 +13,7 @@ namespace hangscope {
 inline constexpr double kDefaultHangSeconds = 30;
 // For --under-launcher-of, from a launcher that was given its broker and no name.
 inline constexpr std::string_view kAnyJob = "*";
+inline constexpr char kLocalsHelp[] = "Show the variables that differ where the ranks part";
 
 struct WatchSettings {
   std::string output = "hangscope-out";
@@ -22,6 +23,7 @@ struct WatchSettings {
   double on_incident_timeout = 60;
   std::string on_hang = "report";
   std::optional<double> every;
+  bool locals = false;
 };
 
 template <typename App, typename Refusal = CLI::ValidationError>
@@ -56,7 +58,8 @@ auto AddWatchFlags(App& app, WatchSettings& settings) {
                      "terminate ends the job on every node, with exit status 124")
           ->type_name("report|terminate")
           ->check(is_action),
-      seconds("--every", settings.every, "Also save a snapshot this often, keeping the last 5")};
+      seconds("--every", settings.every, "Also save a snapshot this often, keeping the last 5"),
+      app.add_flag("--locals", settings.locals, kLocalsHelp)};
 }
 
 }  // namespace hangscope

@@ -6,8 +6,12 @@
 namespace hangscope {
 namespace {
 
+constexpr size_t kMostResources = 64;
+
 void KeepCommon(Resource& into, const Resource& other) {
-  if (into.kind != other.kind || into.name != other.name) into = {};
+  if (into.kind != other.kind) into = {};
+  if (into.name != other.name) into = {into.IsLockOrKey() ? into.kind : Resource::kNone};
+  if (into.port != other.port) into.port = 0;
   if (into.inode != other.inode) into.inode = 0;
   if (into.pid != other.pid) into.pid = 0;
 }
@@ -21,7 +25,12 @@ void Absorb(StackGroup& into, StackGroup&& other) {
   into.delegating |= other.delegating;
   for (ThreadState& state : other.states) {
     const auto like = std::ranges::find_if(into.states, [&](const ThreadState& known) {
-      return known.state == state.state && known.call == state.call;
+      if (known.state != state.state || known.call != state.call) return false;
+      // Whom a rank waits for depends on these, so they are kept apart while they are few.
+      if (!known.target.IsLockOrKey() && !state.target.IsLockOrKey()) return true;
+      const bool full = into.states.size() > kMostResources;
+      return known.target.kind == state.target.kind &&
+             (known.target.name == state.target.name || full);
     });
     if (like == into.states.end()) {
       into.states.push_back(std::move(state));
@@ -46,7 +55,7 @@ void Absorb(StackGroup& into, StackGroup&& other) {
 std::vector<StackGroup> GroupsOf(const std::vector<StackGroup>& groups, const RankSet& ranks) {
   std::vector<StackGroup> kept;
   for (const StackGroup& group : groups) {
-    if ((group.ranks & ranks).empty()) continue;
+    if (!Overlap(group.ranks, ranks)) continue;
     StackGroup& part = kept.emplace_back(group);
     for (RankSet* set : {&part.ranks, &part.holding_gil, &part.holding_lock, &part.waiting_for_gpu,
                          &part.delegating})

@@ -39,13 +39,29 @@ inline constexpr std::string_view kStopped = "stopped";
 
 // What a blocked thread waits for. Where ranks are merged, only what they have in common is kept.
 struct Resource {
-  enum Kind : uint8_t { kNone, kFile, kPipe, kSocket, kChild, kMutex, kOwnMutex, kThread };
+  enum Kind : uint8_t {
+    kNone,
+    kFile,
+    kPipe,
+    kSocket,
+    kChild,
+    kMutex,
+    kOwnMutex,
+    kThread,
+    kFileLock,
+    kLockFile,  // which is held for as long as it exists
+    kStoreKey
+  };
 
   Kind kind = kNone;
-  std::string name;  // a file's path, a socket's peer, or the thread that holds a mutex
+  std::string name;  // a file's path, a socket's peer, a key, or the thread that holds a mutex
   uint64_t inode = 0;
-  int32_t pid = 0;  // of a child, or of a mutex's holder
-  HANGSCOPE_ROW(kind, name, inode, pid)
+  int32_t pid = 0;      // of a child, or of a mutex's holder
+  int32_t port = 0;     // at a socket's own end
+  bool shared = false;  // its name means the same on other hosts
+  HANGSCOPE_ROW(kind, name, inode, pid, port, shared)
+
+  bool IsLockOrKey() const { return kind >= kFileLock; }
 };
 
 // What the kernel says that some ranks' threads are doing.

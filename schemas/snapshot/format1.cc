@@ -128,7 +128,7 @@ class Migration {
     Snapshot snapshot = std::move(static_cast<Snapshot&>(old));
     snapshot.looks = Convert<Look>(old.looks);
     snapshot.with_call_sites = Convert<RankCollectives>(old.with_call_sites);
-    snapshot.close_ups = Convert<StacksAnswer>(old.close_ups);
+    snapshot.close_ups = Convert<RankCloseUp>(old.close_ups);
     for (HostDevices& host : snapshot.devices) {
       for (Gpu& gpu : host.gpus) gpu.owners = gpu.ranks;
     }
@@ -163,8 +163,8 @@ class Migration {
     return group;
   }
 
-  StacksAnswer Convert(StacksAnswer1& old) {
-    return {Convert<StackGroup>(old.groups), old.activity, Convert<StackGroup>(old.others)};
+  RankCloseUp Convert(StacksAnswer1& old) {
+    return {Convert<StackGroup>(old.groups), Convert<StackGroup>(old.others)};
   }
 
   ProcessGroup Convert(ProcessGroup1& old) {

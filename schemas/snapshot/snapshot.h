@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "schemas/payloads/close_up.h"
 #include "schemas/payloads/collectives.h"
 #include "schemas/payloads/devices.h"
 #include "schemas/payloads/knock.h"
@@ -49,7 +50,8 @@ struct Episode {
 struct History {
   std::vector<Episode> episodes;
   RankSet out_of_sight;  // they fell silent while the job went on
-  HANGSCOPE_MAP(episodes, out_of_sight)
+  RankSet polling;       // they have renewed a sleep since they last moved
+  HANGSCOPE_MAP(episodes, out_of_sight, polling)
 };
 
 struct Snapshot {
@@ -59,7 +61,10 @@ struct Snapshot {
   // Fetched afterwards from the few ranks that a finding is about.
   std::vector<RankCollectives> with_call_sites;
   std::vector<RankProfile> profiles;
-  std::vector<StacksAnswer> close_ups;  // of one rank each, with all its threads and helpers
+  std::vector<RankCloseUp> close_ups;
+  Holdings holdings;
+  std::vector<RankDetails> details;
+  bool with_variables = false;  // they were asked for
   std::vector<HostDevices> devices;
   std::vector<CountedGroup> counted_groups;
   // At the host of the first unheard rank, by a few others. Format 1 had no way to ask.
@@ -74,7 +79,8 @@ struct Snapshot {
   // Of a live job, the main one first. All the rest speaks of that one.
   std::vector<World> worlds;
   HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
-                slow_limit_seconds, history, devices, counted_groups, knocks, worlds)
+                slow_limit_seconds, history, devices, counted_groups, knocks, worlds, holdings,
+                details, with_variables)
 };
 
 }  // namespace hangscope

@@ -103,7 +103,7 @@ inline StackGroup Thread(std::string call, std::optional<double> timer = {}, Sta
 inline Change CloseUp(StackGroup main, std::vector<StackGroup> others = {}) {
   return [=](Snapshot& snapshot) mutable {
     main.frames = GroupsOf(snapshot.looks.back().stacks, {2}).front().frames;
-    snapshot.close_ups = {{{main}, {}, others}};
+    snapshot.close_ups = {{{main}, others}};
   };
 }
 

@@ -7,6 +7,8 @@
 #include <csignal>
 
 #include "rank_agent/inspect/proc/process.h"
+#include "rank_agent/inspect/python/python_variables.h"
+#include "rank_agent/inspect/thread_links.h"
 #include "schemas/base/text.h"
 #include "tests/matchers.h"
 
@@ -112,28 +114,164 @@ churn()
   EXPECT_GT(target.Read(100, "churn"), 95);
 }
 
-TEST(PythonReader, ReadsTheInnermostVariablesInEveryVersion) {
+std::vector<std::string> SupportedPythons() {
+  const char* more = getenv("TEST_PYTHONS");
+  const std::string listed = std::string("=python3 ") + (more == nullptr ? "" : more);
+  std::vector<std::string> pythons;
+  for (const std::string_view item : Split(listed, ' ')) {
+    if (!item.empty() && !item.starts_with("3.9="))
+      pythons.emplace_back(item.substr(item.find('=') + 1));
+  }
+  return pythons;
+}
+
+NamedValues VariablesOf(const Target& target, const std::string& function) {
+  const ProcessView process(target.pid);
+  PythonReader reader(process);
+  return PlainVariables(reader, reader.Threads().front(), {function, "<string>"});
+}
+
+TEST(Variables, AreReadInEveryVersion) {
   constexpr char kParked[] = R"(
-import os, time
-def parked(zero, peer, negative, huge):
+import os, pathlib, time, types
+LIMIT, UNUSED = 7, 8
+class Control:
+    def __init__(self):
+        self.should_evaluate = True
+        self._hidden = types.SimpleNamespace(deep=1)
+    def __repr__(self):
+        os._exit(1)
+    __len__ = __str__ = __repr__
+class Trainer:
+    def parked(self, zero, negative, large, huge):
+        loss, nothing, name, text = 0.25, None, "shard-é", "x" * 500
+        path, batch, seen = pathlib.Path("/data") / "a.tar", {"ids": [1, 2, 3], 4: 5}, {1, 2}
+        inner = lambda: (name, self, LIMIT)
+        wait(LIMIT)
+def wait(_):
     os.write(1, b"R")
     time.sleep(600)
-parked(0, 70000, -1, 1 << 40)
+trainer = Trainer()
+trainer.control = Control()
+trainer.parked(0, -70000, 1 << 40, 1 << 90)
 )";
-  const char* more = getenv("TEST_PYTHONS");
-  const std::string pythons = std::string("=python3 ") + (more == nullptr ? "" : more);
-  for (const std::string_view item : Split(pythons, ' ')) {
-    if (item.empty() || item.starts_with("3.9=")) continue;
-    const std::string python(item.substr(item.find('=') + 1));
-    const Target target({python.c_str(), "-c", kParked});
-    const ProcessView process(target.pid);
-    PythonReader reader(process);
-    std::map<std::string, std::optional<uint32_t>> values;
-    for (const auto& [name, object] : reader.InnermostLocals(reader.Threads().front()))
-      values[name] = reader.SmallInteger(object);
-    EXPECT_EQ(values,
-              (decltype(values){{"zero", 0}, {"peer", 70000}, {"negative", {}}, {"huge", {}}}))
-        << python;
+  const NamedValues expected = {{"LIMIT", "7"},
+                                {"batch", "dict of 2"},
+                                {"batch['ids']", "list of 3"},
+                                {"large", "1099511627776"},
+                                {"loss", "0.25"},
+                                {"name", "'shard-é'"},
+                                {"negative", "-70000"},
+                                {"nothing", "None"},
+                                {"path", "'/data/a.tar'"},
+                                {"seen", "set of 2"},
+                                {"self.control.should_evaluate", "True"},
+                                {"text", "str of 500"},
+                                {"zero", "0"}};
+  for (const std::string& python : SupportedPythons())
+    EXPECT_EQ(VariablesOf(Target({python.c_str(), "-c", kParked}), "parked"), expected) << python;
+}
+
+TEST(Variables, AreBounded) {
+  constexpr char kWide[] = R"(
+import os, time
+def parked(table):
+    os.write(1, b"R")
+    time.sleep(600)
+parked({str(i): {"k" * j: "v" * 120 for j in range(200)} for i in range(5000)})
+)";
+  const NamedValues values = VariablesOf(Target({"python3", "-c", kWide}), "parked");
+  EXPECT_GT(values.size(), kMostVariables / 2);
+  EXPECT_LE(values.size(), kMostVariables);
+  for (const auto& [name, value] : values) EXPECT_LT(name.size() + value.size(), 256);
+}
+
+TEST(Variables, OfAChangingFrameAreRightOrLeftOut) {
+  constexpr char kChurning[] = R"(
+import os
+def churn(steady):
+    for i in range(20000):
+        fleeting = {"a": [i] * (i % 7), "b": str(i), "c": type("T", (), {})() if i % 99 == 0 else 1.5}
+os.write(1, b"R")
+while True:
+    churn("same")
+)";
+  for (const std::string& python : SupportedPythons()) {
+    const Target target({python.c_str(), "-c", kChurning});
+    int read = 0;
+    for (int i = 0; i < 100; ++i) {
+      NamedValues values = VariablesOf(target, "churn");
+      if (!values.contains("steady")) continue;
+      EXPECT_EQ(values["steady"], "'same'") << python;
+      ++read;
+    }
+    EXPECT_GT(read, 0) << python;
+  }
+}
+
+// By the waiting threads' names.
+std::map<std::string, std::pair<std::string, Link::How>> LinksIn(pid_t pid) {
+  ProcessStacks process(pid);
+  const auto groups = process.Read({.all_threads = true}, 0);
+  std::map<std::string, std::pair<std::string, Link::How>> links;
+  for (const auto& [from, to, how] : LinkThreads(process, groups, false))
+    links[groups[from].thread] = {groups[to].thread, how};
+  return links;
+}
+
+TEST(ThreadLinks, AreFoundInEveryVersion) {
+  constexpr char kTangled[] = R"(
+import os, queue, threading, time
+lock, rlock, own, items = threading.Lock(), threading.RLock(), threading.Lock(), queue.Queue()
+begun = threading.Semaphore(0)
+def start(name, work, daemon=True):
+    thread = threading.Thread(target=work, name=name, daemon=daemon)
+    thread.start()
+    return thread
+def rest():
+    begun.release()
+    time.sleep(600)
+def former():
+    with lock:
+        pass
+    rest()
+def holder():
+    for _ in range(1):
+        with lock:
+            rest()
+def owner():
+    rlock.acquire()
+    rest()
+def producer():
+    rest()
+    items.put(1)
+def wanter():
+    with lock:
+        pass
+def twice():
+    with own:
+        with own:
+            pass
+for work in former, holder, owner, producer:
+    thread = start(work.__name__, work, daemon=work is not former)
+    begun.acquire()
+start("wanter", wanter), start("twice", twice), start("joiner", lambda: thread.join())
+start("rwanter", lambda: rlock.acquire()), start("consumer", lambda: items.get())
+os.write(1, b"R")
+)";
+  const decltype(LinksIn(0)) expected = {
+      {"", {"former", Link::kKeepsAlive}},    {"consumer", {"producer", Link::kShares}},
+      {"joiner", {"producer", Link::kEnd}},   {"rwanter", {"owner", Link::kHoldsLock}},
+      {"twice", {"twice", Link::kHoldsLock}}, {"wanter", {"holder", Link::kHoldsLock}}};
+  for (const std::string& python : SupportedPythons()) {
+    const Target target({python.c_str(), "-c", kTangled});
+    auto links = LinksIn(target.pid);
+    // Its threads have been started, and may not have blocked yet.
+    for (int tries = 0; tries < 200 && links != expected; ++tries) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      links = LinksIn(target.pid);
+    }
+    EXPECT_EQ(links, expected) << python;
   }
 }
 

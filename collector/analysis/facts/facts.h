@@ -15,13 +15,15 @@
 
 namespace hangscope {
 
-// How a rank visibly works. A rate is 0 unless it counts as work.
+// How a rank visibly works, or waits for what will end. A rate is 0 unless it counts as work.
 struct WorkSigns {
   float cores = 0;
   float native_cores = 0;
   float children_cores = 0;
   float io_bytes = 0;  // a second
   float network_bytes = 0;
+  float sleep_seconds = 0;  // that are left of one long sleep
+  bool outsider = false;    // works while it holds the lock that the rank waits for
   bool changing_stack = false;
   bool importing = false;
   bool compiling = false;
@@ -62,10 +64,19 @@ struct Raised {
   std::optional<Frame> at;
 };
 
+struct AwaitedThread {
+  StackGroup thread;
+  Link::How how = Link::kWorker;
+  std::optional<Frame> line;  // of the user's code
+};
+
 // One rank's threads and helpers.
 struct CloseUp {
-  std::vector<ThreadState> states;  // of its main thread
-  std::vector<StackGroup> waits_on;
+  const RankCloseUp* seen = nullptr;
+  std::vector<AwaitedThread> waits_on;  // each waits for the next
+  std::optional<Link::How> loop;        // how the last of them waits for itself, or an earlier one
+  bool awaits_children = false;
+  bool has_own_threads = false;   // that run the job's code
   bool blocked_for_good = false;  // no timer, socket or file can wake it
 };
 
@@ -139,6 +150,7 @@ struct Facts {
   RankSet unreported;  // no agent has ever spoken of them
   RankSet pausing;
   RankSet moving;   // they issued or finished an operation between the last two looks
+  RankSet polling;  // they have renewed a sleep
   RankSet on_time;  // by hangscope.progress
   RankSet halted;   // the same
   // What is known of them is not of the present: an old dump, or an answer that came late.
@@ -161,8 +173,10 @@ struct Facts {
   std::vector<DeviceFault> device_faults;
 
   Waits waits;
+  std::vector<Awaited> awaited;
   std::vector<Failure> failures;  // the oldest first
   std::map<Rank, CloseUp> close_ups;
+  std::span<const RankDetails> details;
   std::span<const RankProfile> profiles;
   std::span<const KnockAnswer> knocks;
   const History* history = nullptr;

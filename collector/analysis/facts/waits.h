@@ -4,10 +4,26 @@
 #include <algorithm>
 #include <vector>
 
+#include "schemas/payloads/close_up.h"
 #include "schemas/payloads/ras.h"
 #include "schemas/summary/summary.h"
 
 namespace hangscope {
+
+// A lock, a store's key or a socket, with the ranks that wait for it.
+struct Awaited {
+  Resource resource;
+  RankSet waiters;
+  bool polled = false;  // so they may give up
+  RankSet holders;      // of a key, those that have set the likest ones
+  // One of the holders, or else a process outside the job.
+  const Holding* holding = nullptr;
+  bool unheld = false;  // every host that could hold it says that it does not
+
+  bool IsLock() const {
+    return resource.kind == Resource::kFileLock || resource.kind == Resource::kLockFile;
+  }
+};
 
 // One operation that some ranks are in and that does not finish.
 struct Wait {
@@ -19,7 +35,9 @@ struct Wait {
     kByCounts,  // of NCCL's launches
     // These two leave no record, so whom they need is a presumption.
     kByStacks,
-    kByReports
+    kByReports,
+    kAtExit,  // of the job, for ranks whose interpreter waits for a thread
+    kResource
   };
 
   Type type = kCollective;
@@ -29,6 +47,7 @@ struct Wait {
   Rank sender = kNoPeer;
   Rank receiver = kNoPeer;
   const Setup* setup = nullptr;
+  const Awaited* awaited = nullptr;
   // The same from look to look for as long as it is the same wait, and never 0.
   uint64_t position = 0;
 
@@ -53,7 +72,7 @@ struct Wait {
   bool timed_out = false;       // it had lasted when a rank failed through no fault of its own
 
   bool Unrecorded() const { return type >= kByCounts; }
-  bool Presumed() const { return type >= kByStacks; }
+  bool Presumed() const { return type >= kByStacks && type != kResource; }
   // Its members connect in it, which in a large job takes minutes after all have come.
   bool Connects() const { return type == kSetup; }
   bool Joins() const { return type == kInit || (type == kSetup && setup->call < Setup::kFirstUse); }

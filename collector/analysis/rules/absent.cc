@@ -35,6 +35,13 @@ std::vector<Claim> FindAbsent(const Facts& facts, const WaitGraph& graph) {
                       .where = facts[ranks.First()].place->line,
                       .may_follow = !Within(ranks, clear),
                       .dead_end = std::ranges::any_of(facts.close_ups, blocked_for_good)});
+    const Rank first = ranks.First();
+    for (const size_t index : graph.WaitsFor(first)) {
+      const RankSet peers = facts.waits.all[index].waiters - ranks;
+      if (peers.empty() || claims.back().branching) continue;
+      PointAt(FindBranching(first, facts[first].stack, peers.First(), facts[peers.First()].stack),
+              claims.back());
+    }
   };
   // Ranks of one kind and at one place share a claim.
   for (const auto& [line, ranks] : ByPlace(facts, clear)) {

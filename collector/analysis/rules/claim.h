@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "collector/analysis/rules/disagreement.h"
+#include "collector/analysis/sources/branching.h"
 #include "collector/analysis/sources/call_sites.h"
 #include "collector/analysis/sources/lost_time.h"
 #include "collector/analysis/waits/wait_graph.h"
@@ -56,6 +57,22 @@ struct MismatchDetail {
   std::optional<Frame> odd_site;
   std::optional<Frame> usual_site;
   std::optional<Divergence> divergence;
+  Habit habit;               // of the second side, if that alone broke it in a tie
+  bool both_inside = false;  // their hosts have not run on from these calls
+};
+
+struct GroupOrderDetail {
+  int64_t turn = 0;
+  const GroupBegun* odd = nullptr;
+  const GroupBegun* usual = nullptr;
+  RankSet odd_ranks;
+  RankSet usual_ranks;
+};
+
+// In a cycle.
+struct ResourceDetail {
+  const Awaited* awaited = nullptr;
+  size_t holders_wait = 0;
 };
 
 struct FailureDetail {
@@ -94,8 +111,9 @@ struct StragglerDetail {
 };
 
 // It points into the facts.
-using Detail = std::variant<std::monostate, MismatchDetail, FailureDetail, SilenceDetail,
-                            CycleDetail, RaisedDetail, DeviceDetail, StragglerDetail>;
+using Detail =
+    std::variant<std::monostate, MismatchDetail, FailureDetail, SilenceDetail, CycleDetail,
+                 RaisedDetail, DeviceDetail, StragglerDetail, GroupOrderDetail, ResourceDetail>;
 
 struct Claim {
   Kind kind = Kind::kAbsent;
@@ -104,6 +122,7 @@ struct Claim {
   Sink cause;                      // from which the waiting ranks are traced
   std::map<Check, Truth> answers;  // one that is left out is unknown
   std::optional<Frame> where;
+  std::optional<Branching> branching;
   RankSet fallen;      // ranks that have failed or been ended since
   RankSet to_compare;  // whose call sites or profiles would give `where`
   Detail detail;

@@ -51,6 +51,7 @@ std::optional<Frame> PlaceOf(const Facts& facts, Rank rank) {
 std::vector<Claim> FindCycles(const Facts& facts, const WaitGraph& graph) {
   std::vector<Claim> claims;
   for (const Sink& sink : graph.Cycles()) {
+    if (ResourceIn(facts, sink) != nullptr) continue;
     // An order that has worked in every step is no deadlock, however its calls are queued.
     const auto unreached = std::ranges::find_if(sink.waits, [&](size_t wait) {
       return facts.waits.all[wait].may_be_queued && facts.waits.all[wait].missing.empty();

@@ -3,6 +3,8 @@
 #include <set>
 
 #include "collector/analysis/rules/rules.h"
+#include "collector/analysis/sources/frames.h"
+#include "collector/analysis/sources/sources.h"
 
 namespace hangscope {
 namespace {
@@ -42,19 +44,47 @@ void Locate(const Facts& facts, MismatchDetail& detail, Claim& claim) {
   const Rank odd = found.sides[1].ranks.First();
   const Rank peer = found.sides[0].ranks.First();
   if (!facts.world.Contains(odd) || !facts.world.Contains(peer)) return;
-  const auto site_of = [&](Rank rank) {
-    const auto site = CallSite(facts, rank, found.group->group, found.row.sequence, false);
-    // A rank that is still inside the call shows where it made it.
+  const auto stack_of = [&](Rank rank) {
+    const Stack* site = CallStack(facts, rank, found.group->group, found.row.sequence, false);
+    // A rank that is still inside the call shows where it made it. Autograd's thread has no site.
     const bool failed = facts[rank].placed != nullptr && facts[rank].placed->info.Failed();
     const bool inside =
         (failed || !found.row.finished.Contains(rank)) && facts.communicating.yes.Contains(rank);
-    return site || !inside ? site : facts[rank].place->line;
+    return (site != nullptr && InnermostUserFrame(*site)) || !inside ? site : facts[rank].stack;
+  };
+  const auto site_of = [&](Rank rank) {
+    return stack_of(rank) == nullptr ? std::nullopt : InnermostUserFrame(*stack_of(rank));
   };
   claim.to_compare = RankSet::Of({odd, peer});
   detail.odd_site = site_of(odd);
   detail.usual_site = site_of(peer);
+  detail.both_inside = claim.certain && detail.odd_site == facts[odd].place->line &&
+                       detail.usual_site == facts[peer].place->line;
   detail.divergence = FindDivergence(facts, found.group->group, found.row.sequence, odd, peer);
-  if (HasMajority(found)) claim.where = detail.odd_site;
+  if (HasMajority(found) || detail.habit.Broken()) claim.where = detail.odd_site;
+  PointAt(FindBranching(odd, stack_of(odd), peer, stack_of(peer)), claim);
+}
+
+// Of two sides, the one that has left the order which both had kept becomes the second.
+void BreakTie(const Facts& facts, MismatchDetail& detail, Claim& claim) {
+  Disagreement& found = detail.disagreement;
+  if (found.sides.size() != 2 || found.on != Disagreement::kCall) return;
+  const auto habit_of = [&](const Disagreement::Side& side) {
+    const Rank rank = side.ranks.First();
+    const auto first = facts.world.Contains(rank) ? facts.FirstEntryOf(rank) : std::nullopt;
+    const bool at_it =
+        first && first->group == found.group && first->Sequence() == found.row.sequence;
+    return at_it ? HabitOf(facts, rank) : Habit();
+  };
+  Habit kept = habit_of(found.sides[0]);
+  Habit broken = habit_of(found.sides[1]);
+  const bool swapped = kept.Broken();
+  if (swapped) std::swap(kept, broken);
+  if (kept.verdict != Habit::kKept || !broken.Broken()) return;
+  if (swapped) std::swap(found.sides[0], found.sides[1]);
+  detail.habit = broken;
+  // A new call may be a new phase that the other should have begun too.
+  if (broken.verdict == Habit::kReordered) claim.accused = found.sides[1].ranks & facts.world;
 }
 
 }  // namespace
@@ -83,6 +113,7 @@ std::vector<Claim> FindMismatches(const Facts& facts, const WaitGraph& graph) {
     }
     if (decided) outvoted |= claim.accused;
     MismatchDetail detail{found};
+    if (!decided) BreakTie(facts, detail, claim);
     Locate(facts, detail, claim);
     claim.detail = std::move(detail);
     claims.push_back(std::move(claim));

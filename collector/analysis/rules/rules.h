@@ -11,17 +11,32 @@ namespace hangscope {
 using Rule = std::vector<Claim>(const Facts& facts, const WaitGraph& graph);
 
 Rule FindMismatches, FindExits, FindStopped, FindSilent, FindAbsent, FindCycles, FindStalls,
-    FindStragglers, FindRaised, FindFaultyDevices;
+    FindStragglers, FindRaised, FindFaultyDevices, FindGroupOrders, FindHeldResources;
 
-inline constexpr Rule* kRules[] = {FindMismatches, FindExits,        FindStopped, FindSilent,
-                                   FindAbsent,     FindCycles,       FindStalls,  FindStragglers,
-                                   FindRaised,     FindFaultyDevices};
+inline constexpr Rule* kRules[] = {FindMismatches,    FindExits,       FindStopped,
+                                   FindSilent,        FindAbsent,      FindCycles,
+                                   FindStalls,        FindStragglers,  FindRaised,
+                                   FindFaultyDevices, FindGroupOrders, FindHeldResources};
 
 // `ranks`, by the line of the user's code that they are on.
 inline std::map<std::optional<Frame>, RankSet> ByPlace(const Facts& facts, const RankSet& ranks) {
   std::map<std::optional<Frame>, RankSet> alike;
   for (const Rank rank : ranks.ToVector()) alike[facts[rank].place->line].Add(rank);
   return alike;
+}
+
+// Notes where the accused left the others. If that is inside a library, it becomes their place.
+inline void PointAt(std::optional<Branching> branching, Claim& claim) {
+  if (branching && branching->in_library && claim.where) claim.where = branching->odd.Place();
+  claim.branching = std::move(branching);
+}
+
+// The first wait of the sink that is for a lock, a key or a socket; null if none is.
+inline const Awaited* ResourceIn(const Facts& facts, const Sink& sink) {
+  for (const size_t wait : sink.waits) {
+    if (const Awaited* awaited = facts.waits.all[wait].awaited) return awaited;
+  }
+  return nullptr;
 }
 
 // A straggler among ranks that only send and receive.

@@ -30,9 +30,15 @@ std::vector<Claim> FindStalls(const Facts& facts, const WaitGraph& graph) {
       claim.state = JobState::kSlow;
       claim.accused = {};
     }
-    if (const auto places = ByPlace(facts, claim.accused);
-        wait.type == Wait::kByReports && places.size() == 1)
+    if (const auto places = ByPlace(facts, wait.awaited != nullptr ? wait.waiters : claim.accused);
+        (wait.Presumed() || wait.awaited != nullptr) && places.size() == 1)
       claim.where = places.begin()->first;
+    if (const RankSet peers = wait.waiters - wait.odd;
+        wait.Presumed() && claim.where && !peers.empty()) {
+      const Rank odd = wait.odd.First();
+      PointAt(FindBranching(odd, facts[odd].stack, peers.First(), facts[peers.First()].stack),
+              claim);
+    }
     claims.push_back(std::move(claim));
   }
   return claims;

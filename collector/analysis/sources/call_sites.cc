@@ -39,16 +39,22 @@ SiteHistory SiteHistoryOf(const RankCollectives& records, const ProcessGroup& gr
 
 }  // namespace
 
-std::optional<Frame> CallSite(const Facts& facts, Rank rank, const ProcessGroup& group,
-                              int64_t sequence, bool p2p) {
-  if (!facts.call_sites.contains(rank)) return std::nullopt;
+const Stack* CallStack(const Facts& facts, Rank rank, const ProcessGroup& group, int64_t sequence,
+                       bool p2p) {
+  if (!facts.call_sites.contains(rank)) return nullptr;
   const RankCollectives* records = facts.call_sites.at(rank);
   for (const CollectiveRecord& record : records->records) {
     if (record.sequence == sequence && record.site != kNoSite &&
         records->calls[record.call].p2p == p2p && SameGroup(records->groups[record.group], group))
-      return InnermostUserFrame(records->sites[record.site]);
+      return &records->sites[record.site];
   }
-  return std::nullopt;
+  return nullptr;
+}
+
+std::optional<Frame> CallSite(const Facts& facts, Rank rank, const ProcessGroup& group,
+                              int64_t sequence, bool p2p) {
+  const Stack* stack = CallStack(facts, rank, group, sequence, p2p);
+  return stack == nullptr ? std::nullopt : InnermostUserFrame(*stack);
 }
 
 std::optional<Divergence> FindDivergence(const Facts& facts, const ProcessGroup& group,

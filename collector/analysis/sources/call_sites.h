@@ -7,7 +7,10 @@
 
 namespace hangscope {
 
-// The user's line from which `rank` made its call at this position, if its records say.
+// The stack from which `rank` made its call at this position; null unless its records say.
+const Stack* CallStack(const Facts& facts, Rank rank, const ProcessGroup& group, int64_t sequence,
+                       bool p2p);
+// The user's line in that.
 std::optional<Frame> CallSite(const Facts& facts, Rank rank, const ProcessGroup& group,
                               int64_t sequence, bool p2p);
 

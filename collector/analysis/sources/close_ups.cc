@@ -1,14 +1,13 @@
 // What a rank's own threads and helpers show: whom it waits on, and whether anything can wake it.
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/sources.h"
 
 namespace hangscope {
 namespace {
-
-constexpr size_t kMostShown = 2;
 
 bool InCall(const StackGroup& group, std::initializer_list<std::string_view> calls) {
   return !group.states.empty() && std::ranges::count(calls, group.states.front().call) > 0;
@@ -19,31 +18,82 @@ bool HasTask(const StackGroup& other) {
   return !other.note.empty() || InnermostUserFrame(other.frames);
 }
 
-std::vector<StackGroup> WaitedOn(const StackGroup& main, const std::vector<StackGroup>& others) {
-  const auto those = [&](const auto& test) {
-    std::vector<StackGroup> found;
-    for (const StackGroup& other : others) {
-      if (found.size() < kMostShown && test(other)) found.push_back(other);
+const StackGroup& ThreadAt(const RankCloseUp& seen, uint32_t index) {
+  return index == 0 ? seen.groups.front() : seen.others[index - 1];
+}
+
+bool AwaitsChildren(const StackGroup& thread) {
+  return WaitsForChild(thread.frames) || InCall(thread, {"wait4", "waitid"});
+}
+
+// The agent's links, and those that the stacks show.
+std::vector<Link> LinksFrom(const RankCloseUp& seen, uint32_t from) {
+  std::vector<Link> links;
+  for (const Link& link : seen.links) {
+    if (link.from == from && (link.how != Link::kShares || HasTask(ThreadAt(seen, link.to))))
+      links.push_back(link);
+  }
+  const StackGroup& waiter = ThreadAt(seen, from);
+  const bool on_lock = from == 0 && InCall(waiter, {"futex", "restart_syscall"});
+  const bool on_children = waiter.helper.empty() && AwaitsChildren(waiter);
+  for (uint32_t to = 1; to <= seen.others.size(); ++to) {
+    const StackGroup& other = ThreadAt(seen, to);
+    if (!other.helper.empty()) {
+      if (on_children && other.thread.empty() && HasTask(other))
+        links.push_back({from, to, Link::kWorker});
+    } else if (on_lock && !other.holding_lock.empty()) {
+      links.push_back({from, to, Link::kHoldsLock});
+    } else if (on_lock && !other.holding_gil.empty()) {
+      links.push_back({from, to, Link::kHoldsGil});
     }
-    return found;
+  }
+  return links;
+}
+
+void FollowLinks(CloseUp& close_up) {
+  constexpr size_t kMostFollowed = 4;
+  const RankCloseUp& seen = *close_up.seen;
+  // Sharing is the weakest evidence. Of several workers, one that runs is not the stuck one.
+  const auto weakness = [&](const Link& link) {
+    const auto& states = ThreadAt(seen, link.to).states;
+    return std::tuple(link.how == Link::kShares, link.how,
+                      !states.empty() && states[0].state == kRunning);
   };
-  const bool on_lock = InCall(main, {"futex", "restart_syscall"});
-  auto found = those([&](const StackGroup& other) {
-    return on_lock && other.helper.empty() && !other.holding_lock.empty();
-  });
-  if (found.empty() && (WaitsForChild(main.frames) || InCall(main, {"wait4", "waitid"}))) {
-    found = those([](const StackGroup& other) {
-      return !other.helper.empty() && other.thread.empty() && HasTask(other);
+  std::set<uint32_t> passed = {0};
+  for (uint32_t at = 0; close_up.waits_on.size() < kMostFollowed;) {
+    std::vector<Link> links = LinksFrom(seen, at);
+    std::erase_if(links, [&](const Link& link) {
+      return link.how >= Link::kShares && passed.contains(link.to);
     });
+    if (links.empty()) return;
+    const Link next = std::ranges::min(links, {}, weakness);
+    if (!passed.insert(at = next.to).second) {
+      close_up.loop = next.how;
+      return;
+    }
+    close_up.waits_on.push_back(
+        {ThreadAt(seen, at), next.how, InnermostUserFrame(ThreadAt(seen, at).frames)});
   }
-  // Python's locks and queues do not say who will release them. The GIL's holder comes first.
-  for (const bool with_gil : {true, false}) {
-    if (!found.empty() || !on_lock) break;
-    found = those([&](const StackGroup& other) {
-      return other.helper.empty() && (with_gil ? !other.holding_gil.empty() : HasTask(other));
-    });
+}
+
+// What the last thread of the chain does, the rank does.
+void TakeOnLastThread(Rank rank, const AwaitedThread& last, double slow_limit, Facts& facts) {
+  // We see no other thread's wakings, so only a long sleep is told from a poll.
+  constexpr double kLongSleepSeconds = 6;
+  RankFacts& its = facts.ranks[rank];
+  const StackGroup& thread = last.thread;
+  if (!its.place->line)
+    its.place = &(facts.places[&thread.frames] = {last.line, LibraryCall(thread.frames)});
+  if (thread.helper.empty() && InCommunication(thread.frames)) {
+    facts.elsewhere = facts.elsewhere - RankSet{rank};
+    facts.communicating.no = facts.communicating.no - RankSet{rank};
+    facts.joining_threads.Add(rank);
   }
-  return found;
+  if (last.how == Link::kShares || !InCall(thread, {"nanosleep", "clock_nanosleep"})) return;
+  const double left = thread.states[0].timer_seconds.value_or(0);
+  if (left < kLongSleepSeconds || left + its.still_seconds >= slow_limit) return;
+  its.work.sleep_seconds = static_cast<float>(left);
+  facts.working.Set({rank}, true);
 }
 
 bool OnPipeOrChild(const StackGroup& thread) {
@@ -113,17 +163,24 @@ bool BlockedForGood(const StackGroup& main, const std::vector<StackGroup>& other
 }  // namespace
 
 void AddCloseUps(const Snapshot& snapshot, Facts& facts) {
-  for (const StacksAnswer& close_up : snapshot.close_ups) {
-    if (close_up.groups.empty() || !Overlap(close_up.groups.front().ranks, facts.world)) continue;
-    const StackGroup& main = close_up.groups.front();
+  for (const RankCloseUp& seen : snapshot.close_ups) {
+    if (seen.groups.empty() || !Overlap(seen.groups.front().ranks, facts.world)) continue;
+    const StackGroup& main = seen.groups.front();
     const Rank rank = main.ranks.First();
     // It may have moved on since the last look.
     if (InnermostUserFrame(main.frames) != facts[rank].place->line) continue;
-    facts.close_ups[rank] = {
-        main.states, WaitedOn(main, close_up.others),
+    CloseUp& close_up = facts.close_ups[rank] = {&seen};
+    FollowLinks(close_up);
+    close_up.awaits_children = AwaitsChildren(main);
+    close_up.has_own_threads = std::ranges::any_of(seen.others, [](const StackGroup& other) {
+      return other.helper.empty() && HasTask(other) && MayWakeAnother(other.frames, false);
+    });
+    close_up.blocked_for_good =
         !facts.stirring.Contains(rank) &&
-            BlockedForGood(main, close_up.others, facts.reporting_out.Contains(rank),
-                           snapshot.slow_limit_seconds.value_or(HUGE_VAL))};
+        BlockedForGood(main, seen.others, facts.reporting_out.Contains(rank),
+                       snapshot.slow_limit_seconds.value_or(HUGE_VAL));
+    if (!close_up.waits_on.empty())
+      TakeOnLastThread(rank, close_up.waits_on.back(), SlowLimitOf(snapshot), facts);
   }
 }
 

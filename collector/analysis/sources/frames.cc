@@ -41,15 +41,6 @@ std::optional<std::string_view> WithinTorch(std::string_view path) {
   return std::nullopt;
 }
 
-// Native code; Python's, torch's and our own; and what torch.compile and torch.fx generate.
-bool IsRuntime(const Frame& frame) {
-  const std::string_view path = frame.file;
-  const bool generated = (path.starts_with('<') && path != "<string>" && path != "<stdin>") ||
-                         path.find("/torchinductor_") != path.npos;
-  return frame.Native() || path.empty() || generated || IsStandard(path) || WithinTorch(path) ||
-         path.find("/_hangscope/") != path.npos;
-}
-
 // Apart from the C and C++ runtimes, and CUDA's and NCCL's, which are often linked into it.
 bool IsProgramsOwn(const Frame& frame) {
   const std::string_view module = BaseName(frame.module);
@@ -112,6 +103,14 @@ std::span<const Frame> CalledByUser(const Stack& stack) {
 }
 
 }  // namespace
+
+bool IsRuntime(const Frame& frame) {
+  const std::string_view path = frame.file;
+  const bool generated = (path.starts_with('<') && path != "<string>" && path != "<stdin>") ||
+                         path.find("/torchinductor_") != path.npos;
+  return frame.Native() || path.empty() || generated || IsStandard(path) || WithinTorch(path) ||
+         path.find("/_hangscope/") != path.npos;
+}
 
 std::string_view ShortPath(std::string_view path) {
   return WithinPackages(path).value_or(WithinStandardLibrary(path).value_or(path));
@@ -186,6 +185,24 @@ bool IsNativeProgram(const Stack& stack) {
 
 bool InConditionWait(const Stack& stack) {
   return InNativeCode(stack, {"pthread_cond_wait"});
+}
+
+bool InBackward(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return frame.function == "backward" && WithinTorch(frame.file) == "autograd/__init__.py";
+  });
+}
+
+bool InDistributedCheckpoint(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return WithinTorch(frame.file).value_or("").starts_with("distributed/checkpoint/");
+  });
+}
+
+bool InShutdown(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return frame.function == "_shutdown" && ShortPath(frame.file) == "threading.py";
+  });
 }
 
 bool InImport(const Stack& stack) {

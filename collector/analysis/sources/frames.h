@@ -23,12 +23,19 @@ Stack SteadyFrames(const Stack& stack);
 // The library function that the user's code has called, such as "queue.get". Empty if none.
 std::string LibraryCall(const Stack& stack);
 
+// Native code; Python's, torch's and our own; and what torch.compile and torch.fx generate.
+bool IsRuntime(const Frame& frame);
+
 // It is inside a call of torch.distributed that waits for other ranks.
 bool InCommunication(const Stack& stack);
 bool InInitProcessGroup(const Stack& stack);
 bool InDeviceWait(const Stack& stack);
 // It is native throughout, and was read as far as the code of a program that is not Python.
 bool IsNativeProgram(const Stack& stack);
+bool InBackward(const Stack& stack);
+bool InDistributedCheckpoint(const Stack& stack);
+// Its interpreter waits for the threads that are no daemons.
+bool InShutdown(const Stack& stack);
 bool InImport(const Stack& stack);
 // A native wait that wakes only when it is over.
 bool InConditionWait(const Stack& stack);

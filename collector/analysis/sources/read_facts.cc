@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "collector/analysis/sources/sources.h"
+#include "schemas/flags/watch_settings.h"
 #include "schemas/summary/merger.h"
 #include "schemas/summary/operations.h"
 
@@ -85,6 +86,10 @@ Habit HabitOf(const Facts& facts, Rank rank) {
   return {first->record->habit};
 }
 
+double SlowLimitOf(const Snapshot& snapshot) {
+  return snapshot.slow_limit_seconds.value_or(WatchSettings().slow_limit);
+}
+
 size_t AddWait(Wait wait, uint64_t detail, Facts& facts) {
   // FNV-1a, since snapshots hold positions and std::hash may change.
   uint64_t hash = 0xcbf29ce484222325;
@@ -111,6 +116,7 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   facts.ranks.resize(snapshot.world_size);
   facts.waits.of_rank.Resize(snapshot.world_size);
   facts.waits.first_entry.resize(snapshot.world_size, Waits::kNone);
+  facts.details = snapshot.details;
   facts.profiles = snapshot.profiles;
   if (snapshot.knocks) facts.knocks = *snapshot.knocks;
   if (snapshot.history) facts.history = &*snapshot.history;
@@ -120,6 +126,7 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   if (!facts.live) MarkStaleDumps(facts);
   AddWork(snapshot, facts);
   AddStacks(look, facts);
+  AddCloseUps(snapshot, facts);
   AddFailures(facts);
   // One look cannot tell stuck from moving, but a dying job gives no second.
   if (!facts.live || facts.compared || !facts.failures.empty()) AddRecordedWaits(facts);
@@ -127,8 +134,9 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   AddWaitsByStacks(snapshot, facts);
   AddWaitsByReports(look, facts);
   AddDevices(snapshot, facts);
+  AddResourceWaits(snapshot, facts);
+  AddWaitAtExit(facts);
   MarkTimeouts(facts);
-  AddCloseUps(snapshot, facts);
   return made;
 }
 

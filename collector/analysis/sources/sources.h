@@ -12,14 +12,19 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot);
 // ReadFacts calls these in this order.
 void AddWork(const Snapshot& snapshot, Facts& facts);
 void AddStacks(const Look& look, Facts& facts);
+void AddCloseUps(const Snapshot& snapshot, Facts& facts);
 void AddFailures(Facts& facts);
 void AddRecordedWaits(Facts& facts);
 void AddWaitsByCounts(const Snapshot& snapshot, Facts& facts);
 void AddWaitsByStacks(const Snapshot& snapshot, Facts& facts);
 void AddWaitsByReports(const Look& look, Facts& facts);
 void AddDevices(const Snapshot& snapshot, Facts& facts);
+void AddResourceWaits(const Snapshot& snapshot, Facts& facts);
+void AddWaitAtExit(Facts& facts);
 void MarkTimeouts(Facts& facts);
-void AddCloseUps(const Snapshot& snapshot, Facts& facts);
+
+// Whoever only asks has none, and goes by the watchdog's default.
+double SlowLimitOf(const Snapshot& snapshot);
 
 // Gives it its position, of which `detail` is a part.
 size_t AddWait(Wait wait, uint64_t detail, Facts& facts);

@@ -49,6 +49,19 @@ double ParkedSeconds(const Snapshot& snapshot, const RankSet& ranks) {
   return snapshot.looks.back().seconds - snapshot.looks[since].seconds;
 }
 
+// Those that are in another call than most.
+RankSet OddOnesOut(const Facts& facts, const RankSet& ranks) {
+  std::map<Stack, RankSet> alike;
+  std::map<const Stack*, RankSet> by_stack;
+  for (const Rank rank : ranks.ToVector()) by_stack[facts[rank].stack].Add(rank);
+  for (const auto& [stack, some] : by_stack)
+    alike[stack == nullptr ? Stack() : SteadyFrames(*stack)] |= some;
+  for (const auto& [stack, some] : alike) {
+    if (2 * some.size() > ranks.size()) return ranks - some;
+  }
+  return {};
+}
+
 }  // namespace
 
 void AddStacks(const Look& look, Facts& facts) {
@@ -114,11 +127,30 @@ void AddWaitsByStacks(const Snapshot& snapshot, Facts& facts) {
   });
   wait.may_need_fewer =
       wait.missing.size() > 1 || (wait.missing | wait.waiters) != facts.world || !one_operation;
+  if (wait.missing.empty()) wait.odd = OddOnesOut(facts, wait.waiters);
   wait.may_be_work = !Overlap(wait.waiters, facts.communicating.yes);
   wait.may_be_queued = Within(wait.waiters, facts.on_gpu);
   wait.seconds = ParkedSeconds(snapshot, wait.waiters);
   const uint64_t detail = wait.waiters.size() << 32 | wait.waiters.First();
   AddWait(std::move(wait), detail, facts);
+}
+
+void AddWaitAtExit(Facts& facts) {
+  if (!facts.compared || !facts.waits.all.empty() || !facts.failures.empty() ||
+      !facts.moving.empty())
+    return;
+  // A server may rightly run on in such a thread, but not once its job has begun to end.
+  const RankSet living = facts.world - facts.exited - facts.stopped - facts.unheard;
+  const RankSet lingering = facts.Where(living, [&](const RankFacts& its) {
+    return its.placed != nullptr && (its.placed->info.ending || !facts.exited.empty()) &&
+           its.stack != nullptr && InShutdown(*its.stack);
+  });
+  if (lingering.empty() || lingering != living) return;
+  facts.communicating.Set(lingering - facts.communicating.yes, false);
+  AddWait({.type = Wait::kAtExit,
+           .missing = lingering,
+           .seconds = facts[lingering.First()].still_seconds},
+          0, facts);
 }
 
 }  // namespace hangscope

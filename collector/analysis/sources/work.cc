@@ -15,9 +15,10 @@ constexpr double kWorkingFaultsPerSecond = 20;
 
 // What a stack shows, worked out once for all the ranks that have it.
 struct Scene {
-  explicit Scene(const Stack& its_stack) : stack(its_stack) {}
+  explicit Scene(const StackGroup& group) : stack(group.frames), states(group.states) {}
 
   const Stack& stack;
+  const std::vector<ThreadState>& states;
   size_t steady = 0;  // equal where the SteadyFrames are
   bool in_communication = InCommunication(stack);
   bool in_device_wait = InDeviceWait(stack);
@@ -71,6 +72,18 @@ bool MaySpin(const Sighting& sighting, const Stance* stance) {
       stance->groups, [](const Stance::Group& group) { return TraitsOf(group.kind).waits_spin; });
 }
 
+// What is left of its main thread's sleep; 0 if it is in none.
+double SleepLeft(const Sighting& sighting, Rank rank) {
+  const Scene* scene = sighting.scene;
+  if (scene == nullptr || scene->in_communication || sighting.activity == nullptr) return 0;
+  for (const ThreadState& state : scene->states) {
+    if (state.call.ends_with("nanosleep") && !state.target.IsLockOrKey() &&
+        state.ranks.Contains(rank))
+      return state.timer_seconds.value_or(0);
+  }
+  return 0;
+}
+
 float AtLeast(double least, double rate) {
   return rate >= least ? static_cast<float>(rate) : 0;
 }
@@ -113,7 +126,7 @@ class WorkReader {
       // The rules need Python's frames, or else records and the frames of a program without Python.
       const bool recorded = !look.summary.positions.empty() || !look.collectives.empty();
       if (!group.note.empty() && (!recorded || !IsNativeProgram(group.frames))) continue;
-      Scene& scene = scenes_.emplace_back(group.frames);
+      Scene& scene = scenes_.emplace_back(group);
       scene.steady = steady_.try_emplace(SteadyFrames(group.frames), steady_.size()).first->second;
       for (const Rank rank : (group.ranks & world).ToVector()) sightings[rank].scene = &scene;
     }
@@ -169,11 +182,41 @@ class WorkReader {
     its.work.changing_stack |= look.sampled.Contains(rank) && !look.parked.Contains(rank);
     const bool over_three = last >= 2 && !snapshot_.looks[last - 2].activity.empty();
     Measure(rank, at(std::max(since, last - (over_three ? 2 : 1))), at(last));
+    MeasureSleep(rank, since);
     // These can wait on a file server or a compiler's pool for minutes. A job may run within an
     // import, though, so that counts only until it has joined.
     if (const Scene* scene = at(last).scene; scene != nullptr && !scene->in_communication) {
       its.work.importing = its.row == nullptr && scene->importing;
       its.work.compiling = scene->compiling;
+    }
+  }
+
+  // One sleep will end, where a poll may be renewed for ever.
+  void MeasureSleep(Rank rank, size_t since) {
+    // Timers are rounded up, and `diagnose` watches for about ten seconds.
+    constexpr double kRoundingSeconds = 2;
+    constexpr double kPatienceSeconds = 8;
+    double left = 0;
+    for (size_t look = since + 1; look < looks_.size(); ++look) {
+      const Sighting& before = looks_[look - 1][rank];
+      const Sighting& after = looks_[look][rank];
+      const double left_before = SleepLeft(before, rank);
+      left = left_before > 0 && SameStack(before, after) ? SleepLeft(after, rank) : 0;
+      const double passed = snapshot_.looks[look].seconds - snapshot_.looks[look - 1].seconds;
+      if (left > 0 && before.activity->wakeups != after.activity->wakeups &&
+          (left_before <= passed + kRoundingSeconds || left > left_before))
+        facts_.polling.Add(rank);
+    }
+    RankFacts& its = facts_.ranks[rank];
+    if (left == 0 || facts_.polling.Contains(rank) ||
+        (facts_.history != nullptr && facts_.history->polling.Contains(rank)))
+      return;
+    const double waited =
+        its.settled_ns == 0 || its.row == nullptr ? its.still_seconds : its.AgeOf(its.settled_ns);
+    if (!snapshot_.slow_limit_seconds && facts_.watched_seconds + left <= kPatienceSeconds) {
+      facts_.stale.Add(rank);  // A few more looks will tell.
+    } else if (waited + left < SlowLimitOf(snapshot_)) {
+      its.work.sleep_seconds = static_cast<float>(left);
     }
   }
 

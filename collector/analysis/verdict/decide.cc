@@ -27,6 +27,7 @@ class Trial {
                 .chain = one.trail.chain,
                 .seconds = one.trail.seconds,
                 .where = claim_.where,
+                .branching = claim_.branching,
                 .to_compare = claim_.to_compare,
                 .waits = one.trail.nearest,
                 .detail = claim_.detail,
@@ -279,6 +280,22 @@ Verdict Judge(const Snapshot& snapshot, const Policy& policy) {
 
 Verdict Judge(const Snapshot& snapshot) {
   return Judge(snapshot, PolicyOf(snapshot));
+}
+
+Stack NamedLines(const Facts& facts, const Finding& finding) {
+  std::vector<std::optional<Frame>> lines = {finding.where};
+  if (finding.branching)
+    lines.insert(lines.end(), {finding.branching->odd.line, finding.branching->usual.line});
+  const RankSet accused = finding.Implicated();
+  if (const auto found = facts.close_ups.find(accused.empty() ? -1 : accused.First());
+      found != facts.close_ups.end()) {
+    for (const AwaitedThread& other : found->second.waits_on) lines.push_back(other.line);
+  }
+  Stack named;
+  for (const auto& line : lines) {
+    if (line && !line->Native()) named.push_back(*line);
+  }
+  return named;
 }
 
 RankSet Verdict::Implicated() const {

@@ -19,6 +19,7 @@ struct Finding {
   std::vector<WaitLink> chain;  // nearest to the cause first
   double seconds = 0;           // how long it has lasted; 0 if unknown
   std::optional<Frame> where;
+  std::optional<Branching> branching;
   RankSet to_compare;
   // These two point into the facts.
   std::vector<size_t> waits;  // that it holds up directly, the oldest first
@@ -84,6 +85,9 @@ struct Verdict {
 };
 
 Verdict Judge(const Snapshot& snapshot);
+
+// Those of which a report shows the text.
+Stack NamedLines(const Facts& facts, const Finding& finding);
 
 // The kinds that continue an episode of this one, as bits.
 uint32_t KindsLike(Kind kind);

@@ -116,6 +116,37 @@ std::vector<OtherProcesses> LiveJob::Others() {
   return others;
 }
 
+std::vector<RankCloseUp> LiveJob::CloseUps(const RankSet& ranks) {
+  std::vector<RankCloseUp> close_ups;
+  const auto keep = [&](const RankSet&, std::string_view payload) {
+    close_ups.push_back(Decode<RankCloseUp>(payload));
+  };
+  Ask({kCloseUpCommand, "", std::min<Duration>(timeout_, 2s), keep}, ranks);
+  return close_ups;
+}
+
+Holdings LiveJob::Holders(std::vector<Resource> resources) {
+  Holdings holdings{std::move(resources)};
+  const auto keep = [&](const RankSet&, std::string_view payload) {
+    std::ranges::move(Decode<std::vector<Holding>>(payload), std::back_inserter(holdings.found));
+  };
+  const Duration timeout =
+      std::min<Duration>(timeout_, FromSeconds(2 + roster_.WorldSize() / 4000.0));
+  holdings.unanswered = RanksOf(Ask({kHoldersCommand, Encode(holdings.asked), timeout, keep}));
+  std::ranges::stable_sort(holdings.found, {}, &Holding::rank);
+  return holdings;
+}
+
+std::vector<RankDetails> LiveJob::Details(const DetailsQuery& query, const RankSet& ranks) {
+  std::vector<RankDetails> details;
+  const auto keep = [&](const RankSet&, std::string_view payload) {
+    details.push_back(Decode<RankDetails>(payload));
+  };
+  Ask({kDetailsCommand, Encode(query), std::min<Duration>(timeout_, 3s), keep}, ranks, true);
+  std::ranges::sort(details, {}, &RankDetails::rank);
+  return details;
+}
+
 std::vector<HostDevices> LiveJob::Devices(const std::optional<RankSet>& only) {
   std::vector<HostDevices> hosts;
   std::map<std::string, size_t> places;

@@ -8,6 +8,7 @@
 
 #include "collector/gather/live/job_roster.h"
 #include "collector/gather/live/look_gatherer.h"
+#include "schemas/payloads/close_up.h"
 #include "schemas/payloads/devices.h"
 #include "schemas/payloads/handlers.h"
 #include "schemas/payloads/knock.h"
@@ -47,6 +48,10 @@ class LiveJob {
   Gathered<StacksAnswer> Stacks(const StacksQuery& query, const std::optional<RankSet>& only = {});
   Gathered<std::vector<RankCollectives>> Collectives(const CollectivesQuery& query,
                                                      const std::optional<RankSet>& only = {});
+  // These three wait for only a moment, and leave out ranks that do not answer.
+  std::vector<RankCloseUp> CloseUps(const RankSet& ranks);
+  Holdings Holders(std::vector<Resource> resources);
+  std::vector<RankDetails> Details(const DetailsQuery& query, const RankSet& ranks);
   // One entry a host. Agents that do not answer are left out.
   std::vector<HostDevices> Devices(const std::optional<RankSet>& only = {});
   // Through that rank's host. Leaves out a communicator with a member that is no rank of ours.

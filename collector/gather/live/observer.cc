@@ -7,6 +7,7 @@
 #include "collector/analysis/rules/witnesses.h"
 #include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/lost_time.h"
+#include "collector/gather/live/close_looks.h"
 #include "schemas/base/error.h"
 
 namespace hangscope {
@@ -178,6 +179,8 @@ void Observer::TakeLook() {
   if (options_.lasting && looks.size() == kLooksKept) looks.erase(looks.begin());
   looks.push_back(std::move(look));
   snapshot_.close_ups.clear();
+  snapshot_.holdings = {};
+  snapshot_.details.clear();
   snapshot_.devices.clear();
   snapshot_.counted_groups.clear();
   snapshot_.profiles.clear();
@@ -246,11 +249,10 @@ void Observer::SettleChecks() try {
       Rejudge();
     }
   }
+  // Most pauses of a healthy job are over before they are worth following.
+  FollowWaits(monitor_.Asked() ? 0.5 : 1.5);
   AskBeneath();
   if (!options_.lasting) return;
-  if (any([](const Finding& one) { return !one.doubt && one.state == JobState::kHung; }) &&
-      AddCloseUps())
-    Rejudge();
   // Nothing waits for the verdict on a job that runs on, and it will overwrite those records.
   if (any([](const Finding& one) { return one.kind == Kind::kMismatch && one.waits.empty(); }) &&
       AddCallSites())
@@ -269,8 +271,10 @@ void Observer::AddDetails() {
   }
   if (verdict_.findings.empty()) return;
   try {
-    AddCallSites();
-    AddCloseUps();
+    if (AddCallSites()) Rejudge();
+    FollowWaits(0);
+    snapshot_.with_variables = options_.locals;
+    snapshot_.details = FetchDetails(job_, verdict_, options_.locals);
     if (!with_devices.empty() && snapshot_.devices.empty())
       snapshot_.devices = job_.Devices(with_devices);
     // Records of another moment would not pair up with those of a moving job's witnesses.
@@ -298,6 +302,7 @@ void Observer::AskBeneath() {
                            (finding.kind == Kind::kStalled ||
                             Overlap(finding.Implicated(), facts.on_gpu | facts.spinning));
     if (on_device) with_devices |= DevicesToRead(facts, finding);
+    if (wait.awaited != nullptr) continue;
     if (wait.Unrecorded() || (on_device && finding.kind == Kind::kStalled)) blocked |= wait.waiters;
   }
   const bool clocks = facts.UsesGpus() && !facts.moving.empty() && Clock::now() >= clocks_due_;
@@ -313,19 +318,18 @@ void Observer::AskBeneath() {
     clocks_due_ = Clock::now() + FromSeconds(40 + snapshot_.world_size / 100.0);
 }
 
-bool Observer::AddCloseUps() {
-  if (!snapshot_.close_ups.empty()) return false;
-  std::vector<StacksAnswer> close_ups;
-  for (const Finding& finding : verdict_.findings) {
-    const bool in_own_code = finding.kind == Kind::kAbsent || finding.kind == Kind::kBusy ||
-                             finding.kind == Kind::kNeverJoined;
-    if (!in_own_code || !finding.where || close_ups.size() == kMostCulpritsAsked) continue;
-    close_ups.push_back(
-        job_.Stacks({.all_threads = true, .helpers = true}, RankSet{finding.Implicated().First()})
-            .answers);
+// Each answer can lead on to other ranks.
+void Observer::FollowWaits(double least_seconds) {
+  constexpr int kMostRounds = 3;
+  bool news = true;
+  for (int round = 0; news && round < kMostRounds; ++round) {
+    news = false;
+    for (const auto add : {AddHolders, AddCloseUps}) {
+      if (!add(job_, verdict_, least_seconds, snapshot_)) continue;
+      news = true;
+      Rejudge();
+    }
   }
-  snapshot_.close_ups = std::move(close_ups);
-  return !snapshot_.close_ups.empty();
 }
 
 bool Observer::AddCallSites() {

@@ -11,6 +11,7 @@ class Observer {
   struct Options {
     bool lasting = false;    // it keeps only the last few looks
     bool may_pause = false;  // a thread, and only in a job without PyTorch's records
+    bool locals = false;     // it reads variables
   };
 
   Observer(LiveJob& job, Monitor& monitor) : Observer(job, monitor, {}) {}
@@ -43,8 +44,9 @@ class Observer {
   void SettleChecks();
   // Asks the devices and NCCL, which costs the job a little, only where they could tell something.
   void AskBeneath();
-  // These two return whether there is anything new to judge.
-  bool AddCloseUps();
+  // Through the accused ranks' own threads and helpers, to whoever holds what those wait for.
+  void FollowWaits(double least_seconds);
+  // Returns whether there is anything new to judge.
   bool AddCallSites();
   void AddRecords(RankSet ranks, Look& look);
   void Rejudge() {

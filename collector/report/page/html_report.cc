@@ -11,8 +11,8 @@ namespace {
 constexpr size_t kMostRanksInDetail = 64;
 
 StacksAnswer StacksOf(const Snapshot& snapshot, Rank rank) {
-  for (const StacksAnswer& close_up : snapshot.close_ups) {
-    if (!GroupsOf(close_up.groups, {rank}).empty()) return close_up;
+  for (const RankCloseUp& close_up : snapshot.close_ups) {
+    if (!GroupsOf(close_up.groups, {rank}).empty()) return {close_up.groups, {}, close_up.others};
   }
   return {GroupsOf(snapshot.looks.back().stacks, {rank})};
 }

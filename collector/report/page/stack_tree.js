@@ -7,6 +7,7 @@ import { rankButton } from "#route.js";
 import { blameOf, tag } from "#states.js";
 
 const KEPT_INNERMOST = 3;
+const KEPT_AFTER_FORK = 4;
 
 const matches = (frame, search) => `${frame.text} ${frame.file}`.toLowerCase().includes(search);
 
@@ -31,11 +32,13 @@ function frameLine(frame, { search, lines }, blame) {
   );
 }
 
-// Runs of libraries' frames are folded, but for those that say what the thread is doing now.
-function frameLines(frames, innermost, options, blame) {
+// Runs of libraries' frames are folded, but for where ranks part and what the thread is doing now.
+function frameLines(frames, innermost, options, blame, forked) {
   const kept = frames.at(-1)?.native ? 4 * KEPT_INNERMOST : KEPT_INNERMOST;
   const plain = (frame, i) =>
     frame.own ||
+    (forked && i < KEPT_AFTER_FORK) ||
+    options.lines.includes(frame.text) ||
     (innermost && i >= frames.length - kept) ||
     (options.search && matches(frame, options.search));
   const lines = [];
@@ -92,7 +95,7 @@ function branch(stacks, depth, options, thread) {
   const blame = stacks[0].thread ? undefined : blameOf(job.states, members);
   const remarks = leaf && [...new Set(stacks.flatMap((stack) => stack.remarks))];
   const content = [
-    frameLines(frames.slice(depth, end), leaf, options, blame),
+    frameLines(frames.slice(depth, end), leaf, options, blame, depth > 0),
     leaf && frames.length === 0 && h("div.remark", {}, "no Python code is running"),
     leaf && remarks.length > 0 && h("div.remark", {}, remarks.join("; ")),
     !leaf && branches(fork(stacks, end), end, options),

@@ -57,6 +57,13 @@ function findingDetails(finding) {
       "Evidence",
       finding.evidence.length > 0 && finding.evidence.map((line) => h("div", {}, prose(line))),
     ],
+    [
+      "Source",
+      finding.source.length > 0 &&
+        finding.source.map(([line, text]) =>
+          h("div", {}, h("code", {}, text), " ", h("span.muted", {}, line)),
+        ),
+    ],
     ["Next", finding.next_step && prose(finding.next_step)],
   ];
   return [place(finding), factList(facts)];

@@ -56,6 +56,10 @@ std::vector<std::string> StackLines(const Stack& stack, size_t begin, size_t end
   const Stack user_frames = UserFrames(stack);
   const std::set<Frame> users(user_frames.begin(), user_frames.end());
   const auto foldable = [&](size_t i) {
+    // Where ranks part inside a library, these say what each has gone on to.
+    constexpr size_t kKeptAfterFork = 4;
+    if (begin > 0 && i < kKeptAfterFork && i < frames.size() && !IsRuntime(*frames[i]))
+      return false;
     return i < frames.size() && !users.contains(*frames[i]) && frames[i]->module != kUnreadFrames;
   };
 

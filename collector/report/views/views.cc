@@ -1,6 +1,5 @@
 #include "collector/report/views/views.h"
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
@@ -11,11 +10,18 @@ constexpr size_t kMostFindings = 8;
 
 Json FindingView(const Facts& facts, const WordedFinding& finding) {
   std::vector<std::string> lines;
-  for (const StackGroup& other : finding.waits_on) {
-    const auto own = InnermostUserFrame(other.frames);
-    lines.push_back(fmt::format("{} its {}{}", HowWaitedOn(other), DescribeThread(other),
-                                own ? ", in " + Describe(*own) : ""));
+  std::vector<std::pair<std::string, std::string>> source;
+  for (const SourceLine& line : finding.source)
+    source.emplace_back(Describe(line.frame), Printable(line.text));
+  for (const AwaitedThread& other : finding.waits_on) {
+    lines.push_back(fmt::format("{} its {}{}", HowWaitedOn(other), DescribeThread(other.thread),
+                                other.line ? ", in " + Describe(*other.line) : ""));
   }
+  if (const auto& branching = finding.branching) {
+    lines.push_back(fmt::format("{}: they part at {} and line {}", Describe(*branching),
+                                Describe(branching->odd.line), branching->usual.line.line));
+  }
+  for (const Difference& one : finding.differences) lines.push_back(Describe(one));
   if (const auto& began = finding.first_divergence)
     lines.push_back(fmt::format("it began at #{}, where {}", began->sequence, Describe(*began)));
   for (const std::string& line : finding.evidence) lines.push_back(Printable(line));
@@ -29,6 +35,10 @@ Json FindingView(const Facts& facts, const WordedFinding& finding) {
           {"file", finding.where ? Printable(finding.where->file) : ""},
           {"doing", Printable(finding.doing)},
           {"evidence", lines},
+          {"source", JsonArray(source,
+                               [](const auto& line) {
+                                 return Json::array({line.first, line.second});
+                               })},
           {"next_step", Printable(finding.next_step)},
           {"graph", WaitGraphView(facts, finding)}};
 }

@@ -51,19 +51,28 @@ class GraphViewer {
     return &waits_.all[waits_.of_rank[rank].front()];
   }
 
+  // In a mismatch, that is not the wait's own.
+  const Call* CallOf(Rank rank, const Wait& wait) const {
+    const auto first = wait.type == Wait::kCollective ? facts_.FirstEntryOf(rank) : std::nullopt;
+    return first && first->group == wait.group ? first->call : wait.call;
+  }
+
   // "all_reduce in dp", whichever of the dp groups and whatever the number.
-  static std::string KindOf(const Wait* wait) {
+  std::string KindOf(Rank rank) const {
+    const Wait* wait = WaitOf(rank);
     if (wait == nullptr) return "";
+    if (wait->awaited != nullptr) return wait->awaited->IsLock() ? "a lock" : "a key or socket";
     if (wait->group == nullptr) return wait->Presumed() ? "communication" : "joining a group";
     const std::string& description = wait->group->group.description;
-    return (wait->type == Wait::kTransfer ? "send or recv" : Printable(wait->call->operation)) +
+    return (wait->type == Wait::kTransfer ? "send or recv"
+                                          : Printable(CallOf(rank, *wait)->operation)) +
            (description.empty() ? "" : " in " + Printable(description));
   }
 
   bool AddColumn(size_t column, const RankSet& ranks) {
     std::map<std::string, size_t> by_kind;
     for (const Rank rank : ranks.ToVector()) {
-      const std::string kind = KindOf(WaitOf(rank));
+      const std::string kind = KindOf(rank);
       if (!by_kind.contains(kind) && by_kind.size() < kMostNodesInColumn) {
         by_kind[kind] = nodes_.size();
         nodes_.push_back({column});
@@ -105,13 +114,15 @@ class GraphViewer {
     std::set<std::string> kinds;
     for (const Rank rank : node.ranks.ToVector()) {
       const Wait* wait = WaitOf(rank);
-      if (wait != nullptr && waits.insert(wait).second) kinds.insert(KindOf(wait));
+      if (wait != nullptr && waits.insert(wait).second) kinds.insert(KindOf(rank));
     }
     const bool cause = node.column == 0;
     const bool at_its_line = cause && finding_.where && node.ranks == finding_.Implicated();
     std::string doing = cause ? Printable(finding_.doing) : "";
     if (waits.size() == 1) {
-      doing = "in " + Describe(**waits.begin());
+      Wait own = **waits.begin();
+      if (WaitOf(node.ranks.First()) != nullptr) own.call = CallOf(node.ranks.First(), own);
+      doing = "in " + Describe(own);
     } else if (!waits.empty()) {
       doing = kinds.size() == 1 ? fmt::format("{}, {} separate ones", *kinds.begin(), waits.size())
                                 : "in " + Count(waits.size(), "operation");

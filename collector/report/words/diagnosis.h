@@ -18,13 +18,23 @@ struct Parting {
   std::string why;
 };
 
+// A variable whose value sets the accused apart.
+struct Difference {
+  std::string name;
+  std::string value;
+  std::string peers_value;
+  RankSet peers;
+};
+
 // Its `waits` and `detail` are empty.
 struct WordedFinding : Finding {
   std::string summary;
-  std::string doing;                 // what the culprit does there, such as "blocked in queue.get"
-  std::vector<StackGroup> waits_on;  // its own threads or helpers that it waits for
+  std::string doing;  // what the culprit does there, such as "blocked in queue.get"
+  std::vector<AwaitedThread> waits_on;  // its own threads or helpers that it waits for
   std::optional<Divergence> first_divergence;
   std::vector<Parting> partings;
+  std::vector<SourceLine> source;  // of the lines that it names
+  std::vector<Difference> differences;
   std::vector<std::string> evidence;
   std::string next_step;
 };
@@ -50,8 +60,14 @@ inline Diagnosis Diagnose(const Snapshot& snapshot) {
 std::string Describe(const Wait& wait);
 // "a call from f (a.py:3) paired with one from g (a.py:9)"
 std::string Describe(const Divergence& divergence);
-// "held by" or "perhaps on", for one of `waits_on`.
-std::string_view HowWaitedOn(const StackGroup& other);
+// "rank 2 is in evaluate, rank 0 in training_step"
+std::string Describe(const Branching& branching);
+// "step: 6 here, 5 on ranks 0-1"
+std::string Describe(const Difference& difference);
+// Such as "held by" or "perhaps on".
+std::string_view HowWaitedOn(const AwaitedThread& other);
+// Printable; empty if its text is unknown.
+std::string SourceOf(const WordedFinding& finding, const Frame& frame);
 // "step 7" or "steps 7 to 9", as those of `ranks` that call hangscope.progress last said.
 std::string DescribeSteps(const Facts& facts, const RankSet& ranks);
 // "ranks 0-1 in load (train.py:12)", for the first few lines that `ranks` are on.

@@ -32,7 +32,7 @@ constexpr CheckWords kChecks[] = {
     {"host_down", "Is its host deaf to other hosts too?", "a look at that host"},
     {"one_host", "Is only one host unheard?", "an agent on each host"},
     {"others_only_wait", "Do all others wait for it, in their usual order?", "its records"},
-    {"broke_order", "Did it alone leave the order of earlier steps?",
+    {"broke_order", "Did it alone leave the order of earlier steps, or keep a lock into its wait?",
      "three steps of history, and calls that cannot run side by side"},
     {"singled_out", "Do its records, or a fault of its device, single it out?",
      "`--nccl`, or TORCH_NCCL_ENABLE_TIMING=1"}};
@@ -66,7 +66,8 @@ Explanation::Case CaseOf(const Ruling& ruling) {
 
 std::string DescribeNeeds(const Wait& wait) {
   if (wait.missing.empty())
-    return wait.opaque || wait.Presumed() ? "whom it needs is unknown" : "all have entered";
+    return wait.opaque || wait.Presumed() || wait.awaited != nullptr ? "whom it needs is unknown"
+                                                                     : "all have entered";
   return fmt::format("it {} {}", wait.may_need_fewer ? "may need" : "needs", wait.missing.Label());
 }
 

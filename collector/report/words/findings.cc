@@ -90,6 +90,10 @@ std::string Describe(const Wait& wait) {
     case Wait::kByCounts:
       return fmt::format("collective #{} of NCCL's communicator {}", wait.sequence + 1,
                          Printable(wait.counted->hash));
+    case Wait::kAtExit:
+      return "the job's end";
+    case Wait::kResource:
+      return "the wait for " + Printable(NameOf(wait.awaited->resource));
     default:
       return "communication";
   }
@@ -98,10 +102,6 @@ std::string Describe(const Wait& wait) {
 std::string Describe(const Divergence& divergence) {
   return fmt::format("a call from {} paired with one from {}", Describe(divergence.culprit),
                      Describe(divergence.peers));
-}
-
-std::string_view HowWaitedOn(const StackGroup& other) {
-  return other.holding_lock.empty() && other.holding_gil.empty() ? "perhaps on" : "held by";
 }
 
 void Word(const Wording& wording, const MismatchDetail& detail) {
@@ -114,7 +114,13 @@ void Word(const Wording& wording, const MismatchDetail& detail) {
     wording.Summarise("{} {} at #{} of {}, where {} {}", wording.Name(sides[1].ranks),
                       Did(found, 1), found.row.sequence, Describe(found.group->group),
                       sides[0].ranks.Label(), Did(found, 0));
-    if (Overlap(wording.accused, sides[0].ranks)) words.summary += " Neither side is a majority.";
+    if (detail.habit.Broken()) {
+      words.summary +=
+          fmt::format(" Neither side is a majority, but {} left the order of earlier steps.",
+                      sides[1].ranks.Label());
+    } else if (Overlap(wording.accused, sides[0].ranks)) {
+      words.summary += " Neither side is a majority.";
+    }
     words.next_step = "Make every member reach the same call with the same size and dtype.";
   }
   if (sides.size() > 2)
@@ -122,7 +128,7 @@ void Word(const Wording& wording, const MismatchDetail& detail) {
                         sides.size());
   if (!found.row.Active())
     wording.AddEvidence("it is over on every rank, so it has failed or its result is wrong");
-  if (detail.usual_site)
+  if (detail.usual_site && !(words.branching && words.branching->in_library))
     wording.AddEvidence("rank {} called from {}", sides[0].ranks.First(),
                         Describe(*detail.usual_site));
   if (detail.odd_site && !words.where)
@@ -133,6 +139,20 @@ void Word(const Wording& wording, const MismatchDetail& detail) {
     words.partings.push_back({began->group, began->sequence, Describe(*began)});
   words.partings.push_back(
       {found.group->group, found.row.sequence, "the members made different calls"});
+}
+
+void Word(const Wording& wording, const GroupOrderDetail& detail) {
+  const auto describe = [](const GroupBegun& group) {
+    return fmt::format("{}[{}]",
+                       group.description.empty() ? "ranks " : Printable(group.description) + " ",
+                       group.members.Brief());
+  };
+  wording.Summarise("{} made {} in call #{} of new_group, where {} made {}",
+                    wording.Name(detail.odd_ranks), describe(*detail.odd), detail.turn,
+                    detail.usual_ranks.Label(), describe(*detail.usual));
+  wording.AddEvidence("PyTorch pairs these calls up by their order, not by their members");
+  wording.words.next_step =
+      "Make every rank create every group, member or not, and in the same order.";
 }
 
 void Word(const Wording& wording, const FailureDetail& detail) {
@@ -288,6 +308,7 @@ WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Findin
     wording.AddEvidence("judged from stacks alone, with no record of the collectives{}",
                         unseen.empty() ? "" : ", and without " + unseen.Label());
   }
+  AddDetails(wording, snapshot.with_variables);
   AddFollowers(wording);
   AddPartings(wording);
   AddDeviceTrouble(snapshot.devices, words);

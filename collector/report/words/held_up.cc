@@ -29,7 +29,10 @@ std::string Describe(const WorkSigns& work) {
        {std::pair(work.io_bytes, "of I/O"), {work.network_bytes, "over the network"}}) {
     if (bytes > 0) signs.push_back(fmt::format("{:.2f} MB/s {}", bytes / 1e6, how));
   }
+  if (work.sleep_seconds > 0)
+    signs.push_back("a sleep that ends within " + DescribeSeconds(work.sleep_seconds));
   for (const auto& [shown, sign] : {std::pair(work.changing_stack, "a changing stack"),
+                                    {work.outsider, "the holder of its lock works"},
                                     {work.importing, "importing"},
                                     {work.compiling, "compiling"},
                                     {work.reporting, "still reporting progress"},
@@ -39,12 +42,17 @@ std::string Describe(const WorkSigns& work) {
   return Join(signs, ", ");
 }
 
+bool OnlyWaits(const RankFacts& its) {
+  return its.work != WorkSigns() && its.work == WorkSigns{.sleep_seconds = its.work.sleep_seconds,
+                                                          .outsider = its.work.outsider};
+}
+
 std::string Doing(const RankFacts& its, Kind kind) {
   const std::string in_call = its.place->call.empty() ? "" : " in " + Printable(its.place->call);
   if (kind == Kind::kExited) return "last seen there";
   if (kind == Kind::kStopped) return "stopped";
-  return kind == Kind::kBusy ? "working" + in_call + ": " + Describe(its.work)
-                             : "blocked" + in_call;
+  if (kind != Kind::kBusy) return "blocked" + in_call;
+  return (OnlyWaits(its) ? "waiting" : "working") + in_call + ": " + Describe(its.work);
 }
 
 void AddLastRecord(const Wording& wording) {
@@ -62,18 +70,6 @@ void AddLastRecord(const Wording& wording) {
   if (const auto site = CallSite(wording.facts, rank, last.group->group, last.Sequence(), call.p2p))
     line += ", from " + Describe(*site);
   wording.words.evidence.push_back(line);
-}
-
-void AddCloseUp(const Wording& wording) {
-  const auto found = wording.facts.close_ups.find(wording.accused.First());
-  if (found == wording.facts.close_ups.end()) return;
-  const CloseUp& close_up = found->second;
-  wording.words.waits_on = close_up.waits_on;
-  for (const ThreadState& state : close_up.states) {
-    if (state.state == kDiskWait ||
-        (state.target.kind != Resource::kNone && close_up.waits_on.empty()))
-      wording.words.doing += "; " + Describe(state);
-  }
 }
 
 void WordUnseen(const Wording& wording) {
@@ -161,8 +157,12 @@ void WordRecordedRoot(const Wording& wording) {
   } else if (wording.finding.may_follow) {
     WordUnseen(wording);
   } else if (kind == Kind::kBusy) {
-    wording.Summarise("{} {} still working{}", wording.Name(ranks), Verb(ranks, "is", "are"),
-                      holds_up);
+    wording.Summarise(
+        "{} {} {}{}", wording.Name(ranks), Verb(ranks, "is", "are"),
+        OnlyWaits(wording.facts[ranks.First()]) ? "in a wait that should end" : "still working",
+        holds_up);
+  } else if (wording.WaitAt(wording.finding.waits.front()).awaited != nullptr) {
+    wording.Summarise("{} {} stuck{}", wording.Name(ranks), Verb(ranks, "is", "are"), holds_up);
   } else {
     wording.Summarise("{} never {} {}", wording.Name(ranks),
                       kind == Kind::kAbsent ? "entered" : "reached", held_up);
@@ -276,6 +276,12 @@ void WordRoot(const Wording& wording) {
   const Wait* wait = waits.empty() ? nullptr : &wording.WaitAt(waits.front());
   if (wait == nullptr || !wait->Presumed()) {
     WordRecordedRoot(wording);
+  } else if (wait->type == Wait::kAtExit) {
+    wording.Summarise("{} {} finished, and cannot exit while a thread that is no daemon {}",
+                      wording.Name(ranks), Verb(ranks, "has", "have"),
+                      kind == Kind::kBusy ? "works" : "waits");
+    if (kind != Kind::kBusy)
+      wording.words.next_step = "Tell that thread to end, or start it with daemon=True.";
   } else if (wait->type == Wait::kByReports) {
     SummariseByReports(wording, *wait);
   } else {
@@ -298,7 +304,9 @@ void WordStall(const Wording& wording) {
   const Wait* held = ranks.empty() || !facts.waits.of_rank.Any(ranks.First())
                          ? nullptr
                          : &wording.WaitAt(facts.waits.of_rank[ranks.First()].front());
-  if (wait.Presumed()) {
+  if (wait.awaited != nullptr) {
+    WordUnheld(wording, *wait.awaited);
+  } else if (wait.Presumed()) {
     words.summary =
         wait.type == Wait::kByStacks
             ? "Every rank that we see waits in communication, and stacks do not show for whom."
@@ -306,6 +314,7 @@ void WordStall(const Wording& wording) {
                           DescribeSteps(facts, facts.halted));
     words.evidence = DescribePlaces(facts, words.where ? wait.waiters : wait.waiters | ranks);
     if (words.where) words.doing = Doing(facts[ranks.First()], Kind::kAbsent);
+    if (words.branching) words.summary += " " + Sentence(Describe(*words.branching));
     words.next_step = "Compare the ranks with `hangscope request stacks --native`.";
   } else if (held != nullptr && !held->finished.empty() && !Overlap(ranks, words.waiting)) {
     wording.Summarise("{} still {} what {} peers have finished", wording.Name(ranks),

@@ -67,37 +67,30 @@ std::string NameOf(const Resource& resource) {
       return "a thread to end";
     case Resource::kOwnMutex:
       return "a mutex that it holds itself";
+    case Resource::kFileLock:
+      return resource.name.empty() ? "a file's lock" : "the lock on " + resource.name;
+    case Resource::kLockFile:
+      return resource.name.empty() ? "a lock file" : "the lock file " + resource.name;
+    case Resource::kStoreKey:
+      return resource.name.empty() ? "keys of a store" : "the store's key " + resource.name;
     default:
       return resource.name;
   }
 }
 
 std::string Describe(const ThreadState& state) {
-  static const std::map<std::string, std::string> kVerbs = {{"read", "reading"},
-                                                            {"pread64", "reading"},
-                                                            {"readv", "reading"},
-                                                            {"preadv", "reading"},
-                                                            {"write", "writing"},
-                                                            {"pwrite64", "writing"},
-                                                            {"writev", "writing"},
-                                                            {"pwritev", "writing"},
-                                                            {"open", "opening"},
-                                                            {"openat", "opening"},
-                                                            {"fsync", "syncing"},
-                                                            {"flock", "locking"},
-                                                            {"recvfrom", "receiving from"},
-                                                            {"recvmsg", "receiving from"},
-                                                            {"sendto", "sending to"},
-                                                            {"sendmsg", "sending to"},
-                                                            {"connect", "connecting to"},
-                                                            {"poll", "waiting for"},
-                                                            {"ppoll", "waiting for"},
-                                                            {"wait4", "waiting for"},
-                                                            {"futex", "waiting for"}};
+  static const std::map<std::string, std::string> kVerbs = {
+      {"read", "reading"},           {"pread64", "reading"},   {"readv", "reading"},
+      {"preadv", "reading"},         {"write", "writing"},     {"pwrite64", "writing"},
+      {"writev", "writing"},         {"pwritev", "writing"},   {"open", "opening"},
+      {"openat", "opening"},         {"fsync", "syncing"},     {"recvfrom", "receiving from"},
+      {"recvmsg", "receiving from"}, {"sendto", "sending to"}, {"sendmsg", "sending to"},
+      {"connect", "connecting to"},  {"poll", "waiting for"},  {"ppoll", "waiting for"},
+      {"wait4", "waiting for"},      {"futex", "waiting for"}};
   const std::string text = (state.state == kDiskWait ? "in " : "") + state.state;
   if (state.target.kind == Resource::kNone)
     return Printable(state.call.empty() ? text : text + " in " + state.call);
-  const auto verb = kVerbs.find(state.call);
+  const auto verb = kVerbs.find(state.target.IsLockOrKey() ? "poll" : state.call);
   return Printable(fmt::format("{}, {} {}", text,
                                verb == kVerbs.end() ? "in " + state.call + " on" : verb->second,
                                NameOf(state.target)));

@@ -36,6 +36,14 @@ void Word(const Wording& wording, const CycleDetail& detail);
 void Word(const Wording& wording, const StragglerDetail& detail);
 void Word(const Wording& wording, const RaisedDetail& detail);
 void Word(const Wording& wording, const DeviceDetail& detail);
+void Word(const Wording& wording, const GroupOrderDetail& detail);
+void Word(const Wording& wording, const ResourceDetail& detail);
+// Of a lock or key that no rank holds.
+void WordUnheld(const Wording& wording, const Awaited& awaited);
+// Follows the first of the accused into its own threads and helpers, and to what they wait for.
+void AddCloseUp(const Wording& wording);
+// The text of its lines, and what sets the accused apart from their peers.
+void AddDetails(const Wording& wording, bool with_variables);
 void WordStall(const Wording& wording);
 // Of ranks that others wait for: gone, stopped, at work or stuck.
 void WordRoot(const Wording& wording);

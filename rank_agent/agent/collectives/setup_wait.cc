@@ -28,8 +28,9 @@ RankSet Needed(const GroupMembers& members, const Stack& python_frames, const Lo
   if (call != "isend" && call != "irecv") return members.Set();
   if (InFunction(python_frames, "batch_isend_irecv")) return members.Set();
   const auto peer = locals.find(call == "isend" ? "group_dst" : "group_src");
-  const auto position = peer == locals.end() ? std::nullopt : python.SmallInteger(peer->second);
-  const auto rank = position ? members.At(static_cast<int64_t>(*position)) : std::nullopt;
+  const auto position =
+      peer == locals.end() ? std::nullopt : python.Objects().Integer(peer->second);
+  const auto rank = position ? members.At(*position) : std::nullopt;
   return rank ? RankSet{*rank} : RankSet();
 }
 
@@ -43,7 +44,8 @@ void FindLazyStart(const LocalRank& rank, const ProbeNotes& notes, Setup& setup)
     if (!thread.python->main && !in_c10d) continue;
     if (!InFunction(process.WaitingFrames(thread), "c10d::ProcessGroupNCCL::initNCCLComm"))
       continue;
-    const Locals locals = process.Python().InnermostLocals(*thread.python);
+    const auto scopes = process.Python().Scopes(*thread.python, 1);
+    const Locals locals = scopes.empty() ? Locals() : scopes.front().variables;
     setup.call = Setup::kFirstUse;
     setup.group = in_c10d ? GroupAmong(locals, notes) : "";
     if (const auto known = notes.groups.find(setup.group); known != notes.groups.end())

@@ -95,7 +95,9 @@ void ApplyGroup(const nlohmann::json& note, ProbeNotes& notes) {
   group.blocking_wait = note.at("blocking_wait");
 }
 
-void ApplySetup(const nlohmann::json& note, Setup& setup) {
+void ApplySetup(const nlohmann::json& note, ProbeNotes& notes) {
+  constexpr int64_t kMostTurns = 256;
+  Setup& setup = notes.setup;
   const std::string call = note.at("setup");
   setup.call = call == "new_group"               ? Setup::kNewGroup
                : call == "split_group"           ? Setup::kSplitGroup
@@ -103,7 +105,24 @@ void ApplySetup(const nlohmann::json& note, Setup& setup) {
                                                  : Setup::kNone;
   setup.group = note.value("of", "");
   setup.needs = MembersIn(note.value("needs", nlohmann::json::array())).Set();
-  if (note.contains("begun")) setup.begun[setup.group] = note.at("begun");
+  if (!note.contains("begun")) return;
+  const int64_t turn = setup.begun[setup.group] = note.at("begun");
+  if (!note.contains("makes")) return;
+  // Later turns are of an earlier world.
+  std::erase_if(notes.groups_begun, [&](const auto& one) {
+    return one.first > turn || one.first <= turn - kMostTurns;
+  });
+  notes.groups_begun[turn] = {MembersIn(note.at("makes")).Set(), note.at("named")};
+}
+
+void ApplyDeadWorker(const nlohmann::json& note, std::vector<DeadChild>& dead) {
+  constexpr size_t kMostKept = 4;
+  const int32_t code = note.at("code");
+  if (dead.size() == kMostKept) dead.erase(dead.begin());
+  dead.push_back({note.at("dead_worker"),
+                  {.time_ns = note.at("at_ns"),
+                   .signal = std::max(-code, 0),
+                   .exit_code = std::max(code, -1)}});
 }
 
 void ApplyCaptureEnd(const nlohmann::json& note, ProbeNotes& notes) {
@@ -142,7 +161,13 @@ void ProbeNotes::Apply(std::string_view line, pid_t pid) try {
   } else if (note.contains("raising")) {
     raising = RaisingIn(note, "raising");
   } else if (note.contains("setup")) {
-    ApplySetup(note, setup);
+    ApplySetup(note, *this);
+  } else if (note.contains("key_set")) {
+    keys_set.push_back(note.at("key_set"));
+  } else if (note.contains("dead_worker")) {
+    ApplyDeadWorker(note, dead_workers);
+  } else if (note.contains("settings")) {
+    settings = note.at("settings").get<NamedValues>();
   } else if (note.contains("destroyed")) {
     ApplyDestroyed(note.at("destroyed"), *this);
   } else if (note.contains("capture_began_ns")) {

@@ -12,6 +12,7 @@
 #include "rank_agent/agent/collectives/nccl_records.h"
 #include "rank_agent/ipc/wire.h"
 #include "schemas/dumps/recorder_dump.h"
+#include "schemas/payloads/close_up.h"
 #include "schemas/payloads/processes.h"
 
 namespace hangscope {
@@ -35,6 +36,10 @@ struct ProbeNotes {
   std::vector<std::string> group_names;           // in the order noted
   std::map<uint64_t, std::string> group_objects;  // the living ones, by Python's id
   Setup setup;
+  std::map<int64_t, GroupBegun> groups_begun;
+  std::vector<std::string> keys_set;  // the first of each form
+  std::vector<DeadChild> dead_workers;
+  NamedValues settings;
   Raising raising;
   std::map<int64_t, int64_t> captures;                         // each one's end, by its start
   std::map<std::string, std::map<int64_t, int64_t>> captured;  // totals, by group and time

@@ -1,7 +1,5 @@
 #include "rank_agent/agent/processes/socket_meter.h"
 
-#include <filesystem>
-
 #include "rank_agent/inspect/proc/process.h"
 #include "schemas/base/tcp_sockets.h"
 
@@ -10,12 +8,10 @@ namespace hangscope {
 std::set<uint64_t> SocketsOf(const std::vector<pid_t>& processes) {
   constexpr std::string_view kMark = "socket:[";
   std::set<uint64_t> inodes;
-  std::error_code gone;
   for (const pid_t pid : processes) {
-    std::filesystem::directory_iterator entry(ProcPath(pid, "fd"), gone);
-    for (; entry != end(entry); entry.increment(gone)) {
-      const std::string link = std::filesystem::read_symlink(*entry, gone);
-      if (link.starts_with(kMark)) inodes.insert(std::strtoull(&link[kMark.size()], nullptr, 10));
+    for (const Descriptor& open : ListDescriptors(pid)) {
+      if (open.link.starts_with(kMark))
+        inodes.insert(std::strtoull(&open.link[kMark.size()], nullptr, 10));
     }
   }
   return inodes;

@@ -85,6 +85,24 @@ std::vector<pid_t> ListThreads(pid_t pid) {
   return threads;
 }
 
+std::vector<Descriptor> ListDescriptors(pid_t pid) {
+  namespace fs = std::filesystem;
+  std::vector<Descriptor> open;
+  std::error_code gone;
+  for (fs::directory_iterator entry(ProcPath(pid, "fd"), gone); entry != end(entry);
+       entry.increment(gone)) {
+    Descriptor& one = open.emplace_back(
+        Descriptor{static_cast<int>(ParseInteger(entry->path().filename().native()).value_or(-1)),
+                   fs::read_symlink(*entry, gone)});
+    if (!one.link.starts_with("pipe:")) continue;
+    // The mode of the link says how it was opened.
+    const fs::perms mode = entry->symlink_status(gone).permissions();
+    one.reads = (mode & fs::perms::owner_read) != fs::perms::none;
+    one.writes = (mode & fs::perms::owner_write) != fs::perms::none;
+  }
+  return open;
+}
+
 std::string ReadStatusField(pid_t pid, pid_t thread, std::string_view name) {
   const std::string status = ReadEntry(pid, thread, "status");
   const size_t at = status.find(fmt::format("\n{}:", name));

@@ -32,6 +32,13 @@ struct ProcessStat {
   bool Dead() const { return (state == 'Z' || state == 'X') && threads <= 1; }
 };
 
+struct Descriptor {
+  int number = 0;
+  std::string link;    // a path, or such as "pipe:[17]"
+  bool reads = false;  // these two are known only of a pipe
+  bool writes = false;
+};
+
 using Environment = std::map<std::string, std::string, std::less<>>;
 
 // With a `thread`, these describe that thread alone.
@@ -40,6 +47,8 @@ std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread = 0);
 int64_t ReadIoBytes(pid_t pid, pid_t thread = 0);
 
 std::vector<pid_t> ListThreads(pid_t pid);
+// This touches none of the files, whose server may hang.
+std::vector<Descriptor> ListDescriptors(pid_t pid);
 // Its real user.
 uid_t UserOf(pid_t pid);
 // One line of its status file, such as "NSpid", without the name.

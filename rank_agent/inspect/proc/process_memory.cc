@@ -1,5 +1,7 @@
 #include "rank_agent/inspect/proc/process_memory.h"
 
+#include <climits>
+
 #include "rank_agent/inspect/proc/access.h"
 
 namespace hangscope {
@@ -15,6 +17,14 @@ std::string ProcessMemory::Read(uint64_t address, size_t size) const {
   if (got == 0) throw Error("the process has exited");
   if (got != static_cast<ssize_t>(size)) throw TornRead();
   return bytes;
+}
+
+std::string ProcessMemory::CString(uint64_t address) const {
+  constexpr uint64_t kStep = 256;  // Aligned, so that no read runs into an unmapped page.
+  std::string text;
+  while (text.size() < PATH_MAX && text.find('\0') == text.npos)
+    text += Read(address + text.size(), kStep - (address + text.size()) % kStep);
+  return text.substr(0, text.find('\0'));
 }
 
 }  // namespace hangscope

@@ -50,6 +50,8 @@ class ProcessMemory {
   MemoryBlock Block(uint64_t address, size_t size) const {
     return MemoryBlock(Read(address, size));
   }
+  // Up to its NUL, or about PATH_MAX bytes.
+  std::string CString(uint64_t address) const;
   uint64_t Word(uint64_t address) const { return Block(address, sizeof(uint64_t)).At(0); }
 
  private:

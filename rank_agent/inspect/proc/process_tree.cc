@@ -37,6 +37,12 @@ void Identify(pid_t pid, Descendant& process) {
 
 }  // namespace
 
+std::vector<pid_t> AllProcesses() {
+  std::vector<pid_t> pids;
+  for (const auto& [pid, inode] : ListProcesses()) pids.push_back(pid);
+  return pids;
+}
+
 std::vector<pid_t> AncestorsOf(pid_t pid, const Descendants& processes) {
   std::vector<pid_t> ancestors;
   // The size check ends a loop that pid reuse between two reads could make.

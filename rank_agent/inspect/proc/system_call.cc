@@ -1,11 +1,11 @@
 #include "rank_agent/inspect/proc/system_call.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
-#include <climits>
 #include <filesystem>
 
 #include "rank_agent/inspect/proc/access.h"
@@ -111,17 +111,19 @@ uint64_t Hex(std::string_view text) {
   return std::strtoull(std::string(text).c_str(), nullptr, 16);
 }
 
-std::string PeerOfSocket(const std::string& descriptor, uint64_t inode) {
+Resource SocketBehind(const std::string& descriptor, uint64_t inode) {
   char protocol[32] = "";
   getxattr(descriptor.c_str(), "system.sockprotoname", protocol, sizeof(protocol) - 1);
-  if (!std::string_view(protocol).starts_with("TCP")) return "";
-  for (const TcpSocket& socket : ListTcpSockets()) {
+  const bool tcp = std::string_view(protocol).starts_with("TCP");
+  for (const TcpSocket& socket : tcp ? ListTcpSockets() : std::vector<TcpSocket>()) {
     if (socket.inode != inode) continue;
-    const bool ipv6 = socket.peer_host.find(':') != std::string::npos;
-    return fmt::format(fmt::runtime(ipv6 ? "[{}]:{}" : "{}:{}"), socket.peer_host,
-                       socket.peer_port);
+    return {.kind = Resource::kSocket,
+            .name = Endpoint(socket.peer_host, socket.peer_port),
+            .inode = inode,
+            .port = socket.port,
+            .shared = !socket.peer_host.starts_with("127.") && socket.peer_host != "::1"};
   }
-  return "";
+  return {Resource::kSocket, "", inode};
 }
 
 Resource BehindDescriptor(pid_t pid, int32_t fd) {
@@ -133,28 +135,14 @@ Resource BehindDescriptor(pid_t pid, int32_t fd) {
     return {link.empty() ? Resource::kNone : Resource::kFile, link};
   const uint64_t inode = std::strtoull(link.c_str() + link.find('[') + 1, nullptr, 10);
   if (pipe) return {Resource::kPipe, "", inode};
-  return {Resource::kSocket, PeerOfSocket(descriptor, inode), inode};
+  return SocketBehind(descriptor, inode);
 }
 
-std::string ReadPath(const ProcessMemory& memory, uint64_t address) {
-  constexpr uint64_t kStep = 256;  // Aligned, so that no read runs into an unmapped page.
-  std::string path;
-  while (path.size() < PATH_MAX && path.find('\0') == path.npos)
-    path += memory.Read(address + path.size(), kStep - (address + path.size()) % kStep);
-  return path.substr(0, path.find('\0'));
-}
-
-// The mode of a descriptor's link says how it was opened.
 bool CanWriteTo(pid_t pid, uint64_t pipe) {
-  namespace fs = std::filesystem;
-  std::error_code gone;
-  for (fs::directory_iterator entry(ProcPath(pid, "fd"), gone); entry != end(entry);
-       entry.increment(gone)) {
-    if (fs::read_symlink(*entry, gone) == fmt::format("pipe:[{}]", pipe) &&
-        (entry->symlink_status(gone).permissions() & fs::perms::owner_write) != fs::perms::none)
-      return true;
-  }
-  return false;
+  const std::string link = fmt::format("pipe:[{}]", pipe);
+  return std::ranges::any_of(ListDescriptors(pid), [&](const Descriptor& open) {
+    return open.link == link && open.writes;
+  });
 }
 
 }  // namespace
@@ -174,6 +162,8 @@ std::optional<SystemCall> SystemCall::Of(pid_t pid, pid_t thread) {
 
 std::string SystemCall::Name() const {
   const std::string_view name = Lookup(number).name;
+  // With no descriptors it is only a sleep, as Python 3.10's is.
+  if (name.find("select") != name.npos && arguments[0] == 0) return "nanosleep";
   return number < 0 || !name.empty() ? std::string(name) : fmt::format("system call {}", number);
 }
 
@@ -186,6 +176,9 @@ Resource SystemCall::Target(const ProcessView& process) const {
         if (number == SYS_read && target.kind == Resource::kPipe &&
             CanWriteTo(process.pid, target.inode))
           target.pid = process.pid;
+        if (number == SYS_flock ||
+            (number == SYS_fcntl && (arguments[1] == F_SETLKW || arguments[1] == F_OFD_SETLKW)))
+          target.kind = Resource::kFileLock;
         return target;
       }
       case kPolled:  // Python waits on a socket that has a timeout by polling it alone.
@@ -194,9 +187,9 @@ Resource SystemCall::Target(const ProcessView& process) const {
                    : BehindDescriptor(process.pid,
                                       process.memory.Block(arguments[0], 4).At<int32_t>(0));
       case kPath:
-        return {Resource::kFile, ReadPath(process.memory, arguments[0])};
+        return {Resource::kFile, process.memory.CString(arguments[0])};
       case kPathAt:
-        return {Resource::kFile, ReadPath(process.memory, arguments[1])};
+        return {Resource::kFile, process.memory.CString(arguments[1])};
       case kChild:
         return first > 0 ? Resource{.kind = Resource::kChild, .pid = first} : Resource();
       case kNone:

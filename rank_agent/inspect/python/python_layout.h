@@ -1,4 +1,4 @@
-// Where CPython keeps what a stack needs. All knowledge of its versions is here.
+// Where CPython keeps what a stack needs.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,9 @@
 #include "rank_agent/inspect/python/python_runtime.h"
 
 namespace hangscope {
+
+// From 3.14 a reference keeps flags in its lowest bits.
+inline constexpr uint64_t kReferenceTags = 3;
 
 // Byte offsets into the interpreter's structures, on 64-bit Linux.
 struct PythonLayout {

@@ -13,8 +13,6 @@ constexpr uint64_t kMaxLineTableBytes = 16 << 20;
 constexpr size_t kMaxCachedCodes = 1 << 16;
 // Frames with this owner or a later one mark an entry from C, and run no Python code.
 constexpr uint8_t kFirstShimOwner = 3;
-// From 3.14 a reference keeps flags in its lowest bits.
-constexpr uint64_t kReferenceTags = 3;
 
 auto Retrying(auto read) {
   constexpr int kAttempts = 20;
@@ -76,28 +74,16 @@ PythonReader::Identity PythonReader::Identify(const Thread& thread) {
     // A thread that `threading` has started runs within its own object's _bootstrap(self).
     const Walk walk = Retrying([&] { return TryFrames(thread); });
     if (walk.ids.empty() || frames_[walk.ids.back()].function != "_bootstrap") return identity;
-    const uint64_t self = memory_.Word(walk.outermost + layout_.frame_locals) & ~kReferenceTags;
+    const uint64_t self = identity.object =
+        memory_.Word(walk.addresses.back() + layout_.frame_locals) & ~kReferenceTags;
     if (identity.id == 0)
-      identity.id = objects_.SmallInteger(objects_.Attribute(self, "_native_id")).value_or(0);
+      identity.id =
+          static_cast<pid_t>(objects_.Integer(objects_.Attribute(self, "_native_id")).value_or(0));
     identity.name = objects_.Text(objects_.Attribute(self, "_name"));
   } catch (const TornRead&) {
     // It has just ended, or its class keeps attributes in a way of its own.
   }
   return identity;
-}
-
-std::map<std::string, uint64_t> PythonReader::InnermostLocals(const Thread& thread) {
-  return Retrying([&] {
-    const uint64_t frame = TryFrames(thread).innermost;
-    const uint64_t code = memory_.Word(frame + layout_.frame_code) & ~kReferenceTags;
-    std::map<std::string, uint64_t> locals;
-    uint64_t slot = frame + layout_.frame_locals;
-    for (const uint64_t name : objects_.Items(memory_.Word(code + layout_.code_local_names))) {
-      locals[objects_.Text(name)] = memory_.Word(slot) & ~kReferenceTags;
-      slot += sizeof(uint64_t);
-    }
-    return locals;
-  });
 }
 
 Frame PythonReader::FrameAt(uint64_t code, int64_t instruction) {
@@ -173,15 +159,15 @@ PythonReader::Walk PythonReader::TryFrames(const Thread& thread) {
       walk.runs.push_back({ids.size(), here});
       continue;
     }
-    if (walk.innermost == 0) walk.innermost = here;
-    walk.outermost = here;
 
     const uint64_t code_address = frame.At(layout_.frame_code) & ~kReferenceTags;
     const MemoryBlock header = CodeHeader(code_address);
     Code& code = CodeAt(code_address, header);
     // From 3.13 a constructor's call has a shim under it, which tracebacks leave out too.
-    if (code.file != "__init__")
+    if (code.file != "__init__") {
       ids.push_back(Intern(code, InstructionOf(frame, code_address, header)));
+      walk.addresses.push_back(here);
+    }
     if (layout_.thread_cframe &&
         (!layout_.frame_is_entry || frame.At<uint8_t>(*layout_.frame_is_entry) != 0))
       walk.runs.push_back({ids.size(), 0});

@@ -38,7 +38,18 @@ class PythonReader {
   // From its `threading.Thread`, if it has one.
   struct Identity {
     std::string name;
-    pid_t id = 0;  // the kernel's, as the process itself sees it; 0 if unknown
+    pid_t id = 0;         // the kernel's, as the process itself sees it; 0 if unknown
+    uint64_t object = 0;  // that `threading.Thread`
+  };
+  // The objects that a frame refers to.
+  struct Scope {
+    Frame frame;
+    PythonObjects::Members variables;  // its locals, and the globals that its code names
+    std::vector<std::string> names;    // of the globals and attributes that its code uses
+    // Its value stack. The first part has the exits of its `with` blocks. The second has the call
+    // that it is making, and beyond that whatever earlier ones have left.
+    std::vector<uint64_t> entered;
+    std::vector<uint64_t> operands;
   };
 
   // All of these throw Error. `process` or `memory` must outlive the reader.
@@ -49,11 +60,13 @@ class PythonReader {
   FrameIds ReadFrames(const Thread& thread);
   ThreadStack ReadStack(const Thread& thread);
   Identity Identify(const Thread& thread);
-  // The objects that the innermost frame's variables refer to, by name.
-  std::map<std::string, uint64_t> InnermostLocals(const Thread& thread);
-  std::optional<uint32_t> SmallInteger(uint64_t object) const {
-    return objects_.SmallInteger(object);
+  // Its `most` innermost frames. One that it leaves meanwhile may come empty, or with freed
+  // objects.
+  std::vector<Scope> Scopes(const Thread& thread, size_t most);
+  uint64_t PthreadOf(const Thread& thread) const {
+    return memory_.Word(thread.state + layout_.thread_id);
   }
+  const PythonObjects& Objects() const { return objects_; }
   // For a place that a traceback has kept.
   Frame FrameAt(uint64_t code, int64_t instruction);
   // The `state` of the thread that holds the GIL, or 0.
@@ -75,13 +88,13 @@ class PythonReader {
   struct Walk {
     FrameIds ids;
     std::vector<Run> runs;
-    uint64_t innermost = 0;
-    uint64_t outermost = 0;
+    std::vector<uint64_t> addresses;
   };
 
   std::vector<Thread> TryThreads() const;
   uint64_t InnermostFrame(const Thread& thread) const;
   Walk TryFrames(const Thread& thread);
+  Scope ScopeAt(uint64_t frame, uint32_t id) const;
   void LocateRuns(const Thread& thread, std::vector<Run>& runs) const;
   MemoryBlock CodeHeader(uint64_t address) const;
   Code& CodeAt(uint64_t address, const MemoryBlock& header);

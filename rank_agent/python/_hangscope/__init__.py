@@ -21,6 +21,8 @@ def install() -> None:
         permission.let_launcher_read_us()
         import_hook.after_import("torch.distributed.distributed_c10d", _watch_groups)
         import_hook.after_import("torch.autograd.profiler", _watch_profiler)
+        for pool in ("multiprocessing.pool", "multiprocess.pool"):
+            import_hook.after_import(pool, _watch_pool)
         # Registered first, so it runs after the job's own exit handlers, which may still hang.
         atexit.register(endings.at_exit)
 
@@ -30,6 +32,13 @@ def _watch_profiler(profiler: ModuleType) -> None:
         from . import torch_profiler
 
         torch_profiler.watch(profiler)
+
+
+def _watch_pool(pool: ModuleType) -> None:
+    with probe.contained("watching pools"):
+        from . import pools
+
+        pools.watch(pool)
 
 
 def _watch_groups(c10d: ModuleType) -> None:

@@ -22,8 +22,11 @@ from . import (
     membership,
     patches,
     probe,
+    reducers,
+    settings,
     setup_calls,
     store,
+    store_keys,
     torch_profiler,
     transfers,
     unlaunched,
@@ -53,6 +56,7 @@ def watch(c10d: ModuleType) -> None:
         if hasattr(c10d, name):
             patches.replace(c10d, name, _noting_exception(getattr(c10d, name)), with_imports=True)
     setup_calls.watch(c10d)
+    store_keys.watch(sys.modules["torch._C._distributed_c10d"])
     os.register_at_fork(after_in_child=_start_counting_afresh)
 
 
@@ -158,6 +162,9 @@ def _on_first_group() -> None:
     with probe.contained("preparing for profiles"):
         labels.watch(sys.modules["torch._C._distributed_c10d"])
         torch_profiler.serve()
+    with probe.contained("noting versions"):
+        reducers.serve()
+        settings.note()
 
 
 def _yield_to_jobs_recorder_size() -> None:

@@ -60,11 +60,13 @@ def _new_group(c10d: ModuleType, arguments: dict[str, Any]) -> dict[str, object]
     if ranks is None:
         ranks = range(c10d.get_world_size())
     # Anything else might be used up by a look at it.
-    member = isinstance(ranks, list | tuple | range) and c10d.get_rank() in ranks
+    members = runs(sorted(ranks)) if isinstance(ranks, list | tuple | range) else None
     alone = arguments.get("use_local_synchronization")
     parent = {} if alone else _child_of(c10d._get_default_group().group_name)
-    wait = {"setup": "new_group", "needs": runs(sorted(ranks))} if member else {"setup": ""}
-    return {**wait, **parent}
+    if members is None:
+        return {"setup": "", **parent}
+    wait = {"setup": "new_group", "needs": members} if c10d.get_rank() in ranks else {"setup": ""}
+    return {**wait, **parent, "makes": members, "named": str(arguments.get("group_desc") or "")}
 
 
 def _split_group(c10d: ModuleType, arguments: dict[str, Any]) -> dict[str, object]:

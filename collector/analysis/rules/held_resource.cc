@@ -1,0 +1,62 @@
+// `cycle`, through a lock, a key or a socket: its holder waits for those that wait for it.
+#include <algorithm>
+
+#include "collector/analysis/rules/rules.h"
+#include "collector/analysis/sources/sources.h"
+
+namespace hangscope {
+namespace {
+
+// Another thread or a helper may have the lock, and yet release it.
+bool MainThreadHolds(const Facts& facts, const Awaited& lock, Rank rank) {
+  return lock.holders.size() == 1 && lock.holding->name.empty() && facts.close_ups.contains(rank) &&
+         !facts.close_ups.at(rank).has_own_threads;
+}
+
+Claim ClaimOf(const Facts& facts, const Sink& sink, const Awaited& first) {
+  RankSet holders;
+  RankSet waiters;
+  bool all_locks = true;
+  bool polled = false;
+  for (const size_t index : sink.waits) {
+    const Wait& wait = facts.waits.all[index];
+    if (wait.awaited == nullptr) continue;
+    holders |= wait.missing & sink.ranks;
+    waiters |= wait.waiters;
+    all_locks &= wait.awaited->IsLock();
+    polled |= wait.awaited->polled;
+  }
+  const Rank holder =
+      (first.holders & holders).empty() ? holders.First() : (first.holders & holders).First();
+  // A rank may rightly keep a lock all through the job. Then others are in its call too, or that is
+  // its usual one, and it is those who want the lock that have strayed.
+  const bool alone = sink.ranks == (holders | waiters) && !Overlap(holders, waiters) &&
+                     (waiters.size() > holders.size() || HabitOf(facts, holder).Broken());
+  const bool works = Overlap(holders, facts.working.yes);
+  const bool convicted = all_locks && alone && !works && MainThreadHolds(facts, first, holder);
+  const bool setter = first.resource.kind == Resource::kStoreKey && !first.holders.empty();
+  const RankSet accused = (all_locks && alone) || setter ? holders : holders | waiters;
+  return {.kind = Kind::kCycle,
+          .state = works ? JobState::kSlow : JobState::kHung,
+          .accused = accused,
+          .cause = {accused},
+          .answers = {{Check::kBrokeOrder, YesOrUnknown(convicted)}},
+          .where = accused == holders ? facts[holder].place->line : std::nullopt,
+          .detail = ResourceDetail{&first, facts.waits.of_rank[holder].front()},
+          .dead_end = convicted && !polled};
+}
+
+}  // namespace
+
+std::vector<Claim> FindHeldResources(const Facts& facts, const WaitGraph& graph) {
+  std::vector<Claim> claims;
+  for (const Sink& sink : graph.Cycles()) {
+    const Awaited* first = ResourceIn(facts, sink);
+    if (first == nullptr) continue;
+    Claim& claim = claims.emplace_back(ClaimOf(facts, sink, *first));
+    if (claim.accused == sink.ranks) claim.cause = sink;
+  }
+  return claims;
+}
+
+}  // namespace hangscope

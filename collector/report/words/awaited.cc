@@ -1,0 +1,163 @@
+// The words for what a rank waits for apart from its peers' calls: threads, helpers, locks and
+// keys.
+#include "collector/analysis/sources/frames.h"
+#include "collector/report/words/wording.h"
+
+namespace hangscope {
+namespace {
+
+std::string WhoHolds(const Awaited& awaited) {
+  const Holding* holding = awaited.holding;
+  const Resource::Kind kind = awaited.resource.kind;
+  if (kind == Resource::kStoreKey) {
+    return awaited.holders.empty()
+               ? "which no rank has set"
+               : fmt::format(
+                     "which has not come, though {} set {} before", awaited.holders.Label(),
+                     awaited.holders.size() == 1 ? Printable(holding->name) : "keys like it");
+  }
+  if (holding == nullptr) {
+    return awaited.unheld ? "which no process holds"
+                          : "whose holder is not among the processes that we see";
+  }
+  const std::string process = fmt::format("{} (pid {} on {})", Printable(holding->name),
+                                          holding->pid, Printable(holding->host));
+  if (awaited.holders.empty())
+    return fmt::format("which {} holds, outside the job{}", process,
+                       holding->working ? " and at work" : "");
+  const std::string ranks =
+      awaited.holders.Label() + (holding->name.empty() ? "" : "'s helper " + process);
+  return kind == Resource::kSocket
+             ? "whose other end is in " + ranks
+             : fmt::format("which {} {}", ranks, Verb(awaited.holders, "holds", "hold"));
+}
+
+std::string Describe(const Awaited& awaited, const RankSet& waiters) {
+  return fmt::format("{} {} for {}, {}", waiters.Label(), Verb(waiters, "waits", "wait"),
+                     Printable(NameOf(awaited.resource)), WhoHolds(awaited));
+}
+
+// For one that no rank holds.
+std::string Advice(const Awaited& awaited) {
+  if (awaited.resource.kind == Resource::kStoreKey)
+    return "Find the code that should set that key, and why it has not.";
+  if (awaited.holding != nullptr)
+    return awaited.holding->working ? "Wait if this is expected."
+                                    : "End that process, if it is left from an earlier run.";
+  return awaited.resource.kind == Resource::kLockFile
+             ? "A run that was killed leaves such a file. Remove it, unless another job is using "
+               "it."
+             : "Look for its holder on other hosts, and among other users' processes.";
+}
+
+void AddLoop(const Wording& wording, Link::How how) {
+  std::string& next_step = wording.words.next_step;
+  if (how == Link::kForkedLock) {
+    wording.AddEvidence(
+        "no thread of that helper holds the lock: it was forked while a thread of the rank did");
+    next_step = "Start workers by spawn or forkserver, or before any thread takes that lock.";
+  } else if (how == Link::kOtherEnd) {
+    wording.AddEvidence("only rank {} has the other end of that pipe, and it waits for the helper",
+                        wording.accused.First());
+    next_step =
+        "Read the helper's output while it runs, as communicate() does, or send it to a file.";
+  } else if (how == Link::kHoldsLock) {
+    wording.AddEvidence("{}",
+                        wording.words.waits_on.empty()
+                            ? "it waits for a lock that it holds itself"
+                            : "that thread in turn waits for a lock that an earlier one holds");
+    next_step = "Take the locks in one order, and none of them twice.";
+  }
+}
+
+void AddDeadChildren(const Wording& wording, const CloseUp& close_up) {
+  const RankFacts& its = wording.facts[wording.accused.First()];
+  for (const auto& [pid, ending] : close_up.seen->dead_children) {
+    const double age = its.row == nullptr || ending.time_ns == 0 ? 0 : its.AgeOf(ending.time_ns);
+    wording.AddEvidence("its child, pid {}, {}{}", pid, Describe(ending),
+                        age > 0 ? fmt::format(" {} ago", DescribeSeconds(age)) : "");
+    if (close_up.waits_on.empty())
+      wording.words.next_step =
+          "A dead worker's task is never answered. Find why it died; `dmesg` shows a lack of "
+          "memory.";
+  }
+}
+
+}  // namespace
+
+std::string_view HowWaitedOn(const AwaitedThread& other) {
+  switch (other.how) {
+    case Link::kHoldsLock:
+    case Link::kHoldsGil:
+      return "held by";
+    case Link::kKeepsAlive:
+      return "kept alive by";
+    case Link::kEnd:
+    case Link::kOtherEnd:
+      return "waiting for";
+    default:
+      return "perhaps on";
+  }
+}
+
+void AddCloseUp(const Wording& wording) {
+  const Rank rank = wording.accused.First();
+  bool named = false;
+  for (const Awaited& awaited : wording.facts.awaited) {
+    const bool own = awaited.waiters.Contains(rank) && awaited.resource.IsLockOrKey();
+    if (own) wording.words.next_step = Advice(awaited);
+    if (!own && (!awaited.holders.Contains(rank) || awaited.waiters.empty())) continue;
+    if (!std::exchange(named, true))
+      wording.words.evidence.push_back(Describe(awaited, awaited.waiters));
+  }
+  const auto found = wording.facts.close_ups.find(rank);
+  if (found == wording.facts.close_ups.end()) return;
+  const CloseUp& close_up = found->second;
+  wording.words.waits_on = close_up.waits_on;
+  for (const ThreadState& state : close_up.seen->groups.front().states) {
+    if (state.state == kDiskWait ||
+        (state.target.kind != Resource::kNone && close_up.waits_on.empty() && !named))
+      wording.words.doing += "; " + Describe(state);
+  }
+  if (close_up.loop) AddLoop(wording, *close_up.loop);
+  if (close_up.awaits_children) AddDeadChildren(wording, close_up);
+}
+
+void WordUnheld(const Wording& wording, const Awaited& awaited) {
+  RankSet waiters;
+  for (const size_t index : wording.finding.waits) {
+    const Wait& wait = wording.WaitAt(index);
+    if (wait.awaited != nullptr && wait.awaited->resource.name == awaited.resource.name)
+      waiters |= wait.waiters;
+  }
+  wording.Summarise("{}", Describe(awaited, waiters));
+  wording.words.next_step = Advice(awaited);
+}
+
+void Word(const Wording& wording, const ResourceDetail& detail) {
+  const Awaited& awaited = *detail.awaited;
+  const Wait& held = wording.WaitAt(detail.holders_wait);
+  const RankSet holders = held.waiters & (awaited.holders.empty() ? held.waiters : awaited.holders);
+  const std::string resource = Printable(NameOf(awaited.resource));
+  if (awaited.IsLock()) {
+    wording.Summarise("{} {} in {} while {} {}, which {} {} for", wording.Name(holders),
+                      Verb(holders, "waits", "wait"), Describe(held),
+                      Verb(holders, "it holds", "they hold"), resource, awaited.waiters.Label(),
+                      Verb(awaited.waiters, "waits", "wait"));
+    wording.words.next_step = "Release the lock before any call that waits for other ranks.";
+  } else {
+    wording.Summarise("{}, and {} {} in {}", Describe(awaited, awaited.waiters),
+                      wording.Name(holders), Verb(holders, "waits", "wait"), Describe(held));
+    wording.words.next_step =
+        awaited.resource.kind == Resource::kStoreKey
+            ? "Find why it has gone on without setting that key, or whether the key is wrong."
+            : "Find why that rank has not answered; `--all-threads` shows its server.";
+  }
+  if (awaited.holding != nullptr && awaited.IsLock() && !awaited.holding->name.empty())
+    wording.words.evidence.push_back(Describe(awaited, awaited.waiters));
+  std::ranges::move(
+      DescribePlaces(wording.facts, awaited.waiters | (wording.words.where ? RankSet() : holders)),
+      std::back_inserter(wording.words.evidence));
+}
+
+}  // namespace hangscope

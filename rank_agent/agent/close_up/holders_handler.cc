@@ -1,0 +1,125 @@
+// The command `holders`: who on this host has the locks, sockets and keys that ranks wait for.
+#include <algorithm>
+#include <thread>
+
+#include "rank_agent/agent/handlers.h"
+#include "schemas/base/system.h"
+#include "schemas/base/tcp_sockets.h"
+#include "schemas/bus/codec.h"
+
+namespace hangscope {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMostOutsiders = 4;
+
+std::string WithoutDigits(std::string key) {
+  std::erase_if(key, [](char letter) { return letter >= '0' && letter <= '9'; });
+  return key;
+}
+
+// What a descriptor of each resource links to; empty if there can be none here.
+std::vector<std::string> LinksOf(const std::vector<Resource>& resources) {
+  const bool any_socket = std::ranges::count(resources, Resource::kSocket, &Resource::kind) > 0;
+  const auto sockets = any_socket ? ListTcpSockets() : std::vector<TcpSocket>();
+  std::vector<std::string> links;
+  for (const Resource& resource : resources) {
+    const bool lock = resource.kind == Resource::kFileLock || resource.kind == Resource::kLockFile;
+    std::string& link = links.emplace_back(lock ? resource.name : "");
+    for (const TcpSocket& socket : sockets) {
+      if (resource.kind == Resource::kSocket && socket.peer_port == resource.port &&
+          Endpoint(socket.host, socket.port) == resource.name)
+        link = fmt::format("socket:[{}]", socket.inode);
+    }
+  }
+  return links;
+}
+
+bool Works(pid_t top) {
+  constexpr int64_t kLeastCpuNs = 20'000'000;
+  constexpr int64_t kLeastBytes = 8 << 10;
+  ProcessTree tree([top](pid_t pid, const ProcessStat&) { return pid == top; });
+  const auto totals = [&] {
+    std::pair<int64_t, int64_t> sums;
+    for (const auto& [pid, process] : tree.Scan()) {
+      sums.first += process.stat.cpu_ns + process.stat.reaped_cpu_ns;
+      sums.second += ReadIoBytes(pid);
+    }
+    return sums;
+  };
+  const auto [cpu_ns, bytes] = totals();
+  std::this_thread::sleep_for(250ms);
+  const auto [later_cpu_ns, later_bytes] = totals();
+  return later_cpu_ns - cpu_ns >= kLeastCpuNs || later_bytes - bytes >= kLeastBytes;
+}
+
+class HolderSearch {
+ public:
+  explicit HolderSearch(const Work& work)
+      : work_(work), resources_(Decode<std::vector<Resource>>(work.answer->Arguments())) {}
+
+  std::vector<Holding> Run() && {
+    std::set<pid_t> ours;
+    for (const auto& [slot, rank] : work_.view->ranks) {
+      ours.insert(rank.info.pid);
+      ours.insert(rank.helpers.begin(), rank.helpers.end());
+    }
+    for (const LocalRank& rank : work_.ranks) {
+      AddKeys(rank);
+      AddDescriptors(rank.info.pid, rank.number, "");
+      for (const pid_t helper : rank.helpers) AddDescriptors(helper, rank.number, NameOf(helper));
+    }
+    const size_t of_ranks = found_.size();
+    for (const pid_t pid : AllProcesses()) {
+      if (!ours.contains(pid) && found_.size() < of_ranks + kMostOutsiders)
+        AddDescriptors(pid, Holding::kOutsider, NameOf(pid));
+    }
+    return std::move(found_);
+  }
+
+ private:
+  static std::string NameOf(pid_t pid) {
+    return ReadStat(pid).value_or(ProcessStat{"unnamed"}).name;
+  }
+
+  void AddKeys(const LocalRank& rank) {
+    const auto keys = rank.probe ? rank.probe->Notes().keys_set : std::vector<std::string>();
+    for (uint32_t index = 0; index < resources_.size(); ++index) {
+      if (resources_[index].kind != Resource::kStoreKey) continue;
+      const auto like =
+          std::ranges::find(keys, WithoutDigits(resources_[index].name), WithoutDigits);
+      if (like != keys.end())
+        found_.push_back({index, rank.number, HostName(), rank.info.pid, *like});
+    }
+  }
+
+  void AddDescriptors(pid_t pid, Rank rank, const std::string& name) {
+    if (std::ranges::all_of(links_, &std::string::empty)) return;
+    const bool outsider = rank == Holding::kOutsider;
+    for (const Descriptor& open : ListDescriptors(pid)) {
+      for (uint32_t index = 0; index < resources_.size(); ++index) {
+        const Resource::Kind kind = resources_[index].kind;
+        if (open.link.empty() || open.link != links_[index] ||
+            (outsider && kind == Resource::kSocket))
+          continue;
+        const std::string about = ReadEntry(pid, 0, fmt::format("fdinfo/{}", open.number));
+        if (kind == Resource::kFileLock && about.find("\nlock:") == about.npos) continue;
+        found_.push_back({index, rank, HostName(), pid, name, outsider && Works(pid)});
+      }
+    }
+  }
+
+  const Work& work_;
+  const std::vector<Resource> resources_;
+  const std::vector<std::string> links_ = LinksOf(resources_);
+  std::vector<Holding> found_;
+};
+
+}  // namespace
+
+void HandleHolders(const Work& work) {
+  work.answer->Send(work.answer->Ranks(), Encode(HolderSearch(work).Run()));
+}
+
+}  // namespace hangscope

@@ -1,0 +1,110 @@
+#include "rank_agent/inspect/locks_and_keys.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "rank_agent/inspect/proc/process.h"
+#include "rank_agent/inspect/python/python_variables.h"
+
+namespace hangscope {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct LockLibrary {
+  std::string_view file;
+  std::string_view function;  // that polls
+};
+
+constexpr LockLibrary kLibraries[] = {{"/filelock/_api.py", "acquire"},
+                                      {"/torch/utils/file_baton.py", "wait"},
+                                      {"/portalocker/utils.py", "acquire"},
+                                      {"/fasteners/process_lock.py", "acquire"}};
+constexpr const char* kPathNames[] = {"lock_filename", "self.lock_file_path", "self.filename",
+                                      "self.path"};
+
+bool Polls(const Frame& frame) {
+  return std::ranges::any_of(kLibraries, [&](const LockLibrary& library) {
+    return frame.function == library.function && frame.file.ends_with(library.file);
+  });
+}
+
+// As /proc gives the paths of open files.
+Resource LockAt(pid_t pid, Resource::Kind kind, const std::string& path) {
+  std::error_code failed;
+  const std::string whole =
+      fs::weakly_canonical(fs::read_symlink(ProcPath(pid, "cwd"), failed) / path, failed);
+  if (failed) return {kind};
+  return {.kind = kind, .name = whole, .shared = IsOnSharedFileSystem(whole)};
+}
+
+Resource InLibrary(pid_t pid, const PythonObjects& objects, const PythonReader::Scope& scope) {
+  const auto variables = Reachable(objects, scope, 1);
+  const std::string type = variables.contains("self") ? objects.TypeName(variables.at("self")) : "";
+  const auto kind =
+      type == "FileBaton" || type.starts_with("Soft") ? Resource::kLockFile : Resource::kFileLock;
+  for (const char* name : kPathNames) {
+    const auto path =
+        variables.contains(name) ? objects.TextOrPath(variables.at(name)) : std::nullopt;
+    if (path) return LockAt(pid, kind, *path);
+  }
+  return {kind};
+}
+
+// A loop of the job's own, which tries flock and sleeps. It has the file open, and names it.
+Resource InOwnLoop(pid_t pid, const PythonObjects& objects, const PythonReader::Scope& scope) {
+  const auto uses = [&](const char* name) { return std::ranges::count(scope.names, name) > 0; };
+  if (!uses("LOCK_NB") || !uses("sleep")) return {};
+  const std::vector<Descriptor> open = ListDescriptors(pid);
+  for (const auto& [name, object] : scope.variables) {
+    const auto path = objects.TextOrPath(object);
+    const Resource lock = path ? LockAt(pid, Resource::kFileLock, *path) : Resource();
+    if (path && std::ranges::count(open, lock.name, &Descriptor::link) > 0) return lock;
+  }
+  return {};
+}
+
+}  // namespace
+
+Resource PolledLock(pid_t pid, PythonReader& python, const PythonReader::Thread& thread,
+                    const Stack& frames, bool napping) {
+  constexpr size_t kMostFrames = 8;
+  if (!napping && std::ranges::none_of(frames, Polls)) return {};
+  const auto scopes = python.Scopes(thread, std::ranges::any_of(frames, Polls) ? kMostFrames : 1);
+  const auto polling = std::ranges::find_if(scopes, Polls, &PythonReader::Scope::frame);
+  if (polling != scopes.end()) return InLibrary(pid, python.Objects(), *polling);
+  return napping && !scopes.empty() ? InOwnLoop(pid, python.Objects(), scopes.front()) : Resource();
+}
+
+Resource KeyInCall(PythonReader& python, const PythonReader::Thread& thread) {
+  constexpr size_t kLongestKey = 256;
+  const PythonObjects& objects = python.Objects();
+  for (const PythonReader::Scope& scope : python.Scopes(thread, 1)) {
+    for (size_t i = 1; i < scope.operands.size(); ++i) {
+      if (!objects.TypeName(scope.operands[i - 1]).ends_with("Store")) continue;
+      const uint64_t argument = scope.operands[i];
+      const auto keys =
+          objects.TypeName(argument) == "list" ? objects.Items(argument) : std::vector{argument};
+      if (keys.empty() || objects.TypeName(keys.front()) != "str") continue;
+      // Of several, we cannot tell which is missing.
+      return {.kind = Resource::kStoreKey,
+              .name = keys.size() == 1 ? objects.Text(keys.front()).substr(0, kLongestKey) : "",
+              .shared = true};
+    }
+  }
+  return {};
+}
+
+bool IsOnSharedFileSystem(const std::string& path) {
+  constexpr int64_t kZfsMagic = 0x2fc12fc1;
+  constexpr int64_t kLocal[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,    kZfsMagic,
+                                TMPFS_MAGIC,      RAMFS_MAGIC,     OVERLAYFS_SUPER_MAGIC};
+  struct statfs system {};
+  return statfs(fs::path(path).parent_path().c_str(), &system) != 0 ||
+         std::ranges::count(kLocal, system.f_type) == 0;
+}
+
+}  // namespace hangscope

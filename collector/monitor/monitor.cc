@@ -81,6 +81,8 @@ void Monitor::OnPulse(const Pulse& pulse, Actions& actions) {
   if (actions.restarted) attempt_ = {};
   attempt_.failed |= pulse.failed;
   attempt_.polling = attempt_.polling - pulse.moving;
+  std::erase_if(attempt_.sleep_ends,
+                [&](const auto& one) { return pulse.moving.Contains(one.first); });
   const bool changed = actions.restarted || Casualties(pulse) != Casualties(pulse_);
   if (changed && time_ <= attended_until_ && !asked_at_) asked_at_ = time_;
   blind_spots_.OnPulse(pulse, time_, actions.notices);
@@ -124,6 +126,22 @@ void Monitor::FollowIdleRanks(const Pulse& pulse) {
   if (now.episodes.OnMoves(pulse.moving, pulse.moving & pulse_.idle, time_)) {
     now.quick_looks_left = kQuickLooks;
     LookBy(time_);
+  }
+}
+
+// A rank whose sleep has been renewed polls, until it moves or works.
+void Monitor::FollowSleeps(const Verdict& verdict) {
+  constexpr size_t kMostFollowed = 64;
+  constexpr double kSlackSeconds = 5;
+  const Facts& facts = *verdict.facts;
+  attempt_.polling = (attempt_.polling - facts.working.yes) | facts.polling;
+  for (const Rank rank : verdict.Implicated().FirstFew(kMostFollowed).ToVector()) {
+    const double end = last_look_ + facts[rank].work.sleep_seconds;
+    if (end == last_look_) {
+      if (facts.working.yes.Contains(rank)) attempt_.sleep_ends.erase(rank);
+    } else if (end > attempt_.sleep_ends.try_emplace(rank, end).first->second + kSlackSeconds) {
+      attempt_.polling.Add(rank);
+    }
   }
 }
 
@@ -172,7 +190,7 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
   });
   actions.release = Unattended() && !Within(failed | pulse_.failed, now.examined);
   now.examined |= failed | pulse_.failed;
-  now.polling = (now.polling - facts.working.yes) | facts.polling;
+  FollowSleeps(verdict);
   if (now.has_moved && !now.episodes.AnyUnreported())
     now.allowance = std::max(now.allowance - 1, 0.0);
   now.quick_looks_left = std::max(now.quick_looks_left - 1, 0);

@@ -74,6 +74,7 @@ class Monitor {
     RankSet examined;  // failed ranks
     RankSet reported_stragglers;
     RankSet polling;
+    std::map<Rank, double> sleep_ends;
     bool standing_still = false;  // at the last look, with nobody at work
     bool standstill_noticed = false;
     bool terminated = false;
@@ -84,6 +85,7 @@ class Monitor {
   bool IsAnotherAttempt(const Pulse& pulse) const;
   void OnPulse(const Pulse& pulse, Actions& actions);
   void FollowIdleRanks(const Pulse& pulse);
+  void FollowSleeps(const Verdict& verdict);
   double IdleSince(const RankSet& ranks) const;
   double HangLimit() const;
   bool WantsLook() const;

@@ -51,11 +51,12 @@ void AddThread(const WordedFinding& finding, const AwaitedThread& other, TextTab
 
 void AddBranching(const WordedFinding& finding, const Branching& branching, TextTable& table) {
   table.Add({"parted", Describe(branching)});
+  const bool one_line = branching.odd.line == branching.usual.line;
   for (const Branching::Side* side : {&branching.odd, &branching.usual}) {
-    if (side->line == finding.where) continue;
+    if (side->line == finding.where || (one_line && side == &branching.usual)) continue;
     const std::string text = SourceOf(finding, side->line);
-    table.Add({"", fmt::format("rank {} at {}{}", side->rank, Describe(side->line),
-                               text.empty() ? "" : " > " + text)});
+    table.Add({"", fmt::format("{} at {}{}", one_line ? "both" : fmt::format("rank {}", side->rank),
+                               Describe(side->line), text.empty() ? "" : " > " + text)});
   }
   for (const Difference& one : finding.differences)
     table.Add({&one == finding.differences.data() ? "differs" : "", Describe(one)});

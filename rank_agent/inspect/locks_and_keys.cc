@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <span>
 
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/python/python_variables.h"
@@ -41,15 +42,20 @@ Resource LockAt(pid_t pid, Resource::Kind kind, const std::string& path) {
   return {.kind = kind, .name = whole, .shared = IsOnSharedFileSystem(whole)};
 }
 
-Resource InLibrary(pid_t pid, const PythonObjects& objects, const PythonReader::Scope& scope) {
-  const auto variables = Reachable(objects, scope, 1);
-  const std::string type = variables.contains("self") ? objects.TypeName(variables.at("self")) : "";
+// `scopes` end with the library's function that polls.
+Resource InLibrary(pid_t pid, const PythonObjects& objects,
+                   std::span<const PythonReader::Scope> scopes) {
+  const auto& own = scopes.back().variables;
+  const std::string type = own.contains("self") ? objects.TypeName(own.at("self")) : "";
   const auto kind =
-      type == "FileBaton" || type.starts_with("Soft") ? Resource::kLockFile : Resource::kFileLock;
-  for (const char* name : kPathNames) {
-    const auto path =
-        variables.contains(name) ? objects.TextOrPath(variables.at(name)) : std::nullopt;
-    if (path) return LockAt(pid, kind, *path);
+      type == "FileBaton" || type == "SoftFileLock" ? Resource::kLockFile : Resource::kFileLock;
+  for (size_t i = scopes.size(); i-- > 0;) {
+    const auto variables = Reachable(objects, scopes[i], 1);
+    for (const char* name : kPathNames) {
+      const auto path =
+          variables.contains(name) ? objects.TextOrPath(variables.at(name)) : std::nullopt;
+      if (path) return LockAt(pid, kind, *path);
+    }
   }
   return {kind};
 }
@@ -71,11 +77,12 @@ Resource InOwnLoop(pid_t pid, const PythonObjects& objects, const PythonReader::
 
 Resource PolledLock(pid_t pid, PythonReader& python, const PythonReader::Thread& thread,
                     const Stack& frames, bool napping) {
-  constexpr size_t kMostFrames = 8;
+  constexpr size_t kMostFrames = 12;
   if (!napping && std::ranges::none_of(frames, Polls)) return {};
   const auto scopes = python.Scopes(thread, std::ranges::any_of(frames, Polls) ? kMostFrames : 1);
   const auto polling = std::ranges::find_if(scopes, Polls, &PythonReader::Scope::frame);
-  if (polling != scopes.end()) return InLibrary(pid, python.Objects(), *polling);
+  if (polling != scopes.end())
+    return InLibrary(pid, python.Objects(), {scopes.begin(), polling + 1});
   return napping && !scopes.empty() ? InOwnLoop(pid, python.Objects(), scopes.front()) : Resource();
 }
 

@@ -107,6 +107,42 @@ inline Change CloseUp(StackGroup main, std::vector<StackGroup> others = {}) {
   };
 }
 
+inline Change InState(const ThreadState& state) {
+  return [=](Snapshot& snapshot) {
+    for (Look& look : snapshot.looks) {
+      ThreadState now = state;
+      const double before_last = snapshot.looks.back().seconds - look.seconds;
+      if (state.timer_seconds > 1) now.timer_seconds = *state.timer_seconds + before_last;
+      std::ranges::find(look.stacks, RankSet{2}, &StackGroup::ranks)->states = {now};
+    }
+  };
+}
+
+inline Change Sleeps(double seconds) {
+  return InState(Thread("clock_nanosleep", seconds).states.front());
+}
+
+inline void HasPolled(Snapshot& snapshot) {
+  snapshot.history->polling = {2};
+}
+
+inline const Resource kLock{Resource::kFileLock, "/cache/lock"};
+inline const Resource kLockFile{Resource::kLockFile, "/cache/lock"};
+inline const Resource kKey{.kind = Resource::kStoreKey, .name = "done/1/20", .shared = true};
+
+inline Resource Shared(Resource resource) {
+  resource.shared = true;
+  return resource;
+}
+
+inline Change Awaits(const Resource& resource) {
+  return InState({{2}, std::string(kSleeping), "flock", resource});
+}
+
+inline Change HeldBy(const Resource& resource, const std::vector<Holding>& found) {
+  return [=](Snapshot& snapshot) { snapshot.holdings = {{resource}, found}; };
+}
+
 inline const Frame kOwnLine = InTrainer("load", "data.py", 7);
 inline const Stack kInCollective = {
     InLibrary("barrier", "site-packages/torch/distributed/distributed_c10d.py", 9), kOwnLine};

@@ -38,13 +38,15 @@ Branching::Side SideOf(Rank rank, const Stack& whole, std::span<const Frame> fra
                        .line = frames.front(),
                        .in_backward = InBackward(whole),
                        .in_checkpoint = InDistributedCheckpoint(whole)};
-  const auto merit = [](const Frame& frame) {
-    return std::pair(IsRuntime(frame), !IsPublic(frame));
-  };
   for (const Frame& frame : frames.subspan(1)) {
-    if (!side.called || merit(frame) < merit(*side.called)) side.called = frame;
-    if (!IsRuntime(frame)) side.deepest = frame;
+    if (IsRuntime(frame)) continue;
+    if (!side.called || (!IsPublic(*side.called) && IsPublic(frame))) side.called = frame;
+    side.deepest = frame;
   }
+  const auto first = std::ranges::find_if(frames.subspan(1), [](const Frame& frame) {
+    return IsPublic(frame) || frame.function.ends_with("__");
+  });
+  if (!side.called && first != frames.end()) side.called = *first;
   return side;
 }
 

@@ -78,7 +78,7 @@ void FollowLinks(CloseUp& close_up) {
 
 // What the last thread of the chain does, the rank does.
 void TakeOnLastThread(Rank rank, const AwaitedThread& last, double slow_limit, Facts& facts) {
-  // We see no other thread's wakings, so only a long sleep is told from a poll.
+  // We see no other thread's wakings. The monitor notices when a long sleep is renewed.
   constexpr double kLongSleepSeconds = 6;
   RankFacts& its = facts.ranks[rank];
   const StackGroup& thread = last.thread;
@@ -91,7 +91,9 @@ void TakeOnLastThread(Rank rank, const AwaitedThread& last, double slow_limit, F
   }
   if (last.how == Link::kShares || !InCall(thread, {"nanosleep", "clock_nanosleep"})) return;
   const double left = thread.states[0].timer_seconds.value_or(0);
-  if (left < kLongSleepSeconds || left + its.still_seconds >= slow_limit) return;
+  if (left < kLongSleepSeconds || left + its.still_seconds >= slow_limit ||
+      (facts.history != nullptr && facts.history->polling.Contains(rank)))
+    return;
   its.work.sleep_seconds = static_cast<float>(left);
   facts.working.Set({rank}, true);
 }

@@ -111,6 +111,11 @@ std::optional<Wait> WaitOf(const Awaited& awaited, const RankSet& needed, const 
   if (!wait.missing.empty())
     return holds_up || facts.moving.empty() ? std::optional(wait) : std::nullopt;
   wait.opaque = !awaited.unheld && awaited.holding == nullptr;
+  if (const RankSet at_work = free & facts.working.yes;
+      wait.opaque && holds_up && !at_work.empty()) {
+    wait.missing = at_work;
+    wait.may_need_fewer = true;
+  }
   // What no rank can release is the waiter's own trouble, unless the whole job shares it.
   return (holds_up ? wait.opaque : facts.working.yes.empty()) ? std::optional(wait) : std::nullopt;
 }

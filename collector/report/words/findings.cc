@@ -128,7 +128,9 @@ void Word(const Wording& wording, const MismatchDetail& detail) {
                         sides.size());
   if (!found.row.Active())
     wording.AddEvidence("it is over on every rank, so it has failed or its result is wrong");
-  if (detail.usual_site && !(words.branching && words.branching->in_library))
+  const auto& branching = words.branching;
+  if (detail.usual_site &&
+      !(branching && (branching->in_library || branching->usual.line == detail.usual_site)))
     wording.AddEvidence("rank {} called from {}", sides[0].ranks.First(),
                         Describe(*detail.usual_site));
   if (detail.odd_site && !words.where)

@@ -47,7 +47,10 @@ def _without_gradient(model: Any) -> list[str]:
         model.reducer._check_reducer_finalized()
     except RuntimeError as error:
         if found := re.search(r"indices which did not receive grad for rank \d+:([ \d]+)", str(error)):
-            names = {id(value): name for name, value in model.module.named_parameters()}
-            parameters, _ = model._build_parameters_for_reducer()
-            return [names[id(parameters[int(index)])] for index in found[1].split()]
+            names = [
+                name
+                for name, parameter in model.module.named_parameters()
+                if parameter.requires_grad and name not in model.parameters_to_ignore
+            ]
+            return [names[int(index)] for index in found[1].split()]
     return []

@@ -57,8 +57,7 @@ struct MismatchDetail {
   std::optional<Frame> odd_site;
   std::optional<Frame> usual_site;
   std::optional<Divergence> divergence;
-  Habit habit;               // of the second side, if that alone broke it in a tie
-  bool both_inside = false;  // their hosts have not run on from these calls
+  Habit habit;  // of the second side, if that alone broke it in a tie
 };
 
 struct GroupOrderDetail {

@@ -58,8 +58,6 @@ void Locate(const Facts& facts, MismatchDetail& detail, Claim& claim) {
   claim.to_compare = RankSet::Of({odd, peer});
   detail.odd_site = site_of(odd);
   detail.usual_site = site_of(peer);
-  detail.both_inside = claim.certain && detail.odd_site == facts[odd].place->line &&
-                       detail.usual_site == facts[peer].place->line;
   detail.divergence = FindDivergence(facts, found.group->group, found.row.sequence, odd, peer);
   if (HasMajority(found) || detail.habit.Broken()) claim.where = detail.odd_site;
   PointAt(FindBranching(odd, stack_of(odd), peer, stack_of(peer)), claim);

@@ -22,7 +22,11 @@ std::string ReportedSteps(const Facts& facts) {
 
 std::string Standstill(const Facts& facts) {
   const RankSet& working = facts.working.yes;
-  const std::vector<std::string> places = DescribePlaces(facts, facts.world - facts.exited);
+  std::vector<std::string> places = DescribePlaces(facts, facts.world - facts.exited);
+  if (!facts.awaited.empty() && !facts.awaited.front().waiters.empty()) {
+    places.push_back(fmt::format("{} waiting for {}", facts.awaited.front().waiters.Label(),
+                                 Printable(NameOf(facts.awaited.front().resource))));
+  }
   return fmt::format(
       "No collective began or ended in {}, and no rank is seen waiting for another. {} {}",
       DescribeSeconds(facts.watched_seconds),

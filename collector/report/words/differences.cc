@@ -43,8 +43,7 @@ void KeepLikeliest(std::vector<Difference>& differences) {
   differences.resize(std::min(differences.size(), kMostShown));
 }
 
-void NameTrap(const Wording& wording, const MismatchDetail& detail, const RankDetails* odd,
-              const RankDetails* peer) {
+void NameTrap(const Wording& wording, const MismatchDetail& detail, const RankDetails* odd) {
   constexpr size_t kMostNames = 4;
   const std::optional<Branching>& branching = wording.finding.branching;
   std::string& next_step = wording.words.next_step;
@@ -63,15 +62,15 @@ void NameTrap(const Wording& wording, const MismatchDetail& detail, const RankDe
     next_step =
         "Save and load a distributed checkpoint on every rank, not under a test of the rank.";
   } else if (branching && branching->usual.in_backward && !branching->odd.in_backward &&
-             detail.both_inside && odd != nullptr && peer != nullptr && peer->forward_passes > 0 &&
-             odd->forward_passes >= peer->forward_passes) {
+             !detail.habit.Broken() && odd != nullptr && odd->forward_passes > 0) {
     wording.AddEvidence(
-        "rank {} has made {} forward passes, and one or more had no backward: rank {} is in that "
-        "of pass {}",
-        odd->rank, odd->forward_passes, peer->rank, peer->forward_passes);
+        "its peers reduce gradients in backward; rank {} has made {} forward passes of DDP, and "
+        "has no backward to match",
+        odd->rank, odd->forward_passes);
     next_step =
-        "Run backward after every forward on every rank. To skip a step, as on NaN, let all ranks "
-        "agree on it first.";
+        "If it skipped backward after a forward, as on a NaN loss, or ran out of batches, make all "
+        "ranks agree on that. "
+        "Otherwise make its call on every rank.";
   }
 }
 
@@ -104,7 +103,6 @@ void AddDetails(const Wording& wording, bool with_variables) {
                      : wording.accused.empty() ? -1
                                                : wording.accused.First();
   const RankDetails* odd = nullptr;
-  const RankDetails* usual = nullptr;
   std::vector<const RankDetails*> peers;
   for (const RankDetails& details : wording.facts.details) {
     for (const SourceLine& line : details.source) {
@@ -112,24 +110,24 @@ void AddDetails(const Wording& wording, bool with_variables) {
         words.source.push_back(line);
     }
     if (details.rank == first) odd = &details;
-    if (branching && details.rank == branching->usual.rank) usual = &details;
-    if (&details == usual || words.waiting.Contains(details.rank)) peers.push_back(&details);
+    if ((branching && details.rank == branching->usual.rank) ||
+        words.waiting.Contains(details.rank))
+      peers.push_back(&details);
   }
   if (branching && branching->in_library && branching->odd.deepest &&
       branching->odd.deepest != words.where)
     wording.AddEvidence("from there rank {} has come to {}", first,
                         Describe(*branching->odd.deepest));
   const auto* mismatch = std::get_if<MismatchDetail>(&wording.finding.detail);
-  const std::string usual_advice = words.next_step;
-  if (mismatch != nullptr) NameTrap(wording, *mismatch, odd, usual);
+  if (mismatch != nullptr) NameTrap(wording, *mismatch, odd);
   if (odd == nullptr) return;
   for (const Difference& one : Differences(*odd, peers, &RankDetails::settings))
     wording.AddEvidence("its set-up differs, in {}", Describe(one));
   if (!branching) return;
   words.differences = Differences(*odd, peers, &RankDetails::variables);
   KeepLikeliest(words.differences);
-  if (mismatch != nullptr && !with_variables && words.next_step == usual_advice &&
-      words.state == JobState::kHung)
+  if (mismatch != nullptr && !with_variables && odd->without_gradient.empty() &&
+      !branching->odd.in_checkpoint && words.state == JobState::kHung)
     words.next_step +=
         " `hangscope diagnose --locals` shows which variables differ where they part.";
 }

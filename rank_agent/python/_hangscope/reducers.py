@@ -17,18 +17,18 @@ def serve() -> None:
 
 def _handle(request: handlers.Request) -> None:
     module = sys.modules.get("torch.nn.parallel.distributed")
-    if module is None:
+    if module is None or _in_backward():
         return
     kind = module.DistributedDataParallel
     referrers = gc.get_referrers(kind, *kind.__subclasses__())
     models = [one for one in referrers if issubclass(type(one), kind) and "logger" in vars(one)]
-    names = [] if _in_backward() else [name for one in models for name in _without_gradient(one)]
+    names = [name for one in models for name in _without_gradient(one)]
     passes = sum(map(_forward_passes, models))
     request.reply(probe.as_bytes("\n".join([str(passes), *names[:_MOST_NAMES]])))
 
 
 def _in_backward() -> bool:
-    """The reducer is then locked, and has yet to get its gradients."""
+    """The reducer and its logger are then locked."""
     return any(
         "/torch/autograd/" in frame.f_code.co_filename
         for top in sys._current_frames().values()

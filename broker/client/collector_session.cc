@@ -53,7 +53,7 @@ class PartAssembler {
     if (frame.size() <= kMaxPartBytes) frame += reply.data.value;
     if (reply.answered) {
       try {
-        if (!(*reply.answered - pending).empty()) throw Error("it speaks for other ranks");
+        if (!Within(*reply.answered, pending)) throw Error("it speaks for other ranks");
         question_.on_part(*reply.answered, Decompress(frame, kMaxPartBytes));
         pending = pending - *reply.answered;
       } catch (const Error& error) {

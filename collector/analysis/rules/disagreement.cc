@@ -33,7 +33,7 @@ void CompareRoots(const Summary& summary, Disagreement& found) {
     usual |= roots_of(earlier);
     ++steps;
   }
-  if (steps < 2 || usual.size() != 1 || (usual & roots).empty()) return;
+  if (steps < 2 || usual.size() != 1 || !Overlap(usual, roots)) return;
   found.on = Disagreement::kRoot;
   found.usual_root = usual.First();
   found.sides = {{row.entered - (roots - usual), call}, {roots - usual, call}};

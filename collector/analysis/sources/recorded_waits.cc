@@ -70,9 +70,9 @@ class WaitFinder {
   using Key = std::tuple<const GroupSummary*, int64_t, Rank, Rank>;
   static constexpr int64_t kTransfer = -1;
 
-  const CollectiveRow& RowOf(const Entry& entry) {
-    const auto [known, added] = rows_.try_emplace({entry.group, entry.Sequence()});
-    if (added) known->second = summary_.RowOf(*entry.group, entry.Sequence());
+  bool SomeoneFinished(const Entry& entry) {
+    const auto [known, added] = someone_finished_.try_emplace({entry.group, entry.Sequence()});
+    if (added) known->second = !summary_.RowOf(*entry.group, entry.Sequence()).finished.empty();
     return known->second;
   }
 
@@ -114,7 +114,7 @@ class WaitFinder {
       const bool open =
           !entry.Finished() || (!p2p && !entry.record->given_up && FalselyFinished(entry));
       if (!open || entry.entered_ns > its.settled_ns) continue;
-      if (its.stance->ends_unseen && !p2p && !RowOf(entry).finished.empty()) continue;
+      if (its.stance->ends_unseen && !p2p && SomeoneFinished(entry)) continue;
       if (p2p && traits.keeps_handles && PostedAhead(rank, entries, entry)) continue;
       const auto index = p2p ? TransferWait(rank, entry) : CollectiveWait(rank, entry);
       if (!index || waits_.all[*index].waiters.Contains(rank)) continue;
@@ -362,7 +362,7 @@ class WaitFinder {
   std::vector<std::pair<Rank, size_t>> first_batches_;
   std::vector<const GroupSummary*> groups_seen_;  // of the rank at hand
   std::map<const Stack*, std::pair<bool, bool>> scenes_;
-  std::map<std::pair<const GroupSummary*, int64_t>, CollectiveRow> rows_;
+  std::map<std::pair<const GroupSummary*, int64_t>, bool> someone_finished_;
   std::map<std::pair<const GroupSummary*, int64_t>, bool> falsely_finished_;
 };
 

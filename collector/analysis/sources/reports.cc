@@ -72,7 +72,7 @@ class HaltReader {
   bool AnyReadsSocket(const RankSet& ranks) const {
     return std::ranges::any_of(look_.stacks, [&](const StackGroup& group) {
       return std::ranges::any_of(group.states, [&](const ThreadState& state) {
-        return state.call.starts_with("recv") && !(state.ranks & ranks).empty();
+        return state.call.starts_with("recv") && Overlap(state.ranks, ranks);
       });
     });
   }

@@ -45,7 +45,7 @@ bool MayWaitUnseen(const Facts& facts, Rank rank, const Reading& reading) {
 // For how long all of these ranks have been seen to stay on one line.
 double ParkedSeconds(const Snapshot& snapshot, const RankSet& ranks) {
   size_t since = snapshot.looks.size() - 1;
-  while (since > 0 && (ranks - snapshot.looks[since].parked).empty()) --since;
+  while (since > 0 && Within(ranks, snapshot.looks[since].parked)) --since;
   return snapshot.looks.back().seconds - snapshot.looks[since].seconds;
 }
 

@@ -154,8 +154,8 @@ class SnapshotMaker {
                   [&](const RankCollectives& records) { return doubted.Contains(records.rank); });
     const RankSet unheard = std::exchange(look.unheard, look.unheard | doubted);
     const Verdict cautious = Judge(without);
-    const bool harmless = (cautious.Culprits() - doubted).empty() ||
-                          (Judge(snapshot_).Culprits() - cautious.Implicated()).empty();
+    const bool harmless = Within(cautious.Culprits(), doubted) ||
+                          Within(Judge(snapshot_).Culprits(), cautious.Implicated());
     if (harmless) {
       const DumpFile& first = *owners_.at(doubted.First());
       return notes_.push_back(fmt::format(

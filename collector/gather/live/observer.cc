@@ -22,8 +22,7 @@ constexpr size_t kMostCulpritsAsked = 4;
 constexpr Rank kMostInFull = 64;
 constexpr Rank kMostRanksInQuickLook = 1 << 18;
 
-// A broken link stalls both its ends, and may be the one at the other. Ranks that wait at a further
-// remove only show what is usual.
+// Ranks that wait at a further remove only show what is usual, so few of them are read.
 RankSet DevicesToRead(const Facts& facts, const Finding& finding) {
   RankSet near = finding.Implicated() | finding.waiting.FirstFew(kMostInFull);
   for (const size_t index : finding.waits)
@@ -50,11 +49,12 @@ Look LookAt(LiveJob& job, const LookQuery& query, Snapshot& snapshot) {
             .collectives = std::move(collectives.answers),
             .tracebacks = roster.Tracebacks()};
 
+  const RankSet mute = RanksOf(collectives.unanswered) & RanksOf(stacks.unanswered) &
+                       RankSet::FirstN(snapshot.world_size);
   // Two that claim one rank are both heard, and neither may be blamed for silence.
-  for (const auto& [ranks, reason] : roster.PlanFor({}).unreachable) {
-    if (reason.code != Reason::kContested) look.unheard |= ranks;
+  for (const auto& [ranks, reason] : roster.PlanFor(mute).unreachable) {
+    if (reason.code != Reason::kContested) look.unheard |= ranks & mute;
   }
-  look.unheard = look.unheard & RanksOf(collectives.unanswered) & RanksOf(stacks.unanswered);
 
   // A rank that has not joined a group has no records to give, and its stack says all there is.
   RankSet unjoined;
@@ -262,6 +262,7 @@ void Observer::SettleChecks() try {
 }
 
 void Observer::AddDetails() {
+  if (verdict_.findings.empty()) return;
   RankSet with_devices;
   RankSet nearest = verdict_.Implicated().FirstFew(kMostInFull);
   for (const Finding& finding : verdict_.findings) {
@@ -269,7 +270,6 @@ void Observer::AddDetails() {
     if (!finding.chain.empty())
       nearest |= finding.chain.front().ranks.FirstFew(kMostInFull - nearest.size());
   }
-  if (verdict_.findings.empty()) return;
   try {
     if (AddCallSites()) Rejudge();
     FollowWaits(0);

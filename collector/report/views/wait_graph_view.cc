@@ -91,7 +91,7 @@ class GraphViewer {
       const bool in_cycle = finding_.kind == Kind::kCycle && node.column == 0;
       if (other.column + 1 != node.column && (!in_cycle || &other == &node)) continue;
       if (std::ranges::any_of(waits, [&](const Wait* wait) {
-            return !((wait->missing.empty() ? wait->queued : wait->missing) & other.ranks).empty();
+            return Overlap(wait->missing.empty() ? wait->queued : wait->missing, other.ranks);
           }))
         targets.push_back(index);
     }
@@ -127,7 +127,7 @@ class GraphViewer {
       doing = kinds.size() == 1 ? fmt::format("{}, {} separate ones", *kinds.begin(), waits.size())
                                 : "in " + Count(waits.size(), "operation");
     }
-    const bool blamed = !(node.ranks & finding_.culprits).empty();
+    const bool blamed = Overlap(node.ranks, finding_.culprits);
     return {{"column", node.column},
             {"ranks", node.ranks.ToString()},
             {"role", !cause   ? "waiting"

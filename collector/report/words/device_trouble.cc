@@ -101,7 +101,7 @@ void AddDeviceTrouble(const std::vector<HostDevices>& hosts, WordedFinding& find
   const RankSet ranks = finding.WhoseDevicesMatter();
   size_t count = 0;
   for (const HostDevices& host : hosts) {
-    if ((host.ranks & ranks).empty()) continue;
+    if (!Overlap(host.ranks, ranks)) continue;
     for (const std::string& trouble : TroublesOf(host, ranks)) {
       if (finding.summary.find(trouble) == std::string::npos && ++count <= kMostLines)
         finding.evidence.push_back(fmt::format("on {}, {}", Printable(host.host), trouble));

@@ -14,7 +14,7 @@ def watch(module: ModuleType) -> None:
         before = list(pool)
         cleaned = reap(pool)
         with probe.contained("noting a pool's worker"):
-            for worker in before if cleaned and probe.has_noted else ():
+            for worker in before if cleaned and probe.is_heard() else ():
                 if worker not in pool and worker.exitcode:
                     probe.note(dead_worker=worker.pid, code=worker.exitcode, at_ns=time.time_ns())
         return cleaned

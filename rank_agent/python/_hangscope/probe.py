@@ -15,6 +15,7 @@ _library_keeping_gil: ctypes.CDLL | None = None
 _warned = False
 
 has_noted = False
+_noted_in = 0
 before_close: list[Callable[[], None]] = []
 
 
@@ -73,12 +74,17 @@ def as_bytes(text: object) -> bytes:
     return str(text).encode(errors="backslashreplace")
 
 
+def is_heard() -> bool:
+    """Whether this very process has made a note. A first would start a thread in a forked worker."""
+    return _noted_in == os.getpid()
+
+
 def note(**fields: object) -> None:
-    global has_noted
+    global has_noted, _noted_in
     import errno
     import json
 
-    has_noted = True
+    has_noted, _noted_in = True, os.getpid()
 
     # A path or a message can hold lone surrogates, for which the agent would refuse the whole note.
     line = json.dumps(fields, ensure_ascii=False).translate(_SurrogatesAsText())

@@ -46,7 +46,9 @@ def _without_gradient(model: Any) -> list[str]:
     try:
         model.reducer._check_reducer_finalized()
     except RuntimeError as error:
-        if found := re.search(r"indices which did not receive grad for rank \d+:([ \d]+)", str(error)):
+        if found := re.search(
+            r"indices which did not receive grad for rank \d+:([ \d]+)", str(error)
+        ):
             names = [
                 name
                 for name, parameter in model.module.named_parameters()

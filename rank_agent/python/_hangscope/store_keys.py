@@ -19,7 +19,7 @@ def watch(c10d: ModuleType) -> None:
     def set(self: object, /, *args: Any, **kwargs: Any) -> object:
         if len(_forms) < _MOST_FORMS and args and type(args[0]) is str:
             key = args[0][:_LONGEST_KEY]
-            if (form := key.translate(_NO_DIGITS)) not in _forms and probe.has_noted:
+            if (form := key.translate(_NO_DIGITS)) not in _forms and probe.is_heard():
                 _forms.add(form)
                 with probe.contained("noting a store's key"):
                     probe.note(key_set=key)

@@ -12,7 +12,7 @@ Json StateJson(const ThreadState& state) {
   Json json = {{"ranks", ToJson(state.ranks)},
                {"state", state.state},
                {"call", state.call},
-               {"target", NameOf(state.target)}};
+               {"target", state.target.IsLockOrKey() ? state.target.name : NameOf(state.target)}};
   if (state.target.inode != 0) json["target_inode"] = state.target.inode;
   if (state.target.pid != 0) json["target_pid"] = state.target.pid;
   return json;

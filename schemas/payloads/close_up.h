@@ -92,7 +92,9 @@ struct RankDetails {
   // Of its DistributedDataParallel models.
   std::vector<std::string> without_gradient;
   int64_t forward_passes = 0;
-  HANGSCOPE_MAP(rank, source, variables, settings, without_gradient, forward_passes)
+  int64_t backward_passes = 0;
+  HANGSCOPE_MAP(rank, source, variables, settings, without_gradient, forward_passes,
+                backward_passes)
 };
 
 }  // namespace hangscope

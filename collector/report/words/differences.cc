@@ -43,7 +43,7 @@ void KeepLikeliest(std::vector<Difference>& differences) {
   differences.resize(std::min(differences.size(), kMostShown));
 }
 
-void NameTrap(const Wording& wording, const MismatchDetail& detail, const RankDetails* odd) {
+void NameTrap(const Wording& wording, const RankDetails* odd) {
   constexpr size_t kMostNames = 4;
   const std::optional<Branching>& branching = wording.finding.branching;
   std::string& next_step = wording.words.next_step;
@@ -61,16 +61,13 @@ void NameTrap(const Wording& wording, const MismatchDetail& detail, const RankDe
                         (branching->odd.in_checkpoint ? branching->odd : branching->usual).rank);
     next_step =
         "Save and load a distributed checkpoint on every rank, not under a test of the rank.";
-  } else if (branching && branching->usual.in_backward && !branching->odd.in_backward &&
-             !detail.habit.Broken() && odd != nullptr && odd->forward_passes > 0) {
-    wording.AddEvidence(
-        "its peers reduce gradients in backward; rank {} has made {} forward passes of DDP, and "
-        "has no backward to match",
-        odd->rank, odd->forward_passes);
+  } else if (branching && branching->usual.in_backward && odd != nullptr &&
+             odd->backward_passes < odd->forward_passes) {
+    wording.AddEvidence("DDP has seen {} forward passes on rank {}, and only {} backward",
+                        odd->forward_passes, odd->rank, odd->backward_passes);
     next_step =
-        "If it skipped backward after a forward, as on a NaN loss, or ran out of batches, make all "
-        "ranks agree on that. "
-        "Otherwise make its call on every rank.";
+        "Run backward after every forward. To skip a step, as on a NaN loss, let all ranks agree "
+        "on it first.";
   }
 }
 
@@ -118,16 +115,17 @@ void AddDetails(const Wording& wording, bool with_variables) {
       branching->odd.deepest != words.where)
     wording.AddEvidence("from there rank {} has come to {}", first,
                         Describe(*branching->odd.deepest));
-  const auto* mismatch = std::get_if<MismatchDetail>(&wording.finding.detail);
-  if (mismatch != nullptr) NameTrap(wording, *mismatch, odd);
+  const bool mismatch = wording.finding.kind == Kind::kMismatch;
+  const std::string usual_advice = words.next_step;
+  if (mismatch) NameTrap(wording, odd);
   if (odd == nullptr) return;
   for (const Difference& one : Differences(*odd, peers, &RankDetails::settings))
     wording.AddEvidence("its set-up differs, in {}", Describe(one));
   if (!branching) return;
   words.differences = Differences(*odd, peers, &RankDetails::variables);
   KeepLikeliest(words.differences);
-  if (mismatch != nullptr && !with_variables && odd->without_gradient.empty() &&
-      !branching->odd.in_checkpoint && words.state == JobState::kHung)
+  if (mismatch && !with_variables && words.next_step == usual_advice &&
+      words.state == JobState::kHung)
     words.next_step +=
         " `hangscope diagnose --locals` shows which variables differ where they part.";
 }

@@ -66,14 +66,17 @@ void AddFromMemory(const LocalRank& rank, const DetailsQuery& query, RankDetails
   // The rest stands without them.
 }
 
-// The answer is a count of forward passes, and then a parameter's name on each line.
+// The answer is the counts of forward and backward passes, and then a parameter's name on each
+// line.
 void AddReducers(const LocalRank& rank, Instant deadline, RankDetails& details) try {
   constexpr size_t kMostBytes = 64 << 10;
   const auto answer = CallHandler(rank, probe::kReducersHandler, {}, deadline, kMostBytes);
   if (!answer) return;
   const auto lines = Split(*answer, '\n');
-  details.forward_passes = ParseInteger(lines.front()).value_or(0);
-  details.without_gradient.assign(lines.begin() + 1, lines.end());
+  if (lines.size() < 2) return;
+  details.forward_passes = ParseInteger(lines[0]).value_or(0);
+  details.backward_passes = ParseInteger(lines[1]).value_or(0);
+  details.without_gradient.assign(lines.begin() + 2, lines.end());
 } catch (const Error&) {
   // It needs the GIL, which a hung rank may keep.
 }

@@ -136,7 +136,8 @@ PythonObjects::Members PythonObjects::Attributes(uint64_t object) const {
   const uint64_t type = TypeOf(object);
   const uint64_t flags = Field(type, kFlags);
   const int minor = runtime_.minor_version;
-  if ((flags & kHeapType) == 0 || (flags & kType) != 0) return {};
+  const bool plain = (flags & kHeapType) != 0 || TypeName(object) == "types.SimpleNamespace";
+  if (!plain || (flags & kType) != 0) return {};
   if (minor == 10 || (flags & kManagedDict) == 0) {
     const auto offset = static_cast<int64_t>(Field(type, kDictOffset));
     const uint64_t dict = offset > 0 ? memory_.Word(object + offset) : 0;

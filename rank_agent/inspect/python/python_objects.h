@@ -28,7 +28,7 @@ class PythonObjects {
   const std::string& TypeName(uint64_t object) const;
   // The first that have a str for a key.
   Members Entries(uint64_t dict) const;
-  // None, unless it is an instance of a class that is written in Python.
+  // None, unless it is a SimpleNamespace, or of a class that is written in Python.
   Members Attributes(uint64_t object) const;
   uint64_t Attribute(uint64_t object, const std::string& name) const;
   // Of a str or a pathlib path.

@@ -75,7 +75,7 @@ def as_bytes(text: object) -> bytes:
 
 
 def is_heard() -> bool:
-    """Whether this very process has made a note. A first would start a thread in a forked worker."""
+    """Whether this very process has made a note. A first would start a thread in a worker."""
     return _noted_in == os.getpid()
 
 

@@ -35,6 +35,9 @@ def case(*values, default=False):
         case(
             "lock_across_barrier", {"LOCK": "soft"}, "hold", r"holds the lock file \S+/cache.lock"
         ),
+        case(
+            "lock_across_barrier", {"LOCK": "polled"}, "hold", r"holds the lock on \S+/cache.lock"
+        ),
         case("stuck_holder", {}, "hold", r"cache.lock, which rank 1 holds"),
         case(
             "full_pipe", {}, "full_pipe", r"encoder.py.*only rank 1 has the other end", default=True
@@ -68,7 +71,10 @@ def test_the_culprit_is_named_with_its_cause(site, how, env, function, cause):
     [
         case("skipped_key", "hung", [1], "key rewards/step-8, which has not come", default=True),
         case("stale_lock", "hung", [], "build.lock, which no process holds", default=True),
-        case("lock_kept_all_along", "hung", [1, 2], "leader.lock"),
+        case("lock_kept_all_along", "hung", [0, 1, 2], "leader.lock"),
+        case("lock_on_a_timer", "hung", [1], "cache.lock"),
+        case("lock_of_unknown_kind", "hung", [0, 2], "may be waiting for another rank"),
+        case("group_of_members_only", "hung", [0, 1, 2], "new_group"),
         case("lock_of_a_thread", "slow", [1, 2], "cache.lock"),
         case("silent_server", "hung", [1, 2], "whose other end is in rank 2"),
     ],

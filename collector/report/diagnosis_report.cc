@@ -58,8 +58,6 @@ void AddBranching(const WordedFinding& finding, const Branching& branching, Text
     table.Add({"", fmt::format("{} at {}{}", one_line ? "both" : fmt::format("rank {}", side->rank),
                                Describe(side->line), text.empty() ? "" : " > " + text)});
   }
-  for (const Difference& one : finding.differences)
-    table.Add({&one == finding.differences.data() ? "differs" : "", Describe(one)});
 }
 
 std::string Details(const WordedFinding& finding) {
@@ -75,6 +73,8 @@ std::string Details(const WordedFinding& finding) {
   }
   for (const AwaitedThread& other : finding.waits_on) AddThread(finding, other, table);
   if (finding.branching) AddBranching(finding, *finding.branching, table);
+  for (const Difference& one : finding.differences)
+    table.Add({&one == finding.differences.data() ? "differs" : "", Describe(one)});
   if (const auto& divergence = finding.first_divergence) {
     table.Add(
         {"began at", fmt::format("#{}, where {}", divergence->sequence, Describe(*divergence))});

@@ -4,7 +4,6 @@ add_library(agent STATIC
   close_up/details_handler.cc
   close_up/helpers.cc
   close_up/holders_handler.cc
-  close_up/source_text.cc
   collectives/collective_history.cc
   collectives/live_dump.cc
   collectives/nccl_records.cc

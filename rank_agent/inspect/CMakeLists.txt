@@ -1,5 +1,6 @@
 add_library(inspect STATIC
   locks_and_keys.cc
+  masking.cc
   mixed_stack.cc
   native/frame_record.cc
   native/frame_rules.cc

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <span>
 
 #include "rank_agent/inspect/proc/process.h"
@@ -60,17 +61,29 @@ Resource InLibrary(pid_t pid, const PythonObjects& objects,
   return {kind};
 }
 
-// A loop of the job's own, which tries flock and sleeps. It has the file open, and names it.
+// -1 unless it is a file object, or a number with a descriptor's name.
+int64_t DescriptorIn(const PythonObjects& objects, const std::string& name, uint64_t object) {
+  if (objects.TypeName(object) == "int" && name.find("fd") != name.npos)
+    return objects.Integer(object).value_or(-1);
+  if (objects.TypeName(object) == "_io.TextIOWrapper") object = objects.Field(object, 2);
+  if (objects.TypeName(object).starts_with("_io.Buffered")) object = objects.Field(object, 0);
+  return objects.TypeName(object) == "_io.FileIO" ? static_cast<int32_t>(objects.Field(object, 0))
+                                                  : -1;
+}
+
+// A loop of the job's own, which tries flock and sleeps. It refers to one open file.
 Resource InOwnLoop(pid_t pid, const PythonObjects& objects, const PythonReader::Scope& scope) {
   const auto uses = [&](const char* name) { return std::ranges::count(scope.names, name) > 0; };
   if (!uses("LOCK_NB") || !uses("sleep")) return {};
   const std::vector<Descriptor> open = ListDescriptors(pid);
-  for (const auto& [name, object] : scope.variables) {
-    const auto path = objects.TextOrPath(object);
-    const Resource lock = path ? LockAt(pid, Resource::kFileLock, *path) : Resource();
-    if (path && std::ranges::count(open, lock.name, &Descriptor::link) > 0) return lock;
+  std::set<std::string> files;
+  for (const auto& [name, object] : Reachable(objects, scope, 1)) {
+    const auto file =
+        std::ranges::find(open, DescriptorIn(objects, name, object), &Descriptor::number);
+    if (file != open.end() && file->number > STDERR_FILENO) files.insert(file->link);
   }
-  return {};
+  return files.size() == 1 ? LockAt(pid, Resource::kFileLock, *files.begin())
+                           : Resource{Resource::kFileLock};
 }
 
 }  // namespace
@@ -97,9 +110,10 @@ Resource KeyInCall(PythonReader& python, const PythonReader::Thread& thread) {
           objects.TypeName(argument) == "list" ? objects.Items(argument) : std::vector{argument};
       if (keys.empty() || objects.TypeName(keys.front()) != "str") continue;
       // Of several, we cannot tell which is missing.
-      return {.kind = Resource::kStoreKey,
-              .name = keys.size() == 1 ? objects.Text(keys.front()).substr(0, kLongestKey) : "",
-              .shared = true};
+      std::string names = objects.Text(keys.front());
+      for (size_t k = 1; k < keys.size() && names.size() < kLongestKey; ++k)
+        names += " or " + objects.Text(keys[k]);
+      return {.kind = Resource::kStoreKey, .name = names.substr(0, kLongestKey), .shared = true};
     }
   }
   return {};

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "rank_agent/inspect/locks_and_keys.h"
+#include "rank_agent/inspect/masking.h"
 #include "rank_agent/inspect/native/waiting_frames.h"
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/proc/system_call.h"
@@ -138,6 +139,7 @@ void ProcessStacks::NameLockOrKey(const Thread& thread, StackGroup& group) try {
   if (found.kind == Resource::kNone && (napping || state.target.kind == Resource::kSocket)) {
     found = KeyInCall(*python_, *thread.python);
     if (found.kind != Resource::kNone && !InStoreWait(WaitingFrames(thread))) return;
+    if (found.kind != Resource::kNone) found.name = Masker(process_->pid).Text(found.name);
   }
   if (found.kind != Resource::kNone) state.target = std::move(found);
 } catch (const TornRead&) {

@@ -146,8 +146,11 @@ std::vector<Case> Cases() {
       {"on a key that all set the like of", kAbsent,
        All({Awaits(kKey), HeldBy(kKey, {{.rank = 0, .name = "done/0/0"},
                                         {.rank = 1, .name = "done/1/0"},
+                                        {.rank = 1, .name = "done/1/1"},
                                         {.rank = 3, .name = "done/3/0"}})}),
        "hung cycle:?1"},
+      {"on a key of which one rank has set the like once", kAbsent,
+       All({Awaits(kKey), HeldBy(kKey, {{.rank = 1, .name = "done/1/0"}})}), "hung cycle:?1-2"},
 
       {"busy", kBusy, {}, "slow busy:2"},
       {"busy for a short time", kBusy, Followed(10), "unknown busy:?2"},

@@ -1,5 +1,6 @@
 """The culprit, or some other rank, waits for something else than a collective. HOW says what."""
 
+import contextlib
 import fcntl
 import multiprocessing
 import os
@@ -44,6 +45,25 @@ class Flock:
         self.file.close()
 
 
+class PolledFlock(Flock):
+    def __enter__(self):
+        while True:
+            try:
+                return fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.05)
+
+
+class FolderLock(contextlib.nullcontext):
+    def __enter__(self):
+        while os.path.exists(self.enter_result):
+            time.sleep(0.05)
+        os.mkdir(self.enter_result)
+
+
+LOCKS = {"flock": Flock, "polled": PolledFlock, "soft": SoftFileLock, "folder": FolderLock}
+
+
 def hold(lock, meanwhile):
     with lock:
         Path("taken").touch()
@@ -51,9 +71,7 @@ def hold(lock, meanwhile):
 
 
 def share_lock(meanwhile):
-    lock = {"flock": Flock, "soft": SoftFileLock}.get(os.environ.get("LOCK"), FileLock)(
-        "cache.lock"
-    )
+    lock = LOCKS.get(os.environ.get("LOCK"), FileLock)("cache.lock")
     if RANK == CULPRIT:
         return hold(lock, meanwhile)
     await_file("taken")
@@ -83,8 +101,30 @@ def lock_of_a_thread():
 
 
 def lock_kept_all_along():
-    if RANK == CULPRIT:
+    if RANK != NEXT:
         FileLock("leader.lock").acquire()
+
+
+def lock_on_a_timer():
+    lock = Flock("cache.lock")
+    if RANK != CULPRIT:
+        await_file("taken")
+    lock.__enter__()
+    Path("taken").touch()
+    if RANK == CULPRIT:
+        threading.Timer(600, lock.file.close).start()
+    dist.barrier()
+
+
+def lock_of_unknown_kind():
+    os.environ["LOCK"] = "folder"
+    lock_across_barrier()
+
+
+def group_of_members_only():
+    if RANK == CULPRIT:
+        dist.new_group([CULPRIT])
+    dist.new_group()
 
 
 def stale_lock():

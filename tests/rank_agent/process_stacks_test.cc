@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "rank_agent/inspect/masking.h"
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/python/python_variables.h"
 #include "rank_agent/inspect/thread_links.h"
@@ -207,6 +208,21 @@ while True:
     }
     EXPECT_GT(read, 0) << python;
   }
+}
+
+TEST(Masker, HidesWhatMayBeASecret) {
+  const Target target({"env", "MY_TOKEN=plainwords", "python3", "-c",
+                       "import os, time; os.write(1, b'R'); time.sleep(600)"});
+  const Masker masker(target.pid);
+  EXPECT_EQ(masker.Text("rewards/rank3/step-0042"), "rewards/rank3/step-0042");
+  EXPECT_EQ(masker.Text("done/plainwords/hf_AbCdEfGh"), "done/***/hf_***");
+  EXPECT_EQ(masker.Code(R"(  run("mysql -pS3cretPw", 'a\'b')  # hunter)"),
+            R"(run("mysql -***", 'a\'b'))");
+  EXPECT_EQ(masker.Code(R"(connect("db", pwd="hunter)"), R"(connect("***", pwd="***")");
+  EXPECT_EQ(masker.Value("self.password", "424243"), "***");
+  EXPECT_EQ(masker.Value("cookie", "'sid=abc'"), "***");
+  EXPECT_EQ(masker.Value("url", "'https://a:b@c'"), "***");
+  EXPECT_EQ(masker.Value("num_tokens", "512"), "512");
 }
 
 // By the waiting threads' names.

@@ -14,8 +14,8 @@ namespace hangscope {
 struct Awaited {
   Resource resource;
   RankSet waiters;
-  bool polled = false;  // so they may give up
-  RankSet holders;      // of a key, those that have set the likest ones
+  RankSet holders;        // of a key, those that have set the likest ones
+  bool habitual = false;  // each has set more than one
   // One of the holders, or else a process outside the job.
   const Holding* holding = nullptr;
   bool unheld = false;  // every host that could hold it says that it does not

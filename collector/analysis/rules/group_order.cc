@@ -49,14 +49,18 @@ std::vector<Claim> FindGroupOrders(const Facts& facts, const WaitGraph&) {
     if (ranks.size() > usual.size()) usual = ranks;
   }
   const RankSet odd = voters - usual;
+  const GroupBegun* odd_group = BegunBy(facts.close_ups.at(odd.First()), *turn);
+  // If just its members have made a group, the rest may have wrongly left that call out.
+  const bool skipped = Within(odd_group->members, odd);
   // Of a large job only a sample is asked.
-  const bool decided = 2 * usual.size() > facts.world.size() || usual.size() >= 16 * odd.size();
+  const bool decided =
+      !skipped && (2 * usual.size() > facts.world.size() || usual.size() >= 16 * odd.size());
   Claim claim{
       .kind = Kind::kMismatch,
       .accused = decided ? odd : voters,
       .answers = {{Check::kMajority, YesOrUnknown(decided)}},
       .where = decided ? facts[odd.First()].place->line : std::nullopt,
-      .detail = GroupOrderDetail{*turn, BegunBy(facts.close_ups.at(odd.First()), *turn),
+      .detail = GroupOrderDetail{*turn, odd_group,
                                  BegunBy(facts.close_ups.at(usual.First()), *turn), odd, usual},
       .certain = true,
       .dead_end = true};

@@ -1,4 +1,5 @@
-// `cycle`, through a lock, a key or a socket: its holder waits for those that wait for it.
+// `cycle`, through a lock, a key or a socket: its holder waits for those that wait for it. That
+// is never a dead end, since a timer or a child that we do not see may yet release it.
 #include <algorithm>
 
 #include "collector/analysis/rules/rules.h"
@@ -17,24 +18,26 @@ Claim ClaimOf(const Facts& facts, const Sink& sink, const Awaited& first) {
   RankSet holders;
   RankSet waiters;
   bool all_locks = true;
-  bool polled = false;
   for (const size_t index : sink.waits) {
     const Wait& wait = facts.waits.all[index];
     if (wait.awaited == nullptr) continue;
     holders |= wait.missing & sink.ranks;
     waiters |= wait.waiters;
     all_locks &= wait.awaited->IsLock();
-    polled |= wait.awaited->polled;
   }
   const Rank holder =
       (first.holders & holders).empty() ? holders.First() : (first.holders & holders).First();
   // A rank may rightly keep a lock all through the job. Then others are in its call too, or that is
   // its usual one, and it is those who want the lock that have strayed.
-  const bool alone = sink.ranks == (holders | waiters) && !Overlap(holders, waiters) &&
-                     (waiters.size() > holders.size() || HabitOf(facts, holder).Broken());
+  const Habit habit = HabitOf(facts, holder);
+  const bool alone =
+      sink.ranks == (holders | waiters) && !Overlap(holders, waiters) &&
+      (habit.Broken() || (habit.verdict == Habit::kUnknown && waiters.size() > holders.size()));
   const bool works = Overlap(holders, facts.working.yes);
   const bool convicted = all_locks && alone && !works && MainThreadHolds(facts, first, holder);
-  const bool setter = first.resource.kind == Resource::kStoreKey && !first.holders.empty();
+  const bool setter =
+      first.resource.kind == Resource::kStoreKey && first.habitual &&
+      !(facts.close_ups.contains(holder) && facts.close_ups.at(holder).has_own_threads);
   const RankSet accused = (all_locks && alone) || setter ? holders : holders | waiters;
   return {.kind = Kind::kCycle,
           .state = works ? JobState::kSlow : JobState::kHung,
@@ -42,8 +45,7 @@ Claim ClaimOf(const Facts& facts, const Sink& sink, const Awaited& first) {
           .cause = {accused},
           .answers = {{Check::kBrokeOrder, YesOrUnknown(convicted)}},
           .where = accused == holders ? facts[holder].place->line : std::nullopt,
-          .detail = ResourceDetail{&first, facts.waits.of_rank[holder].front()},
-          .dead_end = convicted && !polled};
+          .detail = ResourceDetail{&first, facts.waits.of_rank[holder].front()}};
 }
 
 }  // namespace

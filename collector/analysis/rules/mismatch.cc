@@ -63,8 +63,9 @@ void Locate(const Facts& facts, MismatchDetail& detail, Claim& claim) {
   PointAt(FindBranching(odd, stack_of(odd), peer, stack_of(peer)), claim);
 }
 
-// Of two sides, the one that has left the order which both had kept becomes the second.
-void BreakTie(const Facts& facts, MismatchDetail& detail, Claim& claim) {
+// Of two sides, the one that has left the order which both had kept becomes the second. That
+// convicts nobody: the other may have missed a new phase, or the end of a warm-up.
+void BreakTie(const Facts& facts, MismatchDetail& detail) {
   Disagreement& found = detail.disagreement;
   if (found.sides.size() != 2 || found.on != Disagreement::kCall) return;
   const auto habit_of = [&](const Disagreement::Side& side) {
@@ -81,8 +82,6 @@ void BreakTie(const Facts& facts, MismatchDetail& detail, Claim& claim) {
   if (kept.verdict != Habit::kKept || !broken.Broken()) return;
   if (swapped) std::swap(found.sides[0], found.sides[1]);
   detail.habit = broken;
-  // A new call may be a new phase that the other should have begun too.
-  if (broken.verdict == Habit::kReordered) claim.accused = found.sides[1].ranks & facts.world;
 }
 
 }  // namespace
@@ -111,7 +110,7 @@ std::vector<Claim> FindMismatches(const Facts& facts, const WaitGraph& graph) {
     }
     if (decided) outvoted |= claim.accused;
     MismatchDetail detail{found};
-    if (!decided) BreakTie(facts, detail, claim);
+    if (!decided) BreakTie(facts, detail);
     Locate(facts, detail, claim);
     claim.detail = std::move(detail);
     claims.push_back(std::move(claim));

@@ -53,11 +53,11 @@ std::vector<Link> LinksFrom(const RankCloseUp& seen, uint32_t from) {
 void FollowLinks(CloseUp& close_up) {
   constexpr size_t kMostFollowed = 4;
   const RankCloseUp& seen = *close_up.seen;
-  // Sharing is the weakest evidence. Of several workers, one that runs is not the stuck one.
+  // Sharing is the weakest evidence. Of several workers, one that runs or will wake is not stuck.
   const auto weakness = [&](const Link& link) {
     const auto& states = ThreadAt(seen, link.to).states;
     return std::tuple(link.how == Link::kShares, link.how,
-                      !states.empty() && states[0].state == kRunning);
+                      !states.empty() && (states[0].state == kRunning || states[0].timer_seconds));
   };
   std::set<uint32_t> passed = {0};
   for (uint32_t at = 0; close_up.waits_on.size() < kMostFollowed;) {
@@ -79,7 +79,7 @@ void FollowLinks(CloseUp& close_up) {
 // What the last thread of the chain does, the rank does.
 void TakeOnLastThread(Rank rank, const AwaitedThread& last, double slow_limit, Facts& facts) {
   // We see no other thread's wakings. The monitor notices when a long sleep is renewed.
-  constexpr double kLongSleepSeconds = 6;
+  constexpr double kLongSleepSeconds = 3;
   RankFacts& its = facts.ranks[rank];
   const StackGroup& thread = last.thread;
   if (!its.place->line)
@@ -89,7 +89,10 @@ void TakeOnLastThread(Rank rank, const AwaitedThread& last, double slow_limit, F
     facts.communicating.no = facts.communicating.no - RankSet{rank};
     facts.joining_threads.Add(rank);
   }
-  if (last.how == Link::kShares || !InCall(thread, {"nanosleep", "clock_nanosleep"})) return;
+  const bool timer = last.how != Link::kHoldsGil && !last.line &&
+                     InCall(thread, {"futex"});  // as threading.Timer is
+  if (last.how == Link::kShares || !(timer || InCall(thread, {"nanosleep", "clock_nanosleep"})))
+    return;
   const double left = thread.states[0].timer_seconds.value_or(0);
   if (left < kLongSleepSeconds || left + its.still_seconds >= slow_limit ||
       (facts.history != nullptr && facts.history->polling.Contains(rank)))
@@ -175,7 +178,8 @@ void AddCloseUps(const Snapshot& snapshot, Facts& facts) {
     FollowLinks(close_up);
     close_up.awaits_children = AwaitsChildren(main);
     close_up.has_own_threads = std::ranges::any_of(seen.others, [](const StackGroup& other) {
-      return other.helper.empty() && HasTask(other) && MayWakeAnother(other.frames, false);
+      const bool idle = !HasTask(other) && Sleeps(other, HUGE_VAL) && !OnPipeOrChild(other);
+      return other.helper.empty() && !idle && MayWakeAnother(other.frames, false);
     });
     close_up.blocked_for_good =
         !facts.stirring.Contains(rank) &&

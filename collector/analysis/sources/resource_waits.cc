@@ -29,7 +29,6 @@ std::vector<Awaited> FindAwaited(const Look& look, const Facts& facts) {
           all[{target.kind, target.name, target.port, target.shared ? "" : HostOf(facts, rank)}];
       if (awaited.waiters.empty()) awaited.resource = target;
       awaited.waiters.Add(rank);
-      awaited.polled |= state.timer_seconds || (state.call != "flock" && state.call != "fcntl");
     }
   };
   for (const StackGroup& group : look.stacks) {
@@ -69,17 +68,22 @@ void AddHolders(const Holdings& holdings, const Facts& facts, Awaited& awaited) 
   if (asked == holdings.asked.end()) return;
   const bool key = resource.kind == Resource::kStoreKey;
   size_t best = 0;
+  RankSet once;
+  RankSet twice;
   for (const Holding& holding : holdings.found) {
     if (holding.resource != asked - holdings.asked.begin() ||
         !(resource.shared || holding.host == HostOf(facts, awaited.waiters.First())) ||
         (key && awaited.waiters.Contains(holding.rank)))
       continue;
+    if (facts.world.Contains(holding.rank))
+      (once.Contains(holding.rank) ? twice : once).Add(holding.rank);
     const size_t likeness = key ? Likeness(holding.name, resource.name) : 0;
     if (likeness < best) continue;
     if (std::exchange(best, likeness) < likeness) awaited.holders = {};
     if (awaited.holders.empty()) awaited.holding = &holding;
     if (facts.world.Contains(holding.rank)) awaited.holders.Add(holding.rank);
   }
+  awaited.habitual = !awaited.holders.empty() && Within(awaited.holders, twice);
   // Another of its own threads has it, or it has only just got it.
   awaited.waiters = awaited.waiters - awaited.holders;
   awaited.unheld = awaited.holding == nullptr && resource.kind == Resource::kLockFile &&
@@ -120,10 +124,25 @@ std::optional<Wait> WaitOf(const Awaited& awaited, const RankSet& needed, const 
   return (holds_up ? wait.opaque : facts.working.yes.empty()) ? std::optional(wait) : std::nullopt;
 }
 
+// Where most ranks poll for we know not what, and a few have strayed into a call of their own, the
+// many may well be waiting for the few.
+void DoubtPolls(Facts& facts) {
+  const RankSet polling =
+      facts.polling | (facts.history != nullptr ? facts.history->polling : RankSet());
+  if (polling.empty()) return;
+  for (const Wait& wait : facts.waits.all) {
+    const RankSet absent = wait.missing & polling;
+    if (!wait.waiters.empty() && absent.size() > wait.waiters.size() &&
+        HabitOf(facts, wait.waiters.First()).Broken())
+      facts.communicating.no = facts.communicating.no - absent;
+  }
+}
+
 }  // namespace
 
 void AddResourceWaits(const Snapshot& snapshot, Facts& facts) {
   if (!facts.compared && facts.failures.empty()) return;
+  DoubtPolls(facts);
   facts.awaited = FindAwaited(snapshot.looks.back(), facts);
   if (facts.awaited.empty()) return;
   RankSet needed;

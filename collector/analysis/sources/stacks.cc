@@ -1,5 +1,6 @@
 // What stacks say: where each rank is, whether it waits for others, and in a job without records
 // the wait itself.
+#include <algorithm>
 #include <map>
 
 #include "collector/analysis/sources/frames.h"
@@ -47,6 +48,17 @@ double ParkedSeconds(const Snapshot& snapshot, const RankSet& ranks) {
   size_t since = snapshot.looks.size() - 1;
   while (since > 0 && Within(ranks, snapshot.looks[since].parked)) --since;
   return snapshot.looks.back().seconds - snapshot.looks[since].seconds;
+}
+
+// In a call of the job's own, which is a wait apart from the others'.
+RankSet AwaitingKeys(const Look& look, const Facts& facts) {
+  RankSet ranks;
+  for (const StackGroup& group : look.stacks) {
+    for (const ThreadState& state : group.states) {
+      if (state.target.kind == Resource::kStoreKey) ranks |= state.ranks;
+    }
+  }
+  return facts.Where(ranks, [](const RankFacts& its) { return its.place->call.empty(); });
 }
 
 // Those that are in another call than most.
@@ -109,7 +121,7 @@ void AddWaitsByStacks(const Snapshot& snapshot, Facts& facts) {
   if (facts.recorded || !facts.waits.all.empty()) return;
   const RankSet inside =
       (facts.communicating.yes | facts.on_gpu) - facts.stopped - facts.moving - facts.unheard;
-  Wait wait{.type = Wait::kByStacks, .waiters = inside & look.parked};
+  Wait wait{.type = Wait::kByStacks, .waiters = (inside & look.parked) - AwaitingKeys(look, facts)};
   if (wait.waiters.empty()) return;
 
   // Two equal stacks do not show that a rank has stayed there.
@@ -146,6 +158,8 @@ void AddWaitAtExit(Facts& facts) {
            its.stack != nullptr && InShutdown(*its.stack);
   });
   if (lingering.empty() || lingering != living) return;
+  const auto may_serve = [](const auto& close_up) { return !close_up.second.blocked_for_good; };
+  if (facts.exited.empty() && std::ranges::any_of(facts.close_ups, may_serve)) return;
   facts.communicating.Set(lingering - facts.communicating.yes, false);
   AddWait({.type = Wait::kAtExit,
            .missing = lingering,

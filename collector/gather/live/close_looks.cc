@@ -20,8 +20,9 @@ RankSet Spread(const RankSet& ranks, size_t count) {
 
 RankSet WorthACloseUp(const Facts& facts, const Finding& finding) {
   const bool in_own_code = finding.kind == Kind::kAbsent || finding.kind == Kind::kBusy ||
-                           finding.kind == Kind::kNeverJoined ||
-                           std::holds_alternative<ResourceDetail>(finding.detail);
+                           finding.kind == Kind::kNeverJoined;
+  if (const auto* held = std::get_if<ResourceDetail>(&finding.detail))
+    return held->awaited->holders.FirstFew(kMostOfAFinding);
   if (in_own_code) return finding.Implicated().FirstFew(kMostOfAFinding);
   RankSet making_groups;
   for (const size_t index : finding.waits) {
@@ -107,9 +108,11 @@ std::vector<RankDetails> FetchDetails(LiveJob& job, const Verdict& verdict, bool
     const Finding& finding = verdict.findings[i];
     std::ranges::copy(NamedLines(*verdict.facts, finding), std::back_inserter(query.lines));
     ranks |= finding.Implicated().FirstFew(1) | Spread(finding.waiting, kPeers);
-    if (!finding.branching) continue;
-    ranks |= RankSet::Of({finding.branching->odd.rank, finding.branching->usual.rank});
-    if (variables && !query.variables_of) query.variables_of = finding.branching->odd.line;
+    const auto& branching = finding.branching;
+    if (branching) ranks |= RankSet::Of({branching->odd.rank, branching->usual.rank});
+    // On GPUs the hosts run on, and may all come to stand on one line.
+    if (variables && !query.variables_of)
+      query.variables_of = branching ? branching->odd.line : finding.where;
     query.reducers |=
         finding.kind == Kind::kMismatch && finding.state == JobState::kHung && !finding.doubt;
   }

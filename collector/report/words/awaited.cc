@@ -1,6 +1,7 @@
 // The words for what a rank waits for apart from its peers' calls: threads, helpers, locks and
 // keys.
-#include "collector/analysis/sources/frames.h"
+#include <algorithm>
+
 #include "collector/report/words/wording.h"
 
 namespace hangscope {
@@ -11,7 +12,7 @@ std::string WhoHolds(const Awaited& awaited) {
   const Resource::Kind kind = awaited.resource.kind;
   if (kind == Resource::kStoreKey) {
     return awaited.holders.empty()
-               ? "which no rank has set"
+               ? "which has not come"
                : fmt::format(
                      "which has not come, though {} set {} before", awaited.holders.Label(),
                      awaited.holders.size() == 1 ? Printable(holding->name) : "keys like it");
@@ -59,8 +60,12 @@ void AddLoop(const Wording& wording, Link::How how) {
   } else if (how == Link::kOtherEnd) {
     wording.AddEvidence("only rank {} has the other end of that pipe, and it waits for the helper",
                         wording.accused.First());
-    next_step =
-        "Read the helper's output while it runs, as communicate() does, or send it to a file.";
+    const auto& chain = wording.words.waits_on;
+    const bool reads = !chain.empty() && std::ranges::count(chain.back().thread.states, "read",
+                                                            &ThreadState::call) > 0;
+    next_step = reads ? "Close the helper's input before waiting for it, as communicate() does."
+                      : "Read the helper's output while it runs, as communicate() does, or send it "
+                        "to a file.";
   } else if (how == Link::kHoldsLock) {
     wording.AddEvidence("{}",
                         wording.words.waits_on.empty()
@@ -74,12 +79,14 @@ void AddDeadChildren(const Wording& wording, const CloseUp& close_up) {
   const RankFacts& its = wording.facts[wording.accused.First()];
   for (const auto& [pid, ending] : close_up.seen->dead_children) {
     const double age = its.row == nullptr || ending.time_ns == 0 ? 0 : its.AgeOf(ending.time_ns);
+    // One that died before the rank's last collective cannot be what it waits for now.
+    if (its.settled_ns != INT64_MAX && ending.time_ns != 0 && ending.time_ns < its.settled_ns)
+      continue;
     wording.AddEvidence("its child, pid {}, {}{}", pid, Describe(ending),
                         age > 0 ? fmt::format(" {} ago", DescribeSeconds(age)) : "");
-    if (close_up.waits_on.empty())
-      wording.words.next_step =
-          "A dead worker's task is never answered. Find why it died; `dmesg` shows a lack of "
-          "memory.";
+    wording.words.next_step =
+        std::string("A dead worker's task is never answered. Find why it died") +
+        (ending.signal == SIGKILL ? "; `dmesg` shows a lack of memory." : ".");
   }
 }
 
@@ -120,7 +127,7 @@ void AddCloseUp(const Wording& wording) {
       wording.words.doing += "; " + Describe(state);
   }
   if (close_up.loop) AddLoop(wording, *close_up.loop);
-  if (close_up.awaits_children) AddDeadChildren(wording, close_up);
+  if (close_up.awaits_children && !close_up.loop) AddDeadChildren(wording, close_up);
 }
 
 void WordUnheld(const Wording& wording, const Awaited& awaited) {

@@ -43,7 +43,21 @@ void KeepLikeliest(std::vector<Difference>& differences) {
   differences.resize(std::min(differences.size(), kMostShown));
 }
 
-void NameTrap(const Wording& wording, const RankDetails* odd) {
+// Under gloo its peers are in that backward, and cannot say how many they have run.
+bool SkippedBackward(const Finding& finding, const RankDetails& odd,
+                     const std::vector<const RankDetails*>& peers) {
+  const auto skipped = [](const RankDetails& one) {
+    return one.forward_passes - one.backward_passes;
+  };
+  const auto skipped_fewer = [&](const RankDetails* peer) {
+    return peer->forward_passes > 0 && skipped(*peer) < skipped(odd);
+  };
+  return skipped(odd) > 0 && ((finding.branching && finding.branching->usual.in_backward) ||
+                              std::ranges::any_of(peers, skipped_fewer));
+}
+
+void NameTrap(const Wording& wording, const RankDetails* odd,
+              const std::vector<const RankDetails*>& peers) {
   constexpr size_t kMostNames = 4;
   const std::optional<Branching>& branching = wording.finding.branching;
   std::string& next_step = wording.words.next_step;
@@ -61,8 +75,7 @@ void NameTrap(const Wording& wording, const RankDetails* odd) {
                         (branching->odd.in_checkpoint ? branching->odd : branching->usual).rank);
     next_step =
         "Save and load a distributed checkpoint on every rank, not under a test of the rank.";
-  } else if (branching && branching->usual.in_backward && odd != nullptr &&
-             odd->backward_passes < odd->forward_passes) {
+  } else if (odd != nullptr && SkippedBackward(wording.finding, *odd, peers)) {
     wording.AddEvidence("DDP has seen {} forward passes on rank {}, and only {} backward",
                         odd->forward_passes, odd->rank, odd->backward_passes);
     next_step =
@@ -117,17 +130,15 @@ void AddDetails(const Wording& wording, bool with_variables) {
                         Describe(*branching->odd.deepest));
   const bool mismatch = wording.finding.kind == Kind::kMismatch;
   const std::string usual_advice = words.next_step;
-  if (mismatch) NameTrap(wording, odd);
+  if (mismatch) NameTrap(wording, odd, peers);
   if (odd == nullptr) return;
   for (const Difference& one : Differences(*odd, peers, &RankDetails::settings))
     wording.AddEvidence("its set-up differs, in {}", Describe(one));
-  if (!branching) return;
   words.differences = Differences(*odd, peers, &RankDetails::variables);
   KeepLikeliest(words.differences);
   if (mismatch && !with_variables && words.next_step == usual_advice &&
       words.state == JobState::kHung)
-    words.next_step +=
-        " `hangscope diagnose --locals` shows which variables differ where they part.";
+    words.next_step += " `hangscope diagnose --locals` shows which variables differ.";
 }
 
 }  // namespace hangscope

@@ -277,9 +277,10 @@ void WordRoot(const Wording& wording) {
   if (wait == nullptr || !wait->Presumed()) {
     WordRecordedRoot(wording);
   } else if (wait->type == Wait::kAtExit) {
-    wording.Summarise("{} {} finished, and cannot exit while a thread that is no daemon {}",
-                      wording.Name(ranks), Verb(ranks, "has", "have"),
-                      kind == Kind::kBusy ? "works" : "waits");
+    wording.Summarise(
+        "{} {} finished, and cannot exit while a thread that is no daemon {}", wording.Name(ranks),
+        Verb(ranks, "has", "have"),
+        kind == Kind::kBusy && !OnlyWaits(wording.facts[ranks.First()]) ? "works" : "waits");
     if (kind != Kind::kBusy)
       wording.words.next_step = "Tell that thread to end, or start it with daemon=True.";
   } else if (wait->type == Wait::kByReports) {

@@ -1,14 +1,17 @@
 // The command `details`: what a report says of a rank beyond its verdict.
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <set>
 
 #include "rank_agent/agent/close_up/helpers.h"
-#include "rank_agent/agent/close_up/source_text.h"
 #include "rank_agent/agent/collectives/rank_collectives.h"
 #include "rank_agent/agent/rank_handlers.h"
+#include "rank_agent/inspect/masking.h"
 #include "rank_agent/inspect/process_stacks.h"
 #include "rank_agent/inspect/python/python_variables.h"
 #include "rank_agent/ipc/handler_names.h"
+#include "schemas/base/system.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/codec.h"
 
@@ -38,10 +41,29 @@ Stack OwnAmong(const Stack& lines, const LocalRank& rank, Instant deadline) {
   return found;
 }
 
-// By when it had surely read its files. Before it joins a group, it may still be importing.
-int64_t ReadByNs(const LocalRank& rank) {
-  constexpr int64_t kClockSlackNs = 2'000'000'000;
-  return rank.InForce().since_ns + kClockSlackNs;
+// Empty if the file cannot be read, or has changed since the rank began.
+std::string TextOfLine(const LocalRank& rank, const Frame& frame) {
+  constexpr size_t kMostBytes = 4 << 20;
+  constexpr int64_t kClockSlackSeconds = 2;
+  const std::string path =
+      frame.file.starts_with('/') ? frame.file : ProcPath(rank.info.pid, "cwd/" + frame.file);
+  struct stat file {};
+  if (!frame.file.ends_with(".py") || frame.line <= 0 || stat(path.c_str(), &file) != 0 ||
+      !S_ISREG(file.st_mode) ||
+      file.st_mtime > rank.InForce().since_ns / 1'000'000'000 + kClockSlackSeconds)
+    return "";
+  const std::string text = ReadFile(path, kMostBytes).value_or("");
+  const auto lines = Split(text, '\n');
+  return frame.line > std::ssize(lines) ? "" : std::string(lines[frame.line - 1]);
+}
+
+void AddSource(const LocalRank& rank, const Stack& lines, RankDetails& details) {
+  constexpr size_t kLongest = 160;
+  const Masker masker(rank.info.pid);
+  for (const Frame& frame : lines) {
+    if (const std::string text = masker.Code(TextOfLine(rank, frame)); !text.empty())
+      details.source.push_back({frame, text.substr(0, kLongest)});
+  }
 }
 
 void AddFromMemory(const LocalRank& rank, const DetailsQuery& query, RankDetails& details) try {
@@ -56,12 +78,11 @@ void AddFromMemory(const LocalRank& rank, const DetailsQuery& query, RankDetails
   PythonReader python(process);
   const auto threads = python.Threads();
   if (threads.empty()) return;
-  for (const auto& [name, value] : PlainVariables(python, threads.front(), *query.variables_of)) {
-    // A dict's key can be a secret too. Its quotes, and the name, tell that of the value.
-    const std::string masked = WithoutSecrets(fmt::format("{}\n{}", name, value));
-    const size_t cut = masked.find('\n');
-    if (cut != masked.npos) details.variables[masked.substr(0, cut)] = masked.substr(cut + 1);
-  }
+  const Masker masker(rank.info.pid);
+  // A dict's key, in the name, can be a secret too.
+  for (const auto& [name, value] : PlainVariables(python, threads.front(), *query.variables_of))
+    details.variables[name.find('[') == name.npos ? name : masker.Text(name)] =
+        masker.Value(name, value);
 } catch (const Error&) {
   // The rest stands without them.
 }
@@ -90,10 +111,7 @@ void HandleDetails(const Work& work) {
             RankDetails details{rank.number};
             if (rank.probe) details.settings = rank.probe->Notes().settings;
             AddFromMemory(rank, query, details);
-            for (const Frame& frame : OwnAmong(query.lines, rank, deadline)) {
-              if (auto text = TextOfLine(rank.info.pid, frame, ReadByNs(rank)); !text.empty())
-                details.source.push_back({frame, std::move(text)});
-            }
+            AddSource(rank, OwnAmong(query.lines, rank, deadline), details);
             if (query.reducers) AddReducers(rank, deadline, details);
             answer->Send({rank.number}, Encode(details));
           }));

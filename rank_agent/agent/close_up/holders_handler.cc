@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "rank_agent/agent/handlers.h"
+#include "rank_agent/inspect/masking.h"
 #include "schemas/base/system.h"
 #include "schemas/base/tcp_sockets.h"
 #include "schemas/bus/codec.h"
@@ -84,13 +85,17 @@ class HolderSearch {
   }
 
   void AddKeys(const LocalRank& rank) {
-    const auto keys = rank.probe ? rank.probe->Notes().keys_set : std::vector<std::string>();
-    for (uint32_t index = 0; index < resources_.size(); ++index) {
-      if (resources_[index].kind != Resource::kStoreKey) continue;
-      const auto like =
-          std::ranges::find(keys, WithoutDigits(resources_[index].name), WithoutDigits);
-      if (like != keys.end())
-        found_.push_back({index, rank.number, HostName(), rank.info.pid, *like});
+    if (!rank.probe || std::ranges::count(resources_, Resource::kStoreKey, &Resource::kind) == 0)
+      return;
+    const Masker masker(rank.info.pid);
+    for (const ProbeNotes notes = rank.probe->Notes(); const std::string& noted : notes.keys_set) {
+      const std::string key = masker.Text(noted);
+      for (uint32_t index = 0; index < resources_.size(); ++index) {
+        const Resource& awaited = resources_[index];
+        if (awaited.kind == Resource::kStoreKey &&
+            WithoutDigits(awaited.name) == WithoutDigits(key))
+          found_.push_back({index, rank.number, HostName(), rank.info.pid, key});
+      }
     }
   }
 

@@ -37,7 +37,7 @@ struct ProbeNotes {
   std::map<uint64_t, std::string> group_objects;  // the living ones, by Python's id
   Setup setup;
   std::map<int64_t, GroupBegun> groups_begun;
-  std::vector<std::string> keys_set;  // the first of each form
+  std::vector<std::string> keys_set;  // the first two of each form
   std::vector<DeadChild> dead_workers;
   NamedValues settings;
   Raising raising;

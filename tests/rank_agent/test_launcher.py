@@ -146,13 +146,15 @@ def test_the_job_owns_the_terminal(site):
 
 def test_a_command_that_makes_its_own_group_keeps_the_terminal(site):
     with Terminal(site, "/bin/bash", "--norc", "-i") as terminal:
-        script = "echo READY$((1+1)); read line; echo read:$line; read line"
+        script = "echo READY$$; read line; echo read:$line; read line"
         terminal.type(f"{BIN}/hangscope -- timeout 600 sh -c '{script}'\n")
-        terminal.wait_for("READY2")
+        reader = terminal.wait_for(r"READY(\d+)\s")[1]
         terminal.type("hello\n")
         terminal.wait_for("read:hello")
         terminal.type("\x1a")
         terminal.wait_for("Stopped")
+        # Until it has stopped too, it would take what is typed.
+        wait_for(lambda: process_stat(reader)[1] == "T", "the reader to stop")
         terminal.type("fg; echo status=$?\n")
         terminal.wait_for(r"(?s)Stopped.*fg;.*timeout 600")
         terminal.type("bye\n")

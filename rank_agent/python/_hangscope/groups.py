@@ -56,7 +56,6 @@ def watch(c10d: ModuleType) -> None:
         if hasattr(c10d, name):
             patches.replace(c10d, name, _noting_exception(getattr(c10d, name)), with_imports=True)
     setup_calls.watch(c10d)
-    store_keys.watch(sys.modules["torch._C._distributed_c10d"])
     os.register_at_fork(after_in_child=_start_counting_afresh)
 
 
@@ -162,7 +161,8 @@ def _on_first_group() -> None:
     with probe.contained("preparing for profiles"):
         labels.watch(sys.modules["torch._C._distributed_c10d"])
         torch_profiler.serve()
-    with probe.contained("noting versions"):
+    with probe.contained("preparing for verdicts"):
+        store_keys.watch(sys.modules["torch._C._distributed_c10d"])
         reducers.serve()
         settings.note()
 

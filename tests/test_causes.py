@@ -38,6 +38,7 @@ def case(*values, default=False):
         case(
             "lock_across_barrier", {"LOCK": "polled"}, "hold", r"holds the lock on \S+/cache.lock"
         ),
+        case("lock_across_usual_call", {}, "<lambda>", r"holds the lock on \S+/cache.lock"),
         case("stuck_holder", {}, "hold", r"cache.lock, which rank 1 holds"),
         case(
             "full_pipe", {}, "full_pipe", r"encoder.py.*only rank 1 has the other end", default=True
@@ -133,6 +134,9 @@ def test_variables_are_collected_only_if_asked_for(site, flags):
     kept += b"".join(path.read_bytes() for path in folder.iterdir())
     assert b"_maybe_evaluate(job)" in kept
     assert b"hidden-value" not in kept
+    # The page's graph shows each side in its own call.
+    page = (folder / "report.html").read_text()
+    assert sorted(re.findall(r'"doing":"in (\w+) #', page)) == ["all_reduce", "barrier"]
     assert (b"plain-value" in kept, "--locals" in finding["next_step"]) == (bool(flags), not flags)
 
 

@@ -57,9 +57,10 @@ struct Holding {
   Rank rank = kOutsider;
   std::string host;
   int32_t pid = 0;
-  std::string name;      // that key; or the process's, unless it is the rank itself
-  bool working = false;  // known only of an outsider
-  HANGSCOPE_ROW(resource, rank, host, pid, name, working)
+  std::string name;        // that key; or the process's, unless it is the rank itself
+  bool working = false;    // known only of an outsider
+  int64_t created_ns = 0;  // a lock's file, on the wall clock; 0 if unknown
+  HANGSCOPE_ROW(resource, rank, host, pid, name, working, created_ns)
 };
 
 struct Holdings {

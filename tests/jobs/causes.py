@@ -83,6 +83,10 @@ def lock_across_barrier():
     share_lock(dist.barrier)
 
 
+def lock_across_usual_call():
+    share_lock(lambda: dist.all_reduce(torch.ones(4)))
+
+
 def working_holder():
     share_lock(compute)
 

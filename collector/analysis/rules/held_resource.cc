@@ -28,11 +28,14 @@ Claim ClaimOf(const Facts& facts, const Sink& sink, const Awaited& first) {
   const Rank holder =
       (first.holders & holders).empty() ? holders.First() : (first.holders & holders).First();
   // A rank may rightly keep a lock all through the job. Then others are in its call too, or that is
-  // its usual one, and it is those who want the lock that have strayed.
+  // its usual one and the lock is older, and it is those who want the lock that have strayed.
   const Habit habit = HabitOf(facts, holder);
-  const bool alone =
-      sink.ranks == (holders | waiters) && !Overlap(holders, waiters) &&
-      (habit.Broken() || (habit.verdict == Habit::kUnknown && waiters.size() > holders.size()));
+  const int64_t last_ns = facts[holder].row == nullptr ? 0 : LastFinishedNs(facts, facts[holder]);
+  const bool just_taken =
+      first.holding != nullptr && last_ns != 0 && first.holding->created_ns > last_ns;
+  const bool alone = sink.ranks == (holders | waiters) && !Overlap(holders, waiters) &&
+                     (just_taken || habit.Broken() ||
+                      (habit.verdict == Habit::kUnknown && waiters.size() > holders.size()));
   const bool works = Overlap(holders, facts.working.yes);
   const bool convicted = all_locks && alone && !works && MainThreadHolds(facts, first, holder);
   const bool setter =

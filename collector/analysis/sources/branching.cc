@@ -66,9 +66,9 @@ std::optional<Branching> FindBranching(Rank odd, const Stack* its_stack, Rank us
   }
   const auto own = InnermostUserFrame(*its_stack);
   const auto peers_own = InnermostUserFrame(*usual_stack);
-  const Branching found{SideOf(odd, *its_stack, {our, ours.end()}),
-                        SideOf(usual, *usual_stack, {their, theirs.end()}),
-                        own && peers_own && SameLine(*own, *peers_own)};
+  Branching found{SideOf(odd, *its_stack, {our, ours.end()}),
+                  SideOf(usual, *usual_stack, {their, theirs.end()}),
+                  own && peers_own && SameLine(*own, *peers_own)};
   if (IsRuntime(found.odd.Place())) return std::nullopt;
   return found;
 }

@@ -10,9 +10,10 @@ constexpr size_t kMostFindings = 8;
 
 Json FindingView(const Facts& facts, const WordedFinding& finding) {
   std::vector<std::string> lines;
-  std::vector<std::pair<std::string, std::string>> source;
-  for (const SourceLine& line : finding.source)
-    source.emplace_back(Describe(line.frame), Printable(line.text));
+  lines.reserve(finding.waits_on.size() + finding.evidence.size());
+  const auto source_view = [](const SourceLine& line) {
+    return Json::array({Describe(line.frame), Printable(line.text)});
+  };
   for (const AwaitedThread& other : finding.waits_on) {
     lines.push_back(fmt::format("{} its {}{}", HowWaitedOn(other), DescribeThread(other.thread),
                                 other.line ? ", in " + Describe(*other.line) : ""));
@@ -35,10 +36,7 @@ Json FindingView(const Facts& facts, const WordedFinding& finding) {
           {"file", finding.where ? Printable(finding.where->file) : ""},
           {"doing", Printable(finding.doing)},
           {"evidence", lines},
-          {"source", JsonArray(source,
-                               [](const auto& line) {
-                                 return Json::array({line.first, line.second});
-                               })},
+          {"source", JsonArray(finding.source, source_view)},
           {"next_step", Printable(finding.next_step)},
           {"graph", WaitGraphView(facts, finding)}};
 }

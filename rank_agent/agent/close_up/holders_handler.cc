@@ -1,4 +1,7 @@
 // The command `holders`: who on this host has the locks, sockets and keys that ranks wait for.
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -35,6 +38,14 @@ std::vector<std::string> LinksOf(const std::vector<Resource>& resources) {
     }
   }
   return links;
+}
+
+int64_t CreatedNs(const std::string& path) {
+  struct statx file {};
+  if (statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_BTIME, &file) != 0 ||
+      (file.stx_mask & STATX_BTIME) == 0)
+    return 0;
+  return file.stx_btime.tv_sec * 1'000'000'000 + file.stx_btime.tv_nsec;
 }
 
 bool Works(pid_t top) {
@@ -110,7 +121,8 @@ class HolderSearch {
           continue;
         const std::string about = ReadEntry(pid, 0, fmt::format("fdinfo/{}", open.number));
         if (kind == Resource::kFileLock && about.find("\nlock:") == about.npos) continue;
-        found_.push_back({index, rank, HostName(), pid, name, outsider && Works(pid)});
+        found_.push_back(
+            {index, rank, HostName(), pid, name, outsider && Works(pid), CreatedNs(open.link)});
       }
     }
   }

@@ -76,7 +76,7 @@ def test_the_culprit_is_named_with_its_cause(site, how, env, function, cause):
         case("lock_on_a_timer", "hung", [1], "cache.lock"),
         case("lock_of_unknown_kind", "hung", [0, 2], "may be waiting for another rank"),
         case("group_of_members_only", "hung", [0, 1, 2], "new_group"),
-        case("lock_of_a_thread", "slow", [1, 2], "cache.lock"),
+        case("lock_of_a_thread", "slow", [2], "cache.lock"),
         case("silent_server", "hung", [1, 2], "whose other end is in rank 2"),
     ],
 )

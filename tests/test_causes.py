@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from harness import full_only
+from harness import full_only, wait_for
 from watching import incidents, only_incident, watch
 
 
@@ -160,3 +160,17 @@ def test_a_tie_opens_with_the_rank_that_changed(site):
     finding = finding_in(site, "hung", may_blame=[])
     assert finding["suspects"] == [0, 1]
     assert re.match(r"Rank 0 .*rank 0 left the order of earlier steps", finding["summary"])
+
+
+def test_attach_shows_where_ranks_part_and_what_differs(site):
+    env = {"HOW": "flag", "CULPRIT": 1}
+    job = site.torchrun("branches.py", ranks=3, env=env, alone=True).wait_for_output("FAULT-ARMED")
+
+    def findings():
+        result = site.run("hangscope", "attach", "--locals", "--json", job.pid)
+        answer = json.loads(result.stdout)
+        return answer["state"] == "hung" and answer["findings"]
+
+    (finding,) = wait_for(findings, "a verdict")
+    assert (finding["culprits"], finding["suspects"]) == ([], [1])
+    assert finding["differences"][0]["name"] == "job.control.should_evaluate"

@@ -66,8 +66,12 @@ RankSet OddOnesOut(const Facts& facts, const RankSet& ranks) {
   std::map<Stack, RankSet> alike;
   std::map<const Stack*, RankSet> by_stack;
   for (const Rank rank : ranks.ToVector()) by_stack[facts[rank].stack].Add(rank);
-  for (const auto& [stack, some] : by_stack)
-    alike[stack == nullptr ? Stack() : SteadyFrames(*stack)] |= some;
+  for (const auto& [stack, some] : by_stack) {
+    Stack frames = stack == nullptr ? Stack() : SteadyFrames(*stack);
+    // Hosts may keep the code under different paths.
+    for (Frame& frame : frames) frame.file.clear();
+    alike[frames] |= some;
+  }
   for (const auto& [stack, some] : alike) {
     if (2 * some.size() > ranks.size()) return ranks - some;
   }

@@ -107,7 +107,8 @@ std::vector<RankDetails> FetchDetails(LiveJob& job, const Verdict& verdict, bool
   for (size_t i = 0; i < verdict.findings.size() && i < kMostFindings; ++i) {
     const Finding& finding = verdict.findings[i];
     std::ranges::copy(NamedLines(*verdict.facts, finding), std::back_inserter(query.lines));
-    ranks |= finding.Implicated().FirstFew(1) | Spread(finding.waiting, kPeers);
+    ranks |=
+        finding.Implicated().FirstFew(1) | Spread(finding.waiting - finding.Implicated(), kPeers);
     const auto& branching = finding.branching;
     if (branching) ranks |= RankSet::Of({branching->odd.rank, branching->usual.rank});
     // On GPUs the hosts run on, and may all come to stand on one line.

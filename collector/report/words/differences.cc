@@ -121,7 +121,7 @@ void AddDetails(const Wording& wording, bool with_variables) {
     }
     if (details.rank == first) odd = &details;
     if ((branching && details.rank == branching->usual.rank) ||
-        words.waiting.Contains(details.rank))
+        (words.waiting - wording.accused).Contains(details.rank))
       peers.push_back(&details);
   }
   if (branching && branching->in_library && branching->odd.deepest &&

@@ -50,7 +50,11 @@ def test_a_rank_that_runs_out_of_memory_is_told_so(site, limited):
         (group / limits[kind]).write_text(str((200 if limited == "the rank" else 1500) << 20))
         if limited != "the rank":
             site.options["preexec_fn"] = lambda: (group / "cgroup.procs").write_text("0")
-        job = watch(site, "failing", ranks=2, culprit=1, HOW="hog", GROUP=group)
+        # An agent that is itself short of memory can lose the race with torchrun for the status.
+        slow_reaper = ["--monitor-interval=3"]
+        job = watch(
+            site, "failing", ranks=2, culprit=1, torchrun=slow_reaper, HOW="hog", GROUP=group
+        )
         assert job.finish() == 1
         _, finding = only_incident(site, job)
         assert (finding["culprits"], "ran out of memory" in finding["summary"]) == ([1], True)

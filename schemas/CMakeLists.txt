@@ -3,7 +3,7 @@ add_library(schemas STATIC
   base/rank_runs.cc
   base/rank_set.cc
   base/system.cc
-  base/tcp_sockets.cc
+  base/sockets.cc
   base/text.cc
   bus/codec.cc
   bus/look_packer.cc
@@ -13,6 +13,7 @@ add_library(schemas STATIC
   snapshot/format1.cc
   snapshot/rank_directory.cc
   snapshot/snapshot_file.cc
+  snapshot/worlds.cc
   summary/communicators.cc
   summary/free_time.cc
   summary/group_table.cc

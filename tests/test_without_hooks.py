@@ -25,7 +25,7 @@ def test_a_hang_is_reported_from_stacks_and_ended_only_past_the_slow_limit(site)
     (package := site.folder / "site-packages/torch/distributed").mkdir(parents=True)
     (package / "distributed_c10d.py").write_text(STAND_IN)
     (site.folder / "train.py").write_text(TRAIN)
-    flags = ["--hang-after", 1, "--slow-limit", 2, "--on-hang", "terminate"]
+    flags = ["--hang-after", 1, "--slow-limit", 10, "--on-hang", "terminate"]
     job = site.launch("sh", "-c", TWO_RANKS, "sh", sys.executable, "train.py", watch=flags)
     state, finding = only_incident(site, job)
     assert (state, finding["culprits"], finding["where"]["function"]) == ("hung", [1], "load_batch")

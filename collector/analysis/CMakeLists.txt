@@ -14,6 +14,7 @@ add_library(analysis STATIC
   rules/held_resource.cc
   rules/mismatch.cc
   rules/raised.cc
+  rules/request.cc
   rules/silent.cc
   rules/slow_stage.cc
   rules/stalled.cc
@@ -28,9 +29,11 @@ add_library(analysis STATIC
   sources/failures.cc
   sources/frames.cc
   sources/lost_time.cc
+  sources/onlookers.cc
   sources/read_facts.cc
   sources/recorded_waits.cc
   sources/reports.cc
+  sources/request_waits.cc
   sources/resource_waits.cc
   sources/stacks.cc
   sources/work.cc

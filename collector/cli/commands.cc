@@ -16,6 +16,7 @@
 #include "collector/report/status_report.h"
 #include "collector/report/text/stack_tree.h"
 #include "collector/report/text/text_table.h"
+#include "collector/report/words/naming.h"
 #include "collector/watchdog/watchdog.h"
 #include "collector/web/serve.h"
 #include "schemas/base/error.h"
@@ -58,7 +59,8 @@ int Deliver(Output& output, const std::string& report, const Diagnosis& diagnosi
 
 int Deliver(Output& output, const Snapshot& snapshot, const Verdict& verdict,
             const Options& options, const StacksAnswer* stacks = nullptr) {
-  const Diagnosis diagnosis = InWords(snapshot, verdict);
+  Diagnosis diagnosis = InWords(snapshot, verdict);
+  if (!options.world.empty()) NarrowTo(options.world, *verdict.facts, diagnosis);
   const auto explanation = options.explain ? std::optional(Explain(verdict)) : std::nullopt;
   return Deliver(
       output,
@@ -97,9 +99,11 @@ std::optional<RankSet> ChosenRanks(const Options& options) {
   return options.ranks ? std::optional(RankSet::Parse(*options.ranks)) : std::nullopt;
 }
 
-LiveJob Connect(const Options& options) {
+LiveJob Connect(const Options& options, bool every_world) {
   const std::optional<RankSet> ranks = ChosenRanks(options);
-  return {FindBroker(options.broker), ranks, FromSeconds(options.timeout_seconds)};
+  Scope scope = ScopeOf(options.world, ranks);
+  scope.others &= every_world;
+  return {FindBroker(options.broker), ranks, FromSeconds(options.timeout_seconds), scope};
 }
 
 int ShowStatus(const Options& options) {
@@ -111,7 +115,9 @@ int ShowStatus(const Options& options) {
 
 int DiagnoseJob(const Options& options) {
   Output output(options.output);
-  LiveJob job = Connect(options);
+  // The cause may lie in any world.
+  LiveJob job(FindBroker(options.broker), {}, FromSeconds(options.timeout_seconds),
+              {ScopeOf(options.world, {}).world, true});
   if (!options.save_folder.empty()) PrepareEmptyFolder(options.save_folder, "--save");
   // It watches for as long as it must to reach that limit.
   Monitor monitor({.hang_after = options.hang_after_seconds,
@@ -126,6 +132,7 @@ int DiagnoseJob(const Options& options) {
   }
   if (!options.with_stacks) return Deliver(output, snapshot, verdict, options);
   const StacksAnswer stacks = job.Stacks(StacksQueryOf(options)).answers;
+  const Naming naming(snapshot.worlds);
   if (!options.json)
     output.Write(StackTree(stacks, DirectoryOfSmallGroups(job, stacks.groups), options.full) +
                  "\n");
@@ -173,9 +180,10 @@ int AnalyzeDumps(const Options& options) {
 
 int RequestStacks(const Options& options) {
   Output output(options.output);
-  LiveJob job = Connect(options);
+  LiveJob job = Connect(options, true);
   const bool folded = options.format == "folded";
   const auto [stacks, unanswered] = job.Stacks(StacksQueryOf(options));
+  const Naming naming(job.Numbering());
   if (folded) fmt::print(stderr, "{}", UnansweredText(unanswered));
   const std::string report =
       options.json || options.format == "json" ? StacksJson(stacks, unanswered)

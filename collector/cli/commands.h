@@ -19,6 +19,7 @@ inline std::string ProgramName() {
 
 struct Options {
   std::string broker;
+  std::string world;
   std::optional<std::string> ranks;
   double timeout_seconds = 10;
   bool timeout_given = false;
@@ -51,7 +52,8 @@ struct Options {
 
 class LiveJob;
 std::optional<RankSet> ChosenRanks(const Options& options);
-LiveJob Connect(const Options& options);
+// With `every_world`, to all of the job unless the options narrow it; otherwise to one world.
+LiveJob Connect(const Options& options, bool every_world = false);
 
 int ShowStatus(const Options& options);
 int DiagnoseJob(const Options& options);

@@ -130,7 +130,7 @@ class CommandLine {
   void AddWatch() {
     CLI::App& app = AddLive(app_, "watch",
                             "Stay, and record an incident when the job hangs or fails", WatchJob);
-    for (const char* name : {"--ranks", "--timeout", "--output"})
+    for (const char* name : {"--world", "--ranks", "--timeout", "--output"})
       app.remove_option(app.get_option(name));
     AddWatchFlags(app, options_.watch);
     // Only a launcher gives these.
@@ -147,7 +147,8 @@ class CommandLine {
 
   void AddServe() {
     CLI::App& app = AddLive(app_, "serve", "Serve the web page, a JSON API and metrics", ServeJob);
-    for (const char* name : {"--ranks", "--output"}) app.remove_option(app.get_option(name));
+    for (const char* name : {"--world", "--ranks", "--output"})
+      app.remove_option(app.get_option(name));
     app.get_option("--json")->description("Once it listens, print its url and port as JSON");
     AddPageFlags(app, options_.page);
     app.add_option("-o,--output", options_.watch.output,
@@ -224,6 +225,8 @@ class CommandLine {
     app.add_option("--broker", options_.broker,
                    "The job's broker (default: HANGSCOPE_BROKER, or your only job on this host)")
         ->type_name("HOST:PORT");
+    app.add_option("--world", options_.world, "Only this world or process, as `status` names it")
+        ->type_name("NAME");
     AddRanks(app);
     app.add_option("--timeout", options_.timeout_seconds, "How long to wait for answers")
         ->each([this](const std::string&) { options_.timeout_given = true; })

@@ -5,6 +5,7 @@
 #include "collector/cli/output.h"
 #include "collector/cli/progress_bar.h"
 #include "collector/report/live_profile.h"
+#include "collector/report/words/naming.h"
 #include "schemas/flags/command_line.h"
 
 namespace hangscope {
@@ -28,6 +29,7 @@ class TraceDelivery {
   }
 
   int Deliver(const ClusterProfile& profile, ProfileReport report) {
+    const Naming naming(report.diagnosis.worlds);
     file_.Spare(report.files.inputs);
     report.path = path_;
     report.per_rank_folder = options_.per_rank_folder;
@@ -38,7 +40,9 @@ class TraceDelivery {
     if (!report.ranks_in_trace.empty()) Write(profile, report.ranks_in_trace, file_);
     if (!report.per_rank_folder.empty()) {
       for (const Rank rank : report.summary.ranks.ToVector()) {
-        Output own(fmt::format("{}/rank_{}.json.gz", report.per_rank_folder, rank));
+        const std::string world = Naming::Shown({rank}).empty() ? WorldName(rank) + "_" : "";
+        Output own(
+            fmt::format("{}/{}rank_{}.json.gz", report.per_rank_folder, world, OwnRank(rank)));
         Write(profile, {rank}, own);
       }
     }
@@ -61,7 +65,7 @@ class TraceDelivery {
 };
 
 ProfileReport TakeWithProgress(const Options& options, ClusterProfile& profile) {
-  LiveJob job = Connect(options);
+  LiveJob job = Connect(options, true);
   // A rank needs seconds to write out each second of torch.profiler's events.
   if (options.profile.torch && !options.timeout_given)
     job.SetTimeout(FromSeconds(std::min(60 + 20 * options.duration_seconds, 1800.0)));

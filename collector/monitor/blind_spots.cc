@@ -23,8 +23,15 @@ void BlindSpots::FollowUnseen(const Pulse& pulse, double time, std::vector<Notic
   constexpr double kTimeToStartRanks = 60;
   // The job has met, so its agents need only find the broker.
   constexpr double kTimeToConnect = 10;
+  constexpr double kTimeToSeeNode = 4;
   seen_ |= pulse.Known();
-  if (seen_.empty() && time >= kTimeToStartRanks && !std::exchange(told_of_none_, true))
+  // A cluster may stand empty for long, and a driver starts its own before it connects.
+  if (!pulse.has_ray_driver || pulse.has_ray_node) driver_alone_since_ = time;
+  if (seen_.empty() && time - driver_alone_since_ >= kTimeToSeeNode &&
+      !std::exchange(told_of_none_, true))
+    notices.push_back({Notice::kUnwatchedCluster});
+  if (seen_.empty() && !pulse.has_ray_node && time >= kTimeToStartRanks &&
+      !std::exchange(told_of_none_, true))
     notices.push_back({Notice::kNoRanks});
   // While nobody moves, they may not have started yet, and that is for a verdict to say.
   const RankSet unseen = RankSet::FirstN(pulse.world_size) - seen_;

@@ -17,7 +17,7 @@ std::vector<Episode> Episodes::Recall(double time) const {
   episodes.reserve(followed_.size());
   for (const Followed& one : followed_) {
     // Without records, the next hang may have the same position.
-    const bool over = one.moved && one.looks_without > 0;
+    const bool over = one.gone || (one.moved && one.looks_without > 0);
     episodes.push_back({over ? 0 : KindsLike(one.kind), one.position, one.accused, time - one.since,
                         time - one.last_work, one.reported_at.has_value()});
   }
@@ -87,7 +87,7 @@ void Episodes::OnVerdict(const Verdict& verdict, double time,
 
   for (size_t i = 0; i < followed_.size(); ++i) {
     Followed& one = followed_[i];
-    if (continued[i]) continue;
+    if (continued[i] || one.gone) continue;
     if (!one.reported_at) {
       LearnPause(one);
       continue;
@@ -113,21 +113,32 @@ void Episodes::ForgetUnreported() {
   std::erase_if(followed_, [](const Followed& one) { return !one.reported_at; });
 }
 
+void Episodes::Renumber(const std::function<void(RankSet&)>& renumber) {
+  for (Followed& one : followed_) {
+    const bool had_ranks = !one.ranks.empty();
+    renumber(one.accused);
+    renumber(one.ranks);
+    one.gone |= had_ranks && one.ranks.empty();
+  }
+}
+
 bool Episodes::IsOpenAlready(const Facts& facts, const Finding& finding) const {
   const RankSet ranks = finding.Implicated() | finding.waiting;
-  return JobIsDying() || std::ranges::any_of(followed_, [&](const Followed& open) {
+  return IsDying(facts.worlds, ranks) || std::ranges::any_of(followed_, [&](const Followed& open) {
            if (!open.reported_at || open.last_work == open.quiet_until) return false;
            const bool same_wait = std::ranges::any_of(finding.waits, [&](size_t wait) {
              return facts.waits.all[wait].position == open.position;
            });
            const bool timed_out = finding.state == JobState::kFailed && finding.may_follow;
-           return same_wait || (Overlap(ranks, open.ranks) && (!open.moved || timed_out));
+           return (same_wait && Overlap(facts.WorldsOf(ranks), open.ranks)) ||
+                  (Overlap(ranks, open.ranks) && (!open.moved || timed_out));
          });
 }
 
-bool Episodes::JobIsDying() const {
-  return std::ranges::any_of(followed_, [](const Followed& one) {
-    return one.kind == Kind::kExited && one.reported_at && !one.moved;
+bool Episodes::IsDying(const Worlds& worlds, const RankSet& ranks) const {
+  return std::ranges::any_of(followed_, [&](const Followed& one) {
+    return one.kind == Kind::kExited && one.reported_at && !one.moved && !one.gone &&
+           (worlds.size() < 2 || Overlap(WholeJobs(worlds, ranks), one.ranks));
   });
 }
 

@@ -23,6 +23,8 @@ class Episodes {
     double quiet_until = 0;  // the last look at which nobody worked
     bool noticed = false;
     bool told_of_proof = false;
+    bool ended = false;  // we have asked for that
+    bool gone = false;   // its worlds have been replaced
     std::optional<double> reported_at;
     bool moved = false;  // its ranks have, since it was reported
     int looks_without = 0;
@@ -36,12 +38,13 @@ class Episodes {
   void OnVerdict(const Verdict& verdict, double time,
                  const std::function<double(const Finding&)>& began, std::vector<Notice>& notices);
   void ForgetUnreported();
+  void Renumber(const std::function<void(RankSet&)>& renumber);
 
   Followed& operator[](size_t index) { return followed_[index]; }
   // Whether an incident that is still open is this finding under another name.
   bool IsOpenAlready(const Facts& facts, const Finding& finding) const;
-  // Whether a failure has been reported, and the job has not gone on since.
-  bool JobIsDying() const;
+  // Whether a failure has been reported in the job of these ranks, which has not gone on since.
+  bool IsDying(const Worlds& worlds, const RankSet& ranks) const;
   RankSet Ranks() const;
   bool AnyUnreported() const;
   // Whether one seems to be over, which one more look would confirm.

@@ -29,6 +29,17 @@ auto Casualties(const Pulse& pulse) {
   return std::tie(pulse.failed, pulse.exited, pulse.stopped, pulse.unheard);
 }
 
+// A Ray cluster serves other jobs too, and a script may run worlds that have nothing in common.
+RankSet WhatToEnd(const Facts& facts, const Finding& finding) {
+  const RankSet stuck = facts.WorldsOf(finding.Implicated() | finding.waiting);
+  const World* world = stuck.empty() ? nullptr : WorldOf(facts.worlds, stuck.First());
+  if (world != nullptr && !world->ray_job.empty()) return WholeJobs(facts.worlds, stuck);
+  return Overlap(facts.world - stuck,
+                 facts.moving | facts.working.yes | facts.on_gpu | facts.idle | facts.pausing)
+             ? stuck
+             : RankSet();
+}
+
 }  // namespace
 
 // A gap that our own actions do not account for means that we were stopped or cut off.
@@ -62,6 +73,7 @@ Actions Monitor::Step(const Event& event, Instant now) {
 
 void Monitor::Brief(Snapshot& snapshot, Instant now) {
   Advance(now);
+  Renumber(snapshot.worlds);
   snapshot.history = {attempt_.episodes.Recall(time_), blind_spots_.OutOfSight(), attempt_.polling};
   snapshot.hang_after_seconds = Unattended() ? HangLimit() : settings_.hang_after;
   snapshot.slow_limit_seconds = settings_.slow_limit;
@@ -72,11 +84,30 @@ bool Monitor::IsAnotherAttempt(const Pulse& pulse) const {
   const RankSet living = pulse.moving | (pulse.idle - pulse.exited);
   // Not those of a look, which may be newer than this pulse.
   const RankSet& failed = attempt_.failed;
-  return pulse.attempt > pulse_.attempt || (pulse.world_size > 0 && pulse.world != pulse_.world) ||
+  return pulse.Succeeds(pulse_) ||
          (!failed.empty() && pulse.failed.empty() && Within(failed, living));
 }
 
+void Monitor::Renumber(const Worlds& worlds) {
+  if (worlds.empty() || worlds == numbering_) return;
+  const Worlds before = std::exchange(numbering_, worlds);
+  if (before.empty() || (before.size() == 1 && worlds.size() == 1)) return;
+  const auto renumber = [&](RankSet& ranks) { ranks = Renumbered(ranks, before, worlds); };
+  Attempt& now = attempt_;
+  for (RankSet* ranks :
+       {&now.failed, &now.examined, &now.reported_stragglers, &now.polling, &pulse_.moving,
+        &pulse_.idle, &pulse_.stopped, &pulse_.exited, &pulse_.failed, &pulse_.unheard})
+    renumber(*ranks);
+  for (Cohort& cohort : now.cohorts) renumber(cohort.ranks);
+  std::erase_if(now.sleep_ends, [&](const auto& one) {
+    return Renumbered({one.first}, before, worlds) != RankSet{one.first};
+  });
+  now.episodes.Renumber(renumber);
+  blind_spots_.Renumber(renumber);
+}
+
 void Monitor::OnPulse(const Pulse& pulse, Actions& actions) {
+  Renumber(pulse.worlds);
   actions.restarted = IsAnotherAttempt(pulse);
   if (actions.restarted) attempt_ = {};
   attempt_.failed |= pulse.failed;
@@ -94,7 +125,8 @@ void Monitor::OnPulse(const Pulse& pulse, Actions& actions) {
   if (!Unattended()) {
     actions.notices.clear();
   } else if (!Within(pulse.failed, attempt_.examined)) {
-    actions.release = attempt_.episodes.JobIsDying() || attempt_.terminated;
+    actions.release = attempt_.episodes.IsDying(numbering_, pulse.failed - attempt_.examined) ||
+                      attempt_.terminated;
     if (actions.release) attempt_.examined |= pulse.failed;
     if (!actions.release) actions.look = Actions::kExamineFailure;
   }
@@ -185,6 +217,7 @@ bool Monitor::WantsLook() const {
 void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
   const Facts& facts = *verdict.facts;
   Attempt& now = attempt_;
+  Renumber(facts.worlds);
   const RankSet failed = facts.Where(facts.world, [](const RankFacts& its) {
     return its.placed != nullptr && its.placed->info.Failed();
   });
@@ -197,9 +230,13 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
 
   const auto began = [&](const Finding& finding) {
     if (!Unattended()) return time_ - finding.seconds;
-    if (!now.has_moved) return time_;
+    // A request may have come long after the last collective.
+    if (!now.has_moved || std::holds_alternative<RequestDetail>(finding.detail)) return time_;
     return std::max(IdleSince(finding.Implicated() | finding.waiting), now.last_clear);
   };
+  // Looks begin anew when another world comes or goes, and the first says nothing of any wait.
+  if (!facts.compared && verdict.findings.empty() && now.episodes.AnyUnreported())
+    return LookBy(time_);
   now.episodes.OnVerdict(verdict, time_, began, actions.notices);
   if (now.quick_looks_left == 0 && !now.episodes.AnyUnreported()) now.last_clear = time_;
 
@@ -218,7 +255,7 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
   }
 
   now.standing_still = verdict.findings.empty() && verdict.quiet == Verdict::kStandstill &&
-                       facts.working.yes.empty() && !pulse_.asked_to_end;
+                       !Overlap(facts.working.yes, facts.world) && !pulse_.asked_to_end;
   const double still = time_ - IdleSince(pulse_.idle);
   if (verdict.findings.empty() && verdict.quiet == Verdict::kStandstill && now.has_moved &&
       still >= settings_.slow_limit.value_or(HUGE_VAL) &&
@@ -247,15 +284,21 @@ void Monitor::Weigh(const Verdict& verdict, size_t index, Actions& actions) {
   if (incident && !episode.reported_at) {
     if (!attempt_.episodes.IsOpenAlready(*verdict.facts, finding)) {
       actions.report = true;
-    } else if (actions.release && !actions.report && !attempt_.episodes.JobIsDying()) {
+    } else if (actions.release && !actions.report &&
+               !attempt_.episodes.IsDying(numbering_, finding.Implicated())) {
       actions.notices.push_back({Notice::kFailedSince, attempt_.examined});
     }
     episode.reported_at = time_;
     // After a timeout, the ranks that waited are dying too.
     if (finding.state == JobState::kFailed && actions.release) episode.kind = Kind::kExited;
   }
-  if (incident && settings_.terminates && !attempt_.terminated) {
-    actions.terminate = attempt_.terminated = finding.may_end;
+  if (incident && settings_.terminates && !attempt_.terminated && !episode.ended) {
+    if (finding.may_end) {
+      const RankSet only = WhatToEnd(*verdict.facts, finding);
+      actions.terminate = episode.ended = true;
+      attempt_.terminated = only.empty();
+      actions.only = only.empty() ? only : actions.only | only;
+    }
     const auto proven = [](const Finding& any) { return any.may_end; };
     if (finding.state == JobState::kHung && std::ranges::none_of(verdict.findings, proven) &&
         !std::exchange(episode.told_of_proof, true))
@@ -263,6 +306,9 @@ void Monitor::Weigh(const Verdict& verdict, size_t index, Actions& actions) {
   }
 
   bool worth_a_line = !finding.doubt && finding.state == JobState::kSlow;
+  // Worlds that take turns wait for each other at every step.
+  if (std::holds_alternative<RequestDetail>(finding.detail))
+    worth_a_line &= time_ - episode.since >= settings_.slow_limit.value_or(0);
   if (finding.kind == Kind::kStraggler) {
     worth_a_line &= time_ - episode.first_seen >= kFirstRoutineSeconds - 1 &&
                     !Within(finding.Implicated(), attempt_.reported_stragglers);

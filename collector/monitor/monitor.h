@@ -35,6 +35,7 @@ struct Actions {
   bool report = false;
   bool release = false;  // ranks that have announced a failure
   bool terminate = false;
+  RankSet only;  // those are to be ended, where the rest of the job may go on; empty for all
 };
 
 class Monitor {
@@ -83,6 +84,8 @@ class Monitor {
   void Advance(Instant now);
   bool Unattended() const { return settings_.slow_limit.has_value(); }
   bool IsAnotherAttempt(const Pulse& pulse) const;
+  // All that it remembers comes to go by these numbers.
+  void Renumber(const Worlds& worlds);
   void OnPulse(const Pulse& pulse, Actions& actions);
   void FollowIdleRanks(const Pulse& pulse);
   void FollowSleeps(const Verdict& verdict);
@@ -100,6 +103,7 @@ class Monitor {
   std::optional<Instant> last_event_;
   bool busy_ = false;  // with our last actions
   Pulse pulse_;
+  Worlds numbering_;
   BlindSpots blind_spots_;
   Attempt attempt_;
   double last_look_ = -1;

@@ -8,6 +8,7 @@ namespace hangscope {
 struct Notice {
   enum Type {
     kNoRanks,
+    kUnwatchedCluster,
     kUnseenRanks,
     kLostSight,
     kHeardAgain,

@@ -12,6 +12,7 @@ add_library(words STATIC
   words/explanation.cc
   words/findings.cc
   words/held_up.cc
+  words/naming.cc
   words/notices.cc
   words/phrases.cc
   words/reasons.cc)

@@ -87,7 +87,7 @@ std::string GroupText(const GroupTable& group, size_t limit) {
                    [&](const Transfer& transfer) { AddTransfer(transfer, table); });
   text += table.Render("  ") + rest;
   if (!group.rows.empty() && !group.rows.back().unknown.empty()) {
-    text += "  no records from " + group.rows.back().unknown.Label() + "\n";
+    text += "  no records from " + Label(group.rows.back().unknown) + "\n";
   }
   return text;
 }
@@ -183,7 +183,7 @@ std::string CollectivesText(const std::vector<GroupTable>& tables,
   std::string text = active == 0 ? "No unfinished collective in the records received.\n"
                                  : "Unfinished collectives in " + Count(active, "group") + ".\n";
   const std::string more = ShowSome(SetupsOf(ranks), limit, "wait", [&](const SetupWaiters& wait) {
-    text += Sentence(fmt::format("{} {} in {}", wait.ranks.Label(), Verb(wait.ranks, "is", "are"),
+    text += Sentence(fmt::format("{} {} in {}", Label(wait.ranks), Verb(wait.ranks, "is", "are"),
                                  Describe(*wait.setup))) +
             "\n";
   });

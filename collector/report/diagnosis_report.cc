@@ -13,7 +13,7 @@ namespace hangscope {
 namespace {
 
 constexpr size_t kMostFindings = 3;
-constexpr size_t kMostLinks = 3;
+constexpr size_t kMostLinks = 4;
 
 std::string Headline(const Diagnosis& diagnosis) {
   std::string state(NameOf(diagnosis.state));
@@ -55,7 +55,7 @@ void AddBranching(const WordedFinding& finding, const Branching& branching, Text
   for (const Branching::Side* side : {&branching.odd, &branching.usual}) {
     if (side->line == finding.where || (one_line && side == &branching.usual)) continue;
     const std::string text = SourceOf(finding, side->line);
-    table.Add({"", fmt::format("{} at {}{}", one_line ? "both" : fmt::format("rank {}", side->rank),
+    table.Add({"", fmt::format("{} at {}{}", one_line ? "both" : Label(side->rank),
                                Describe(side->line), text.empty() ? "" : " > " + text)});
   }
 }
@@ -66,8 +66,8 @@ std::string Details(const WordedFinding& finding) {
     // In a tie, the place is that of the side that has changed.
     const bool one_side =
         finding.culprits.empty() && finding.kind == Kind::kMismatch && finding.branching;
-    const RankSet there = one_side ? RankSet{finding.branching->odd.rank} : finding.Implicated();
-    table.Add({there.empty() ? "at" : there.Label(),
+    const RankSet there = one_side ? RankSet{finding.branching->odd.rank} : finding.there;
+    table.Add({there.empty() ? "at" : Label(there),
                Describe(*finding.where) + (finding.doing.empty() ? "" : ", " + finding.doing)});
     AddSource(finding, *finding.where, "", table);
   }
@@ -80,16 +80,16 @@ std::string Details(const WordedFinding& finding) {
         {"began at", fmt::format("#{}, where {}", divergence->sequence, Describe(*divergence))});
   }
   if (!finding.suspects.empty())
-    table.Add({"suspects", finding.suspects.Label() + "; the evidence does not decide"});
+    table.Add({"suspects", Label(finding.suspects) + "; the evidence does not decide"});
   RankSet further = finding.waiting;
   for (size_t i = 0; i < finding.chain.size() && i < kMostLinks; ++i) {
     const auto& [ranks, wait_for] = finding.chain[i];
     further = further - ranks;
-    table.Add({ranks.Label(), fmt::format("{} {}", Verb(ranks, "waits", "wait"),
-                                          wait_for.empty() ? "in it" : "for " + wait_for.Label())});
+    table.Add({Label(ranks), fmt::format("{} {}", Verb(ranks, "waits", "wait"),
+                                         wait_for.empty() ? "in it" : "for " + Label(wait_for))});
   }
   if (!further.empty())
-    table.Add({further.Label(), fmt::format("{} behind those", Verb(further, "waits", "wait"))});
+    table.Add({Label(further), fmt::format("{} behind those", Verb(further, "waits", "wait"))});
   for (const std::string& line : finding.evidence)
     table.Add({&line == finding.evidence.data() ? "evidence" : "", line});
   table.Add({"next", finding.next_step});
@@ -118,7 +118,19 @@ Json ExplanationJson(const Explanation& explanation) {
 
 Json FindingJson(const WordedFinding& finding) {
   const auto link_json = [](const WaitLink& link) {
-    return Json{{"ranks", ToJson(link.ranks)}, {"wait_for", ToJson(link.wait_for)}};
+    return Json{{"ranks", ToJson(link.ranks)},
+                {"wait_for", ToJson(link.wait_for)},
+                {"who", Label(link.ranks)},
+                {"for_whom", link.wait_for.empty() ? "" : Label(link.wait_for)}};
+  };
+  const auto process_json = [](const NamedProcess& one) {
+    return Json{{"role", NameOf(one.role)},
+                {"world", one.world},
+                {"rank", one.role == Role::kRank ? Json(one.rank) : Json()},
+                {"host", one.host},
+                {"pid", one.pid == 0 ? Json() : Json(one.pid)},
+                {"name", one.name},
+                {"blame", one.culprit ? "culprit" : "suspect"}};
   };
   Json divergence;
   if (const auto& found = finding.first_divergence) {
@@ -128,7 +140,7 @@ Json FindingJson(const WordedFinding& finding) {
                        {"peers", ToJson(found->peers)}});
   }
   const auto side_json = [](const Branching::Side& side) {
-    return Json{{"rank", side.rank},
+    return Json{{"rank", OwnRank(side.rank)},
                 {"line", ToJson(side.line)},
                 {"in", side.called ? ToJson(*side.called) : Json()}};
   };
@@ -148,6 +160,7 @@ Json FindingJson(const WordedFinding& finding) {
       {"kind", NameOf(finding.kind)},
       {"culprits", ToJson(finding.culprits)},
       {"suspects", ToJson(finding.suspects)},
+      {"processes", JsonArray(finding.processes, process_json)},
       {"waiting", ToJson(finding.waiting)},
       {"followers", ToJson(finding.followers)},
       {"summary", finding.summary},
@@ -173,6 +186,7 @@ std::string DiagnosisLine(const Diagnosis& diagnosis) {
 }
 
 std::string DiagnosisText(const Diagnosis& diagnosis) {
+  const Naming naming(diagnosis.worlds);
   std::string text = Headline(diagnosis) + " ";
   if (!diagnosis.summary.empty())
     text += diagnosis.summary + (diagnosis.findings.empty() ? "\n" : "\n\nSo far: ");
@@ -186,31 +200,34 @@ std::string DiagnosisText(const Diagnosis& diagnosis) {
       rest |= diagnosis.findings[i].Implicated();
     text +=
         fmt::format("\nAnd {}, about {}; --json has them all.\n",
-                    Count(diagnosis.findings.size() - kMostFindings, "more finding"), rest.Label());
+                    Count(diagnosis.findings.size() - kMostFindings, "more finding"), Label(rest));
   }
   return text + UnansweredText(diagnosis.unanswered);
 }
 
 std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks,
                           const Explanation* explanation) {
+  const Naming naming(diagnosis.worlds);
   const bool explained = !diagnosis.summary.empty() || diagnosis.findings.empty();
   Json json = {{"state", NameOf(diagnosis.state)},
                {"summary", explained ? diagnosis.summary : diagnosis.findings.front().summary},
+               {"world", diagnosis.worlds.empty() ? "" : diagnosis.worlds.front().name},
                {"findings", JsonArray(diagnosis.findings, FindingJson)},
                {"unanswered", ToJson(diagnosis.unanswered)}};
-  if (stacks != nullptr) json["groups"] = GroupsJson(*stacks);
+  if (stacks != nullptr) json.update(StacksByWorld(*stacks));
   if (explanation != nullptr) json["explanation"] = ExplanationJson(*explanation);
   return Serialise(json);
 }
 
 std::string ExplanationText(const Explanation& explanation) {
   constexpr size_t kMostShown = 12;
+  const Naming naming(explanation.worlds);
   const auto rest = [&](size_t count, std::string_view what) {
     return count > kMostShown ? fmt::format("--json has {}.\n", Count(count - kMostShown, what))
                               : "";
   };
   TextTable facts;
-  for (const auto& [name, ranks] : explanation.facts) facts.Add({std::string(name), ranks.Label()});
+  for (const auto& [name, ranks] : explanation.facts) facts.Add({std::string(name), Label(ranks)});
   for (size_t i = 0; i < explanation.waits.size() && i < kMostShown; ++i)
     facts.Add({i == 0 ? "waits" : "", explanation.waits[i]});
   std::string text = "\nFacts\n" + facts.Render("  ") + rest(explanation.waits.size(), "more wait");
@@ -224,7 +241,7 @@ std::string ExplanationText(const Explanation& explanation) {
                               settled_by.empty() ? "" : fmt::format(" It needs {}.", settled_by))});
     }
     text += fmt::format("\nClaim: {}, against {}: {} {}\n{}", one.kind,
-                        one.accused.empty() ? "no rank" : one.accused.Label(), one.outcome, one.why,
+                        one.accused.empty() ? "no rank" : Label(one.accused), one.outcome, one.why,
                         checks.Render("  "));
   }
   return text + rest(explanation.cases.size(), "more claim");

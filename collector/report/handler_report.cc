@@ -37,7 +37,7 @@ std::string AnswerText(const HandlerAnswer& answer) {
   constexpr size_t kLongestPlainLine = 100;
   const std::string& text = answer.text.value;
   const auto value = text.size() > kLongestPlainLine ? ValueOf(answer) : std::nullopt;
-  return answer.ranks.Label() + "\n" + Indented(value ? value->dump(2) : text);
+  return Label(answer.ranks) + "\n" + Indented(value ? value->dump(2) : text);
 }
 
 std::string StoreText(const HandlerAnswer& answer) try {
@@ -50,7 +50,7 @@ std::string StoreText(const HandlerAnswer& answer) try {
   if (omitted > 0) table.Add({"", fmt::format("... and {} more", omitted)});
   return fmt::format("The store at {} has {}, as {} sees it.\n\n{}",
                      Printable(store.at("store").get<std::string>()),
-                     Count(store.at("keys").size() + omitted, "key"), answer.ranks.Label(),
+                     Count(store.at("keys").size() + omitted, "key"), Label(answer.ranks),
                      table.Render());
 } catch (const nlohmann::json::exception&) {
   return AnswerText(answer);
@@ -75,7 +75,7 @@ std::string HandlerText(const std::string& name,
   if (!rest.empty()) {
     blocks.push_back(fmt::format("And {}, from {}; --full shows them all.\n",
                                  Count(answers.size() - blocks.size(), "other answer"),
-                                 rest.Label()));
+                                 Label(rest)));
   }
   if (blocks.empty()) blocks.emplace_back("No rank answered.\n");
   return Join(blocks, "\n") + UnansweredText(gathered.unanswered);

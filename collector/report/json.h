@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "collector/report/words/naming.h"
 #include "collector/report/words/reasons.h"
 #include "schemas/payloads/stacks.h"
 
@@ -10,8 +11,9 @@ namespace hangscope {
 
 using Json = nlohmann::ordered_json;
 
-inline Json ToJson(const RankSet& ranks) {
-  return ranks.ToVector();
+// Never another world's, since a script would take them for ranks of the one shown.
+inline Json ToJson(const RankSet& numbers) {
+  return Naming::Shown(numbers).ToVector();
 }
 
 inline Json ToJson(const Frame& frame) {
@@ -22,6 +24,7 @@ inline Json ToJson(const Frame& frame) {
 
 inline Json ToJson(const Unanswered& unanswered) {
   return {{"ranks", ToJson(unanswered.ranks)},
+          {"who", Label(unanswered.ranks)},
           {"reason", Describe(unanswered.reason)},
           {"code", NameOf(unanswered.reason.code)}};
 }
@@ -46,7 +49,8 @@ Json DevicesJson(const std::vector<HostDevices>& hosts);
 
 // A thread's stack and state, without the threads and helpers under it.
 Json GroupJson(const StackGroup& group);
-Json GroupsJson(const StacksAnswer& stacks);
+// `groups`, and `other_worlds` with the same for each.
+Json StacksByWorld(const StacksAnswer& stacks);
 
 // One line of ASCII, so that no name from a job can act on a terminal.
 inline std::string Serialise(const Json& json) {

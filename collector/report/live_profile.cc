@@ -1,5 +1,6 @@
 #include "collector/report/live_profile.h"
 
+#include "collector/analysis/sources/onlookers.h"
 #include "collector/gather/live/observer.h"
 #include "schemas/base/error.h"
 
@@ -12,11 +13,13 @@ ProfileReport TakeProfile(LiveJob& job, ProfileQuery query, ClusterProfile& prof
   std::vector<Unanswered> unanswered = job.Profile(
       query,
       [&](const RankProfile& one) {
+        if (job.IsWhole() && IsOnlooker(one, job.Numbering())) return;
         profile.Add(one, query);
         ++received;
       },
       [&](double fraction) { on_progress(fraction, received); });
-  ProfileReport report = Conclude(profile);
+  const Worlds worlds = job.Numbering();
+  ProfileReport report = Conclude(profile, worlds);
   report.query = query;
   report.whole_job = job.IsWhole() && unanswered.empty();
   // A window cannot tell a hang from a long wait, and only all ranks can tell whose it is.
@@ -25,7 +28,7 @@ ProfileReport TakeProfile(LiveJob& job, ProfileQuery query, ClusterProfile& prof
       Monitor monitor({});
       Observer observer(job, monitor);
       observer.LookUntilSettled();
-      if (!observer.LastVerdict().findings.empty())
+      if (!observer.LastVerdict().findings.empty() && observer.Seen().worlds == worlds)
         report.diagnosis = InWords(observer.Seen(), observer.LastVerdict());
     } catch (const Error&) {
       // The job has just ended, and its profile stands without a verdict.
@@ -35,10 +38,10 @@ ProfileReport TakeProfile(LiveJob& job, ProfileQuery query, ClusterProfile& prof
   return report;
 }
 
-ProfileReport Conclude(ClusterProfile& profile) {
-  const ProfileSummary& summary = profile.Analyse();
+ProfileReport Conclude(ClusterProfile& profile, const Worlds& worlds) {
+  const ProfileSummary& summary = profile.Analyse(worlds);
   const ProfileConclusion& conclusion = summary.conclusion;
-  if (conclusion.verdict.state != JobState::kSlow) return {summary};
+  if (conclusion.verdict.state != JobState::kSlow) return {summary, {.worlds = worlds}};
   Diagnosis diagnosis = InWords(*conclusion.snapshot, conclusion.verdict);
   diagnosis.findings.front().next_step =
       "In the trace, arrows lead from it to the ranks that wait.";

@@ -12,6 +12,6 @@ ProfileReport TakeProfile(LiveJob& job, ProfileQuery query, ClusterProfile& prof
                           const std::function<void(double, size_t)>& on_progress);
 
 // The same for profiles that have all been added.
-ProfileReport Conclude(ClusterProfile& profile);
+ProfileReport Conclude(ClusterProfile& profile, const Worlds& worlds = {});
 
 }  // namespace hangscope

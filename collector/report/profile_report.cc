@@ -28,7 +28,7 @@ std::vector<std::pair<RankSet, double>> WaitedFor(const TimeUse& use, double lea
   return found;
 }
 
-std::string Brief(Frame frame) {
+std::string Shortly(Frame frame) {
   constexpr size_t kLongest = 60;
   if (frame.function.size() > kLongest) frame.function = frame.function.substr(0, kLongest) + "...";
   frame.file = BaseName(frame.file);
@@ -51,21 +51,21 @@ std::string ClassesText(const std::vector<RankClass>& classes) {
     }
     std::vector<std::string> whom;
     for (const auto& [others, share] : WaitedFor(use, 0.05, 2))
-      whom.push_back(fmt::format("{} ({})", others.Label(), Percent(share)));
-    std::vector<std::string> row = {ranks.Brief(), Percent(1 - use.waiting), Percent(use.waiting),
+      whom.push_back(fmt::format("{} ({})", Label(others), Percent(share)));
+    std::vector<std::string> row = {Brief(ranks), Percent(1 - use.waiting), Percent(use.waiting),
                                     whom.empty() ? "-" : Join(whom, ", "), "-"};
     for (const auto& [frame, share, peers_share] : differs_in) {
       row.back() =
-          fmt::format("{}: {} against {}", Brief(frame), Percent(share), Percent(peers_share));
+          fmt::format("{}: {} against {}", Shortly(frame), Percent(share), Percent(peers_share));
       table.Add(std::exchange(row, std::vector<std::string>(row.size())));
     }
     if (differs_in.empty()) table.Add(row);
     if (!use.gpu) continue;
     has_gpus = true;
-    gpus.Add({ranks.Brief(), Percent(use.gpu->compute), Percent(use.gpu->communication),
+    gpus.Add({Brief(ranks), Percent(use.gpu->compute), Percent(use.gpu->communication),
               Percent(use.gpu->overlap), Percent(use.gpu->idle)});
   }
-  return table.Render() + (rest.empty() ? "" : fmt::format("--json also has {}.\n", rest.Label())) +
+  return table.Render() + (rest.empty() ? "" : fmt::format("--json also has {}.\n", Label(rest))) +
          (has_gpus ? "\n" + gpus.Render() : "");
 }
 
@@ -84,11 +84,11 @@ std::string WhatWasWritten(const ProfileReport& report) {
   const ProfileSummary& summary = report.summary;
   std::string text;
   if (report.query) {
-    text = fmt::format("Sampled {} for {:g} s at {} Hz: {}, {} missed.", summary.ranks.Label(),
+    text = fmt::format("Sampled {} for {:g} s at {} Hz: {}, {} missed.", Label(summary.ranks),
                        report.query->duration_ns / 1e9, report.query->rate_hz,
                        Count(summary.samples, "sample"), summary.missed_samples);
   } else {
-    text = fmt::format("Merged {}{}.", summary.ranks.Label(),
+    text = fmt::format("Merged {}{}.", Label(summary.ranks),
                        report.whole_job ? "" : fmt::format(" of {}", report.files.world_size));
   }
   if (summary.clock_error_ns > 0 && summary.ranks.size() > 1) {
@@ -101,7 +101,7 @@ std::string WhatWasWritten(const ProfileReport& report) {
     text += fmt::format(
         "It holds only {}, the outliers and one of each class: all {} would be too much for "
         "Perfetto ({} MB). --ranks chooses others{}.\n",
-        report.ranks_in_trace.Label(), summary.ranks.size(), summary.bytes / 1'000'000,
+        Label(report.ranks_in_trace), summary.ranks.size(), summary.bytes / 1'000'000,
         report.per_rank_folder.empty() ? ", and --per-rank DIR writes a trace of each" : "");
   }
   if (!report.per_rank_folder.empty())
@@ -119,7 +119,9 @@ Json ClassJson(const RankClass& alike) {
            {"idle_seconds", use.seconds * use.gpu->idle}};
   }
   const auto wait_json = [&](const auto& entry) {
-    return Json{{"ranks", ToJson(entry.first)}, {"seconds", use.seconds * entry.second}};
+    return Json{{"ranks", ToJson(entry.first)},
+                {"who", Label(entry.first)},
+                {"seconds", use.seconds * entry.second}};
   };
   const auto difference_json = [](const LostTime& lost) {
     Json json = ToJson(lost.frame);
@@ -127,6 +129,7 @@ Json ClassJson(const RankClass& alike) {
     return json;
   };
   return {{"ranks", ToJson(alike.ranks)},
+          {"who", Label(alike.ranks)},
           {"working_seconds", use.seconds * (1 - use.waiting)},
           {"waiting_seconds", use.seconds * use.waiting},
           {"waited_for", JsonArray(WaitedFor(use, 0.001, 16), wait_json)},
@@ -138,6 +141,7 @@ Json ClassJson(const RankClass& alike) {
 
 std::string ProfileText(const ProfileReport& report) {
   constexpr size_t kMostNotes = 12;
+  const Naming naming(report.diagnosis.worlds);
   const ProfileSummary& summary = report.summary;
   const std::string unanswered = UnansweredText(report.diagnosis.unanswered);
   if (summary.ranks.empty())
@@ -145,12 +149,11 @@ std::string ProfileText(const ProfileReport& report) {
   std::string text = fmt::format("{}\n{}\n{}", Conclusion(report),
                                  ClassesText(summary.conclusion.classes), WhatWasWritten(report));
   for (const auto& [ranks, reason] : summary.cut_short)
-    text +=
-        fmt::format("Sampling of {} ended early: {}\n", ranks.Label(), Printable(reason.detail));
+    text += fmt::format("Sampling of {} ended early: {}\n", Label(ranks), Printable(reason.detail));
   for (size_t i = 0; i < summary.notes.size() && i < kMostNotes; ++i)
-    text += Sentence(summary.notes[i].ranks.Label() + ": " +
-                     Printable(summary.notes[i].reason.detail)) +
-            "\n";
+    text +=
+        Sentence(Label(summary.notes[i].ranks) + ": " + Printable(summary.notes[i].reason.detail)) +
+        "\n";
   if (summary.notes.size() > kMostNotes)
     text += fmt::format("--json has {}.\n", Count(summary.notes.size() - kMostNotes, "more note"));
   for (const auto& [path, reason] : report.files.skipped)
@@ -160,6 +163,7 @@ std::string ProfileText(const ProfileReport& report) {
 
 std::string ProfileJson(const ProfileReport& report) {
   const ProfileSummary& summary = report.summary;
+  const Naming naming(report.diagnosis.worlds);
   Json json = {{"trace", summary.ranks.empty() ? Json() : Json(report.path)},
                {"ranks", ToJson(summary.ranks)},
                {"ranks_in_trace", ToJson(report.ranks_in_trace)},

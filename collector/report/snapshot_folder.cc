@@ -4,9 +4,11 @@
 
 #include <random>
 
+#include "collector/analysis/sources/onlookers.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/page/html_report.h"
 #include "collector/report/text/stack_tree.h"
+#include "collector/report/words/naming.h"
 #include "collector/trace/write/rank_tracks.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
@@ -36,10 +38,12 @@ std::string TraceOf(const std::vector<RankProfile>& profiles) {
 std::error_code WriteFiles(const fs::path& folder, const Snapshot& snapshot,
                            const Diagnosis& diagnosis) {
   const Look& look = snapshot.looks.back();
+  const Naming naming(snapshot.worlds);
   std::vector<std::pair<std::string_view, std::string>> files = {
       {kSnapshotFileName, WriteSnapshotFile(snapshot)},
       {"report.txt",
-       DiagnosisText(diagnosis) + "\n" + StackTree({look.stacks}, look.directory, false)},
+       DiagnosisText(diagnosis) + "\n" +
+           StackTree(WithoutOnlookers({look.stacks}, snapshot.worlds), look.directory, false)},
       {"report.html", HtmlReport(snapshot, diagnosis)},
       {"verdict.json", DiagnosisJson(diagnosis)}};
   if (!snapshot.profiles.empty()) files.emplace_back("profile.json", TraceOf(snapshot.profiles));

@@ -29,6 +29,16 @@ Json UsageJson(const Usage& usage) {
           {"memory_bytes", bytes(usage.memory_bytes)}};
 }
 
+Json GroupsJson(const std::vector<StackGroup>& groups, const StacksAnswer& stacks) {
+  return JsonArray(groups, [&](const StackGroup& group) {
+    Json json = GroupJson(group);
+    for (const char* key : {"threads", "helpers"}) json[key] = Json::array();
+    for (const StackGroup& other : GroupsOf(stacks.others, group.ranks))
+      json[other.helper.empty() ? "threads" : "helpers"].push_back(GroupJson(other));
+    return json;
+  });
+}
+
 std::string FoldedLine(const StackGroup& group) {
   std::string line;
   const auto add = [&](std::string name) {
@@ -57,18 +67,26 @@ Json GroupJson(const StackGroup& group) {
   return json;
 }
 
-Json GroupsJson(const StacksAnswer& stacks) {
-  return JsonArray(stacks.groups, [&](const StackGroup& group) {
-    Json json = GroupJson(group);
-    for (const char* key : {"threads", "helpers"}) json[key] = Json::array();
-    for (const StackGroup& other : GroupsOf(stacks.others, group.ranks))
-      json[other.helper.empty() ? "threads" : "helpers"].push_back(GroupJson(other));
-    return json;
-  });
+Json StacksByWorld(const StacksAnswer& stacks) {
+  const Worlds& worlds = Naming::Current();
+  if (worlds.size() < 2) return {{"groups", GroupsJson(stacks.groups, stacks)}};
+  Json others = Json::array();
+  for (size_t i = 1; i < worlds.size(); ++i) {
+    const Naming naming(worlds, i);
+    if (const auto groups = GroupsOf(stacks.groups, worlds[i].Numbers()); !groups.empty())
+      others.push_back({{"world", worlds[i].name},
+                        {"role", NameOf(worlds[i].role)},
+                        {"groups", GroupsJson(groups, stacks)}});
+  }
+  return {{"groups", GroupsJson(GroupsOf(stacks.groups, worlds[0].Numbers()), stacks)},
+          {"world", worlds[0].name},
+          {"other_worlds", std::move(others)}};
 }
 
 std::string StacksJson(const StacksAnswer& stacks, const std::vector<Unanswered>& unanswered) {
-  return Serialise({{"groups", GroupsJson(stacks)}, {"unanswered", ToJson(unanswered)}});
+  Json json = StacksByWorld(stacks);
+  json["unanswered"] = ToJson(unanswered);
+  return Serialise(json);
 }
 
 std::string StacksFolded(const StacksAnswer& stacks) {

@@ -53,10 +53,6 @@ std::string EachKindOfRank(const RankDirectory& directory) {
          fmt::format("Choose up to {} with --ranks to list each.\n", kMostRanksListed);
 }
 
-std::string WorldName(size_t index) {
-  return index == 0 ? "main" : std::to_string(index + 1);
-}
-
 std::string Attendance(const JobStatus::ListedWorld& listed) {
   return fmt::format("{} of {}", listed.directory.size(), Count(listed.world.size, "rank"));
 }
@@ -86,6 +82,19 @@ std::string HelpersText(const std::map<Rank, std::vector<ProcessInfo>>& helpers)
   return "\n" + table.Render();
 }
 
+std::string PartsText(const std::vector<JobStatus::ListedWorld>& parts) {
+  if (parts.empty()) return "";
+  TextTable table;
+  table.Add({"NO RANK", "ROLE", "HOST", "PID", "STATE"});
+  for (const auto& [world, directory, helpers] :
+       std::span(parts).first(std::min(parts.size(), kMostRanksListed))) {
+    const PlacedRank& placed = directory.begin()->second;
+    table.Add({world.name, std::string(NameOf(world.role)), placed.host,
+               std::to_string(placed.info.pid), std::string(StateName(placed.info.state))});
+  }
+  return "\n" + table.Render();
+}
+
 Json ProcessJson(const ProcessInfo& info) {
   return {{"pid", info.pid},
           {"parent", info.parent},
@@ -101,6 +110,7 @@ Json RanksJson(const JobStatus::ListedWorld& listed) {
         {"rank", entry.first},
         {"host", host},
         {"pid", info.pid},
+        {"name", info.ray && !info.ray->name.empty() ? info.ray->name : info.title},
         {"state", StateName(info.state)},
         {"joined", info.joined},
         {"pausing", info.pausing},
@@ -134,7 +144,7 @@ std::string StatusText(const JobStatus& status) {
   for (size_t i = 0; i < status.worlds.size() && i < kMostWorldsListed; ++i) {
     const JobStatus::ListedWorld& listed = status.worlds[i];
     if (status.worlds.size() > 1) {
-      text += fmt::format("\nWorld {}: {}{}\n", WorldName(i), Attendance(listed),
+      text += fmt::format("\nWorld {}: {}{}\n", Printable(listed.world.name), Attendance(listed),
                           MeetingPlace(listed.world));
     }
     if (listed.directory.size() > kMostRanksListed) {
@@ -146,13 +156,15 @@ std::string StatusText(const JobStatus& status) {
   if (status.worlds.size() > kMostWorldsListed)
     text += fmt::format("\n--json has {}.\n",
                         Count(status.worlds.size() - kMostWorldsListed, "more world"));
+  text += PartsText(status.parts);
   if (status.worlds.size() > 1)
-    text += "\nOther commands, and the watchdog, ask only world main.\n";
+    text +=
+        "\nChoose one with --world. Without it, --ranks and JSON's bare ranks mean the first.\n";
   RankSet pausing;
   for (const auto& [rank, placed] : main.directory) {
     if (placed.info.pausing && placed.info.state == ProcessState::kAlive) pausing.Add(rank);
   }
-  if (!pausing.empty()) text += fmt::format("\nWithin an announced pause: {}\n", pausing.Label());
+  if (!pausing.empty()) text += fmt::format("\nWithin an announced pause: {}\n", Label(pausing));
   text += DevicesText(status.devices) + HandlersText(status.handlers);
   if (status.malformed_messages > 0) {
     text += fmt::format("\nThe broker has dropped {}.\n",
@@ -171,19 +183,26 @@ std::string StatusJson(const JobStatus& status) {
     json["host"] = other.host;
     return json;
   };
+  const auto part_json = [&](const JobStatus::ListedWorld& part) {
+    Json json = other_json(part.directory.begin()->second);
+    json.update({{"world", part.world.name}, {"role", NameOf(part.world.role)}});
+    return json;
+  };
   Json other_worlds = Json::array();
   for (size_t i = 1; i < status.worlds.size(); ++i) {
-    other_worlds.push_back({{"world", WorldName(i)},
+    other_worlds.push_back({{"world", status.worlds[i].world.name},
                             {"world_size", status.worlds[i].world.size},
                             {"store", status.worlds[i].world.store},
                             {"ranks", RanksJson(status.worlds[i])}});
   }
   return Serialise({{"job", status.job},
                     {"broker", status.broker},
+                    {"world", status.worlds.front().world.name},
                     {"world_size", status.worlds.front().world.size},
                     {"store", status.worlds.front().world.store},
                     {"ranks", RanksJson(status.worlds.front())},
                     {"other_worlds", std::move(other_worlds)},
+                    {"parts", JsonArray(status.parts, part_json)},
                     {"other_processes", JsonArray(status.others, other_json)},
                     {"handlers", JsonArray(status.handlers, handler_json)},
                     {"devices", DevicesJson(status.devices)},

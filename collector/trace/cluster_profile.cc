@@ -102,11 +102,11 @@ RankProfile ClusterProfile::Load(const Entry& entry) const {
   return profile;
 }
 
-const ProfileSummary& ClusterProfile::Analyse() {
+const ProfileSummary& ClusterProfile::Analyse(const Worlds& worlds) {
   if (entries_.empty()) return summary_;
   if (entries_.begin()->second.file) AlignFiles();
   communicators_.Conclude();
-  analysis_.emplace(summary_.window, entries_.size());
+  analysis_.emplace(summary_.window, entries_.size(), worlds);
   std::pair<int64_t, int64_t> worst_errors;
   for (const auto& [rank, entry] : entries_) {
     summary_.ranks.Add(rank);

@@ -41,7 +41,7 @@ class ClusterProfile {
   void Add(Rank rank, const SavedFile& file, TraceSurvey survey);
 
   // Once, after all have been added.
-  const ProfileSummary& Analyse();
+  const ProfileSummary& Analyse(const Worlds& worlds = {});
   // All ranks if they fit. Else the culprits, one of each class, and the ranks of small classes.
   RankSet Choose(const RankSet& culprits, size_t most_bytes) const;
   // Throws Error.

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "collector/report/diagnosis_report.h"
+#include "collector/report/words/naming.h"
 #include "collector/watchdog/errands.h"
 #include "collector/watchdog/job_log.h"
 #include "schemas/base/clock.h"
@@ -29,6 +30,7 @@ std::string AsManyAsFit(const RankSet& ranks) {
 std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosis& diagnosis,
                                        const RankDirectory& directory) {
   constexpr size_t kMostHosts = 1024;
+  const Naming naming(diagnosis.worlds);
   RankSet culprits;
   for (const Finding& finding : diagnosis.findings) culprits |= finding.culprits;
   std::set<std::string> hosts;
@@ -40,7 +42,8 @@ std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosi
       {"HANGSCOPE_VERDICT", DiagnosisLine(diagnosis)},
       {"HANGSCOPE_STATE", std::string(NameOf(diagnosis.state))},
       {"HANGSCOPE_KIND", std::string(NameOf(diagnosis.findings.front().kind))},
-      {"HANGSCOPE_CULPRITS", AsManyAsFit(culprits)},
+      {"HANGSCOPE_WORLD", diagnosis.worlds.empty() ? "" : diagnosis.worlds.front().name},
+      {"HANGSCOPE_CULPRITS", AsManyAsFit(Naming::Shown(culprits))},
       {"HANGSCOPE_CULPRIT_HOSTS", Join({hosts.begin(), hosts.end()}, ",")}};
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {

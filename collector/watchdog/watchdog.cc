@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "collector/report/diagnosis_report.h"
+#include "collector/report/words/naming.h"
 #include "collector/report/words/notices.h"
 #include "collector/report/words/reasons.h"
 #include "collector/watchdog/archive.h"
@@ -51,7 +52,7 @@ class Watchdog {
     for (Duration pause = 50ms; !Dismissed(); pause = std::min<Duration>(2 * pause, 1s)) {
       try {
         PulseFeed pulses(options_.broker, 2s);
-        LiveJob job(options_.broker, {}, 2s);
+        LiveJob job(options_.broker, {}, 2s, kWholeJob);
         connected_ = true;
         Follow(pulses, job);
       } catch (const std::exception& error) {
@@ -145,18 +146,18 @@ class Watchdog {
   void Act(LiveJob& job, Observer& observer, const Event& event) {
     job.SetTimeout(timeout_);
     const Actions actions = observer.Step(event);
-    if (actions.restarted) to_terminate_ = false;
+    if (actions.restarted) to_terminate_.reset();
     const Verdict& verdict = observer.LastVerdict();
     const auto is_before = [](const Notice& notice) { return notice.type != Notice::kNoProof; };
     for (const Notice& notice : actions.notices) {
-      if (is_before(notice)) Tell(observer, notice);
+      if (is_before(notice)) Tell(observer, notice, std::get_if<Pulse>(&event));
     }
     if (actions.mention && !actions.report) Mention(observer, *actions.mention);
     if (actions.report) Report(job, observer, actions.release);
     if (!std::ranges::all_of(actions.notices, is_before))
       Remark(Describe(Notice{Notice::kNoProof}));
-    if (actions.release) job.Command(kReleaseCommand);
-    to_terminate_ |= actions.terminate;
+    if (actions.release) job.Release();
+    if (actions.terminate) to_terminate_ = {actions.only, observer.Seen().worlds};
     if (!actions.settled || audience_ == nullptr) return;
     if (verdict.state > JobState::kUnknown) AddDetails(observer);
     audience_->OnVerdict(observer.Seen(), verdict);
@@ -177,7 +178,9 @@ class Watchdog {
                           .findings = {InWords(observer.Seen(), *verdict.facts, finding)}}));
   }
 
-  void Tell(const Observer& observer, const Notice& notice) {
+  void Tell(const Observer& observer, const Notice& notice, const Pulse* pulse) {
+    const Worlds worlds = pulse != nullptr ? pulse->worlds : observer.Seen().worlds;
+    const Naming naming(worlds);
     const Facts* facts = observer.LastVerdict().facts.get();
     const bool still =
         notice.type == Notice::kStandstill || notice.type == Notice::kEndedInStandstill;
@@ -206,11 +209,15 @@ class Watchdog {
 
   // Only once the hook is over, which may want to look at the job.
   void Terminate(LiveJob& job) {
-    to_terminate_ = false;
-    Remark("ending the job, as --on-hang terminate asks");
+    const auto [only, worlds] = *std::exchange(to_terminate_, {});
+    const Naming naming(job.Renumber());
+    const RankSet now = Renumbered(only, worlds, job.Numbering());
+    if (now.empty() && !only.empty()) return;
+    Remark(fmt::format("ending {}, as --on-hang terminate asks",
+                       only.empty() ? "the job" : Label(now)));
     job.SetTimeout(timeout_);
-    for (const auto& [ranks, reason] : job.Command(kTerminateCommand))
-      Remark(fmt::format("cannot end {}: {}", ranks.Label(), Describe(reason)));
+    for (const auto& [ranks, reason] : job.Terminate(now))
+      Remark(fmt::format("cannot end {}: {}", Label(ranks), Describe(reason)));
   }
 
   void Record(const Observer& observer, const Diagnosis& diagnosis) {
@@ -266,7 +273,7 @@ class Watchdog {
   Instant next_snapshot_ = Clock::now() + FromSeconds(settings_.every.value_or(0));
   bool had_incident_ = false;
   bool cannot_save_ = false;
-  bool to_terminate_ = false;
+  std::optional<std::pair<RankSet, Worlds>> to_terminate_;  // empty ranks for the whole job
   bool warned_ = false;
   std::future<void> hook_;
   std::atomic<bool> connected_ = false;

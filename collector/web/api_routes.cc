@@ -49,10 +49,13 @@ HttpResponse Stacks(Site& site, const HttpRequest& request) {
   const StacksQuery query{.native = request.Flag("native"),
                           .all_threads = request.Flag("all_threads"),
                           .helpers = true};
-  return {kJsonType, site.Ask(request, {"native", "all_threads"}, [&](LiveJob& job) {
-            const auto [stacks, unanswered] = job.Stacks(query);
-            return StacksJson(stacks, unanswered);
-          })};
+  return {kJsonType, site.Ask(
+                         request, {"native", "all_threads"},
+                         [&](LiveJob& job) {
+                           const auto [stacks, unanswered] = job.Stacks(query);
+                           return StacksJson(stacks, unanswered);
+                         },
+                         Site::kEveryWorld)};
 }
 
 HttpResponse Collectives(Site& site, const HttpRequest& request) {

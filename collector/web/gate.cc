@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
-#include "schemas/base/tcp_sockets.h"
+#include "schemas/base/sockets.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

@@ -92,9 +92,10 @@ void JobBoard::OnPulse(const Pulse& pulse) {
   const Pulse before = std::exchange(situation_.pulse, pulse);
   // A verdict is about processes, and must not pass to those that take their numbers.
   const bool afresh = !situation_.connected || pulse.job != before.job ||
-                      pulse.attempt != before.attempt || pulse.world != before.world;
+                      !KeepRanks(before.worlds, pulse.worlds) || pulse.Succeeds(before);
   if (afresh) situation_.picture.reset();
-  if (afresh || pulse.Known() != before.Known()) situation_.roster_id = WallNs() / 1'000'000;
+  if (afresh || pulse.Known() != before.Known() || pulse.worlds != before.worlds)
+    situation_.roster_id = WallNs() / 1'000'000;
   situation_.connected = true;
   situation_.problem.clear();
   ++situation_.pulse_count;

@@ -35,6 +35,7 @@ HttpResponse Live(Site& site, const HttpRequest& request) {
                      {"problem", now.problem},
                      {"job", Printable(now.pulse.job)},
                      {"world_size", now.pulse.world_size},
+                     {"worlds", WorldsView(now.pulse.worlds)},
                      {"states", StatesView(now.states)},
                      {"roster_id", now.roster_id},
                      {"picture_id", now.picture ? now.picture->id : 0},
@@ -77,7 +78,7 @@ HttpResponse ReportPage(Site& site, const HttpRequest& request) {
     observer.LookUntilSettled();
     return HtmlReport(observer.Seen(), InWords(observer.Seen(), observer.LastVerdict()));
   };
-  return {kHtmlType, site.Ask(request, {}, diagnose), kOk, "report.html"};
+  return {kHtmlType, site.Ask(request, {}, diagnose, Site::kByNumber), kOk, "report.html"};
 }
 
 }  // namespace
@@ -88,25 +89,30 @@ Routes PageRoutes(Site& site) {
     return {kJsonType, now.picture ? now.picture->view : "null"};
   };
   const auto hosts = [&](const HttpRequest& request) -> HttpResponse {
-    return {kJsonType, site.Ask(request, {"roster_id"}, [](LiveJob& job) {
-              return Serialise(HostsView(job.Directory()));
-            })};
+    return {kJsonType, site.Ask(
+                           request, {"roster_id"},
+                           [](LiveJob& job) { return Serialise(HostsView(job.Directory())); },
+                           Site::kByNumber)};
   };
   const auto stacks = [&](const HttpRequest& request) -> HttpResponse {
     const StacksQuery query{.native = request.Flag("native"),
                             .all_threads = request.Flag("all_threads"),
                             .helpers = request.Flag("all_threads")};
-    return {kJsonType, site.Ask(request, {"native", "all_threads"}, [&](LiveJob& job) {
-              const auto [answers, unanswered] = job.Stacks(query);
-              return Serialise(StacksView(answers, unanswered));
-            })};
+    return {kJsonType, site.Ask(
+                           request, {"native", "all_threads"},
+                           [&](LiveJob& job) {
+                             const auto [answers, unanswered] = job.Stacks(query);
+                             return Serialise(StacksView(answers, unanswered));
+                           },
+                           Site::kByNumber)};
   };
   const auto rank = [&](const HttpRequest& request) -> HttpResponse {
     if (request.Ranks().value_or(RankSet()).size() != 1)
       throw HttpError(kBadRequest, "ranks: name one");
-    return {kJsonType, site.Ask(request, {"native"}, [&](LiveJob& job) {
-              return OneRank(job, request.Flag("native"));
-            })};
+    return {kJsonType, site.Ask(
+                           request, {"native"},
+                           [&](LiveJob& job) { return OneRank(job, request.Flag("native")); },
+                           Site::kByNumber)};
   };
   return {{"GET /", std::bind_front(Index, std::ref(site))},
           {"GET /view/live", std::bind_front(Live, std::ref(site))},

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "collector/gather/files/gzip.h"
+#include "collector/report/words/naming.h"
 #include "schemas/bus/codec.h"
 
 namespace hangscope {
@@ -12,7 +13,7 @@ constexpr size_t kRunsKept = 4;
 
 ProfileReport Take(ProfileRun& run, const Address& broker, Duration timeout) {
   const ProfileQuery& query = run.order.query;
-  LiveJob job(broker, run.order.ranks, timeout);
+  LiveJob job(broker, run.order.ranks, timeout, ScopeOf(run.order.world, run.order.ranks));
   // A rank needs seconds to write out each second of torch.profiler's events.
   if (query.torch)
     job.SetTimeout(timeout + FromSeconds(std::min(20 + 20e-9 * query.duration_ns, 1200.0)));
@@ -35,7 +36,8 @@ ProfileOrder ProfileOrder::Of(const HttpRequest& request, double seconds, bool t
            .native = request.Flag("native"),
            .torch = request.Flag("torch", torch),
            .gpu = request.Flag("gpu")},
-          request.Ranks()};
+          request.Ranks(),
+          request.Text("world")};
 }
 
 std::shared_ptr<const ProfileRun> ProfileDesk::Start(const ProfileOrder& order,
@@ -43,7 +45,8 @@ std::shared_ptr<const ProfileRun> ProfileDesk::Start(const ProfileOrder& order,
   const std::lock_guard lock(mutex_);
   if (!runs_.empty() && !runs_.back()->Over()) {
     const ProfileOrder& running = runs_.back()->order;
-    if (Encode(running.query) == Encode(order.query) && running.ranks == order.ranks)
+    if (Encode(running.query) == Encode(order.query) && running.ranks == order.ranks &&
+        running.world == order.world)
       return runs_.back();
     throw HttpError(kConflict, "another profile is being taken: try again when it is over");
   }
@@ -82,6 +85,7 @@ HttpResponse TraceResponse(const std::shared_ptr<const ProfileRun>& run,
           .file_name =
               chosen.size() == 1 ? fmt::format("rank_{}.json.gz", chosen.First()) : "trace.json.gz",
           .stream = [run, chosen](const HttpResponse::Sink& sink) {
+            const Naming naming(run->report.get().diagnosis.worlds);
             const ByteSink gzip = Gzipped(sink);
             run->profile.Write(chosen, [&](std::string_view text) {
               if (!text.empty()) gzip(text);

@@ -16,6 +16,7 @@ namespace hangscope {
 struct ProfileOrder {
   ProfileQuery query;
   std::optional<RankSet> ranks;
+  std::string world;
 
   // From the parameters of `request`, with these defaults. Throws HttpError.
   static ProfileOrder Of(const HttpRequest& request, double seconds, bool torch);

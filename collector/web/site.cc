@@ -1,4 +1,5 @@
 #include "collector/web/site.h"
+#include "collector/report/words/naming.h"
 
 namespace hangscope {
 
@@ -11,13 +12,16 @@ void Site::RequireJob() const {
 }
 
 std::string Site::Ask(const HttpRequest& request, const std::vector<std::string>& parameters,
-                      const Asker& ask) {
+                      const Asker& ask, Reach reach) {
   const std::optional<RankSet> ranks = request.Ranks();
   RequireJob();
-  std::string question = request.path + " " + request.Text("ranks");
+  std::string question = request.path + " " + request.Text("ranks") + " " + request.Text("world");
   for (const std::string& name : parameters) question += "&" + request.Text(name);
   return answers.Get(question, [&] {
-    LiveJob job(options.broker, ranks, options.timeout);
+    Scope scope = reach == kByNumber ? kWholeJob : ScopeOf(request.Text("world"), ranks);
+    scope.others &= reach != kOneWorld;
+    LiveJob job(options.broker, ranks, options.timeout, scope);
+    const Naming naming(job.Numbering());
     return ask(job);
   });
 }

@@ -17,11 +17,13 @@ class Site {
 
   // Throws HttpError, saying why, unless our job's broker is heard.
   void RequireJob() const;
-  // What `ask` makes of the job, narrowed to the request's `ranks`. Requests
+  // The page goes by the numbers of the whole job.
+  enum Reach { kOneWorld, kEveryWorld, kByNumber };
+  // What `ask` makes of the job, narrowed to the request's `world` and `ranks`. Requests
   // with the same path and the same values of `parameters` share it.
   using Asker = std::function<std::string(LiveJob&)>;
   std::string Ask(const HttpRequest& request, const std::vector<std::string>& parameters,
-                  const Asker& ask);
+                  const Asker& ask, Reach reach = kOneWorld);
   std::shared_ptr<const ProfileRun> StartProfile(const ProfileOrder& order);
   // The newest first. Under a launcher, only those of its run.
   std::vector<std::filesystem::path> Incidents();

@@ -42,7 +42,8 @@ HttpResponse Plain(const HttpRequest& request, const std::string& title, const s
 
 // The first few ranks that were asked for, and a note if there are more.
 std::pair<RankSet, std::string> RanksListed(Site& site, const HttpRequest& request) {
-  const RankSet world = RankSet::FirstN(site.board.Now().pulse.world_size);
+  const Worlds worlds = site.board.Now().pulse.worlds;
+  const RankSet world = worlds.empty() ? RankSet() : worlds.front().Numbers();
   std::vector<Rank> ranks = (request.Ranks().value_or(world) & world).ToVector();
   const size_t count = ranks.size();
   ranks.resize(std::min(count, kMostRanksListed));

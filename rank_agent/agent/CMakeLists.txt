@@ -20,6 +20,7 @@ add_library(agent STATIC
   look_handlers.cc
   processes/lost_hooks.cc
   processes/pace.cc
+  processes/parts.cc
   processes/probe_call.cc
   processes/probe_link.cc
   processes/probe_notes.cc
@@ -36,7 +37,8 @@ add_library(agent STATIC
   profile/record_gpu.cc
   profile/record_ranges.cc
   profile/record_torch.cc
-  rank_handlers.cc)
+  rank_handlers.cc
+  terminate_handler.cc)
 target_link_libraries(agent PUBLIC bus_client dumps inspect PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 add_executable(hangscope-agent main.cc)

@@ -77,7 +77,8 @@ void BrokerSearch::Introduce(const Address& broker, Hello& hello) {
 
 void BrokerSearch::Learn(const AgentSession::Contact& contact, const ProcessTracker::View& view) {
   if (options_.learning == Learning::kNever) return;
-  const auto store = SharedStore(view.ranks, options_.learning, WallNs());
+  auto store = SharedStore(view.ranks, options_.learning, WallNs());
+  if (!store) store = view.started_elsewhere;
   if (!store || store == store_) return;
   if (options_.learning == Learning::kIfAlone &&
       (contact.ever_welcomed || Clock::now() - contact.heard < kTimeToStartRanks ||

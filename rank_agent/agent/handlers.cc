@@ -38,8 +38,10 @@ void HandleProcesses(const Work& work) {
   }
   OtherProcesses others{HostName()};
   for (const ProcessInfo& info : work.view->all) {
+    const LocalRank* known = work.view->Find(info.slot);
     if (!asked.contains(info.slot))
-      others.processes.push_back({info, owners.contains(info.pid) ? owners.at(info.pid) : -1});
+      others.processes.push_back({known != nullptr ? known->info : info,
+                                  owners.contains(info.pid) ? owners.at(info.pid) : -1});
   }
   work.answer->Send(work.answer->Ranks(), Encode(others));
 }
@@ -65,13 +67,6 @@ void HandleKnock(const Work& work) {
 
 void HandleRelease(const Work& work) {
   work.tracker.ReleaseDying();
-  HandlePing(work);
-}
-
-void HandleTerminate(const Work& work) {
-  if (work.tracker.Attached())
-    throw Error("it was attached to, and has no launcher of ours to end it");
-  TellLauncher({AgentNews::kEndTheJob});
   HandlePing(work);
 }
 
@@ -109,8 +104,8 @@ void Dispatch(const std::shared_ptr<Answer>& answer, ProcessTracker& tracker) {
     const auto handler = HandlerFor(answer->Command());
     Work work{answer, tracker, tracker.Current()};
     for (const auto& [slot, number] : answer->Targets()) {
-      if (const auto found = work.view->ranks.find(slot); found != work.view->ranks.end()) {
-        work.ranks.emplace_back(found->second).number = number;
+      if (const LocalRank* found = work.view->Find(slot)) {
+        work.ranks.emplace_back(*found).number = number;
       } else {
         answer->Decline({number}, {Reason::kExited});
       }

@@ -27,6 +27,7 @@ void HandleDetails(const Work& work);
 void HandleProfile(const Work& work);
 void HandleDevices(const Work& work);
 void HandleRas(const Work& work);
+void HandleTerminate(const Work& work);
 // Notes the devices' state as the job begins, and from then on their errors. It is called again as
 // ranks begin to work, since a GPU that is lost no longer says whose it is.
 void WatchDevices(const std::vector<ProcessInfo>& processes);

@@ -32,7 +32,7 @@ Gathered<StacksAnswer> GatherStacks(const Work& work, const StacksQuery& asked, 
     if (for_look && query.native && rank.info.idle && !rank.info.joined &&
         process.Delegates(groups[0]))
       groups[0].delegating = {rank.number};
-    groups[0].usage = UsageSinceLastLook(rank.info);
+    groups[0].usage = UsageSinceLastLook(rank);
     const Activity activity =
         query.activity ? MeasureActivity(rank, process, groups[0]) : Activity{};
     if (query.helpers) AddHelpers(rank, query, groups);

@@ -18,7 +18,7 @@
 namespace hangscope {
 namespace {
 
-// BROKER HOME JOB ANY_JOB AGENT LEARNING INVITED [PID:RANK:WORLD_SIZE...]
+// BROKER HOME JOB ANY_JOB AGENT LEARNING INVITED [PID:RANK:WORLD_SIZE[:STORE]...]
 struct Arguments {
   static constexpr int kLeast = 8;
 
@@ -31,10 +31,11 @@ struct Arguments {
         learning(static_cast<Learning>(*words[6] - '0')),
         invited(*words[7] == '1') {
     for (const char* word : words.subspan(kLeast)) {
-      const auto number = [fields = Split(word, ':')](size_t i) {
+      const auto fields = Split(word, ':');
+      const auto number = [&](size_t i) {
         return static_cast<int32_t>(ParseInteger(fields.at(i)).value());
       };
-      attached[number(0)] = {number(1), number(2)};
+      attached[number(0)] = {number(1), number(2), std::string(fields.size() > 3 ? fields[3] : "")};
     }
   }
 

@@ -1,4 +1,5 @@
 add_library(inspect STATIC
+  channels.cc
   locks_and_keys.cc
   masking.cc
   mixed_stack.cc
@@ -17,6 +18,7 @@ add_library(inspect STATIC
   proc/rank_finder.cc
   proc/system_call.cc
   proc/thread_pause.cc
+  proc/titles.cc
   process_stacks.cc
   python/python_layout.cc
   python/python_lines.cc

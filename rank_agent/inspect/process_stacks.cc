@@ -43,6 +43,33 @@ bool AwaitsSignal(pid_t pid, std::string_view call) {
   return (caught & (call == "pause" || call == "rt_sigsuspend" ? kAlarm | kNotices : kAlarm)) != 0;
 }
 
+// Ray runs the tasks of a threaded or async actor, and Ray Train its function, beside a main thread
+// that only waits. Returns the state of the oldest such thread, or 0.
+uint64_t FindRayTask(PythonReader& python, const std::vector<PythonReader::Thread>& threads) {
+  const auto in_ray = [](const Frame& frame) {
+    return frame.file.find("-packages/ray/") != std::string::npos || frame.file.ends_with(".pyx");
+  };
+  const auto standard = [](const Frame& frame) {
+    return frame.file.starts_with("<frozen ") ||
+           (frame.file.find("/lib/python3.") != std::string::npos &&
+            frame.file.find("-packages/") == std::string::npos);
+  };
+  const PythonReader::Thread* oldest = nullptr;
+  for (const PythonReader::Thread& thread : threads) {
+    Stack frames;
+    try {
+      frames = python.ReadStack(thread).frames;
+    } catch (const TornRead&) {
+      continue;  // It has just ended.
+    }
+    std::erase_if(frames, standard);
+    if (std::ranges::all_of(frames, in_ray) || !in_ray(frames.back())) continue;
+    if (thread.main) return 0;
+    if (oldest == nullptr || thread.id < oldest->id) oldest = &thread;
+  }
+  return oldest == nullptr ? 0 : oldest->state;
+}
+
 bool InStoreWait(const Stack& frames) {
   constexpr std::string_view kWaits[] = {"c10d::TCPStore::get", "c10d::TCPStore::wait",
                                          "c10d::TCPStore::doWait", "c10d::FileStore::get",
@@ -57,10 +84,22 @@ ProcessStacks::ProcessStacks(pid_t pid) : process_(OpenOrExplain(pid)), unwinder
     python_threads_ = python_.emplace(*process_).Threads();
     if (python_threads_.empty()) throw Error("its interpreter is starting or has shut down");
     gil_holder_ = python_->GilHolder();
+    if (KernelName(pid, pid).starts_with("ray::"))
+      task_thread_ = FindRayTask(*python_, python_threads_);
+    python_threads_ = WithTaskFirst(std::move(python_threads_));
   } catch (const Error& error) {
     python_threads_.clear();
     note_ = error.what();
   }
+}
+
+std::vector<PythonReader::Thread> ProcessStacks::WithTaskFirst(
+    std::vector<PythonReader::Thread> threads) const {
+  const auto task = std::ranges::find(threads, task_thread_, &PythonReader::Thread::state);
+  if (task == threads.end()) return threads;
+  std::swap(task->main, threads.front().main);
+  std::swap(*task, threads.front());
+  return threads;
 }
 
 pid_t ProcessStacks::OurIdFor(pid_t id) {
@@ -213,7 +252,7 @@ std::vector<ProcessStacks::Thread> ProcessStacks::CurrentThreads() {
   }
   std::vector<Thread> threads;
   std::map<uint64_t, Thread> earlier = std::exchange(identified_, {});
-  for (const PythonReader::Thread& thread : python_->Threads()) {
+  for (const PythonReader::Thread& thread : WithTaskFirst(python_->Threads())) {
     if (!earlier.contains(thread.id)) {
       our_ids_.reset();
       earlier[thread.id] = Identify(thread);
@@ -273,8 +312,8 @@ std::vector<pid_t> ProcessStacks::ThreadsInPython() {
   std::vector<pid_t> ids = {process_->pid};
   for (const PythonReader::Thread& thread : python_threads_) {
     try {
-      if (thread.main || python_->ReadFrames(thread).empty()) continue;
-      if (const pid_t id = Identify(thread).id) ids.push_back(id);
+      if ((thread.main && task_thread_ == 0) || python_->ReadFrames(thread).empty()) continue;
+      if (const pid_t id = Identify(thread).id; id != 0 && id != process_->pid) ids.push_back(id);
     } catch (const TornRead&) {
       // It has just ended.
     }

@@ -40,12 +40,15 @@ class ProcessStacks {
   // For sampling: Python's threads as they are now, or else the main thread. All throw Error.
   std::vector<Thread> CurrentThreads();
   Stack ReadFrames(const Thread& thread, bool native, IfRunning if_running);
+  const ProcessView& Process() const { return *process_; }
   // Why Python's frames cannot be read. While that is empty, there is a reader.
   const std::string& Note() const { return note_; }
   PythonReader& Python() { return *python_; }
   const PythonReader& Python() const { return *python_; }
 
  private:
+  // The thread that runs a Ray worker's task stands for its main thread.
+  std::vector<PythonReader::Thread> WithTaskFirst(std::vector<PythonReader::Thread> threads) const;
   Thread Identify(const PythonReader::Thread& thread);
   std::vector<Thread> OtherThreads(const Thread& main);
   // The id that we know a thread by, from the one that it has in its own pid namespace; or 0.
@@ -60,6 +63,7 @@ class ProcessStacks {
   std::optional<PythonReader> python_;
   std::vector<PythonReader::Thread> python_threads_;
   uint64_t gil_holder_ = 0;
+  uint64_t task_thread_ = 0;
   std::string note_;
   std::vector<Thread> read_;
   std::map<uint64_t, Thread> identified_;

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -42,6 +43,8 @@ struct LauncherNews {
   int wait_status = 0;
   int64_t time_ns = 0;  // on the wall clock
 };
+
+inline constexpr std::chrono::seconds kTimeToTerminate{10};
 
 struct AgentNews {
   enum Kind {

@@ -19,20 +19,31 @@ namespace {
 
 using namespace std::chrono_literals;
 
-RankSet RanksOf(const FoundJob& job) {
+using FoundJob = std::vector<FoundWorld>;
+
+RankSet RanksOf(const FoundWorld& job) {
   RankSet ranks;
   for (const auto& [rank, pid] : job.ranks) ranks.Add(rank);
   return ranks;
 }
 
 Adoption AdoptionOf(const FoundJob& job, const Address& broker) {
-  Adoption adoption{{.broker = broker, .job = job.id, .any_job = !Setting("HANGSCOPE_JOB")}};
-  for (const auto& [rank, pid] : job.ranks)
-    adoption.ranks.push_back(fmt::format("{}:{}:{}", pid, rank, job.world_size));
+  Adoption adoption{
+      {.broker = broker, .job = job.front().id, .any_job = !Setting("HANGSCOPE_JOB")}};
+  for (size_t i = 0; i < job.size(); ++i) {
+    const FoundWorld& world = job[i];
+    // Any text will do for a store, if it tells the worlds apart and is the same on each host.
+    std::string store = job.size() == 1        ? ""
+                        : world.numbered_by_us ? fmt::format("store {}", i + 1)
+                                               : world.id;
+    store.erase(0, store.rfind(':') + 1);
+    for (const auto& [rank, pid] : world.ranks)
+      adoption.ranks.push_back(fmt::format("{}:{}:{}:{}", pid, rank, world.world_size, store));
+  }
   return adoption;
 }
 
-void SayWhatIsUnseen(const FoundJob& job) {
+void SayWhatIsUnseen(const FoundWorld& job) {
   if (job.numbered_by_us) {
     std::string pids;
     for (const auto& [rank, pid] : job.ranks) pids += fmt::format(" {}", pid);
@@ -53,7 +64,7 @@ int ReportOnce(const FoundJob& job, const std::vector<std::string>& flags) {
   if (!WriteAll(key.Get(), NewKeyText())) throw Error("cannot make a key ({})", ErrnoText());
   setenv("HANGSCOPE_KEY_FILE", ProcPath(getpid(), fmt::format("fd/{}", key.Get())).c_str(), 1);
 
-  SayWhatIsUnseen(job);
+  std::ranges::for_each(job, SayWhatIsUnseen);
   Adoption adoption = AdoptionOf(job, {"127.0.0.1", 0});
   adoption.listed = false;
   Services services({.no_watchdog = true}, {}, adoption);
@@ -77,30 +88,32 @@ int ReportOnce(const FoundJob& job, const std::vector<std::string>& flags) {
 }
 
 int StayAsAgent(const FoundJob& job, const Address& address) try {
-  if (job.numbered_by_us) {
+  if (std::ranges::count(job, true, &FoundWorld::numbered_by_us) > 0) {
     throw Error(
         "no variable gives these processes' ranks, so hosts cannot be joined: attach to each "
         "without --broker");
   }
-  const pid_t first = job.ranks.begin()->second;
+  const pid_t first = job.front().ranks.begin()->second;
   Adoption adoption = AdoptionOf(job, address);
   // srun may start us several times on a host.
   adoption.agent = fmt::format("hangscope-{}-{}-{}", first, address.port, HostName());
   Services services({.no_watchdog = true}, ReadCommandLine(first), adoption);
   Supervisor supervisor(services, {});
-  const auto runs = [](const auto& rank) {
-    return !ReadStat(rank.second).value_or(ProcessStat{.state = 'X'}).Dead();
+  const auto runs = [](const FoundWorld& world) {
+    return std::ranges::any_of(world.ranks, [](const auto& rank) {
+      return !ReadStat(rank.second).value_or(ProcessStat{.state = 'X'}).Dead();
+    });
   };
-  for (bool announced = false; std::ranges::any_of(job.ranks, runs);) {
+  for (bool announced = false; std::ranges::any_of(job, runs);) {
     supervisor.Tend(Clock::now() + 250ms);
     if (!supervisor.Reported() || std::exchange(announced, true)) continue;
     Warn(fmt::format("attached to {} on {}; ask with `hangscope diagnose --broker {}`",
-                     RanksOf(job).Label(), HostName(), services.Broker().ToString()));
+                     RanksOf(job.front()).Label(), HostName(), services.Broker().ToString()));
   }
   return kExitNothingWrong;
 } catch (const AlreadyServed&) {
-  Warn(fmt::format("{} on {} already {} an agent", RanksOf(job).Label(), HostName(),
-                   job.ranks.size() == 1 ? "has" : "have"));
+  Warn(fmt::format("{} on {} already {} an agent", RanksOf(job.front()).Label(), HostName(),
+                   job.front().ranks.size() == 1 ? "has" : "have"));
   return kExitNothingWrong;
 }
 

@@ -9,15 +9,15 @@
 
 namespace hangscope {
 
-struct FoundJob {
+struct FoundWorld {
   std::string id;  // the same on all its hosts
   std::map<Rank, pid_t> ranks;
   Rank world_size = 0;
   bool numbered_by_us = false;  // no variable gives their ranks
 };
 
-// Looks at `pids` and their descendants or, with none, at this user's processes (for root, at all).
-// Throws Error unless there is exactly one job.
-FoundJob FindJobToAttachTo(const std::vector<pid_t>& pids);
+// The worlds of one job. Looks at `pids` and their descendants or, with none, at this user's
+// processes (for root, at all). Throws Error unless there is exactly one job.
+std::vector<FoundWorld> FindJobToAttachTo(const std::vector<pid_t>& pids);
 
 }  // namespace hangscope

@@ -10,8 +10,6 @@
 
 namespace hangscope {
 
-inline constexpr std::chrono::seconds kTimeToTerminate{10};
-
 class Supervisor {
  public:
   // `signals` is a signalfd, or empty to leave signals alone.

@@ -209,6 +209,13 @@ std::string RankSet::ToString() const {
   return Format(Ranges());
 }
 
+RankSet RankSet::Shifted(Rank offset) const {
+  if (offset == 0) return *this;
+  RankSet shifted;
+  for (const auto& [first, last] : Ranges()) shifted.AddRange(first + offset, last + offset);
+  return shifted;
+}
+
 std::string RankSet::Brief() const {
   if (Ranges().size() <= kBriefRanges) return ToString();
   return fmt::format("{},... ({} in all)", Format(std::span(Ranges()).first(kBriefRanges / 2)),

@@ -69,6 +69,8 @@ class RankSet {
   std::vector<Run> Runs() const;
   std::vector<Rank> ToVector() const;
   RankSet FirstFew(size_t count) const;
+  // Throws Error for a rank that this puts out of bounds.
+  RankSet Shifted(Rank offset) const;
 
   // "0-3,8", which Parse reads back.
   std::string ToString() const;

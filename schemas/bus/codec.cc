@@ -149,6 +149,7 @@ void Validate(const RankCloseUp& payload) {
 void Validate(const AgentStatus& payload) {
   for (const ProcessInfo& process : payload.processes) {
     RequireIndex(0, 0, process.memberships.size());
+    RequireIndex(static_cast<int>(process.role), 0, static_cast<int>(Role::kRayNode) + 1);
     for (const Membership& membership : process.memberships) {
       RequireIndex(membership.rank, 0, kRankLimit);
       RequireIndex(membership.size, 0, kRankLimit + 1);
@@ -181,6 +182,11 @@ void Validate(const RankProfile& payload) {
 void Validate(const Snapshot& snapshot) {
   RequireIndex(snapshot.world_size, 0, kRankLimit + 1);
   RequireIndex(0, 0, snapshot.looks.size());
+  for (const World& world : snapshot.worlds) {
+    RequireIndex(world.first, 0, kRankLimit);
+    RequireIndex(world.size, 0, kRankLimit - world.first + 1);
+    RequireIndex(static_cast<int>(world.role), 0, static_cast<int>(Role::kRayNode));
+  }
   for (const Look& look : snapshot.looks) {
     Validate(look.collectives);
     Validate(look.summary);
@@ -258,6 +264,7 @@ HANGSCOPE_PAYLOAD(AgentMemory);
 HANGSCOPE_PAYLOAD(ProfileQuery);
 HANGSCOPE_PAYLOAD(RankProfile);
 HANGSCOPE_PAYLOAD(HostDevices);
+HANGSCOPE_PAYLOAD(TerminateQuery);
 HANGSCOPE_PAYLOAD(PingAnswer);
 HANGSCOPE_PAYLOAD(KnockQuery);
 HANGSCOPE_PAYLOAD(KnockAnswer);

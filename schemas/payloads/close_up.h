@@ -49,7 +49,7 @@ struct RankCloseUp {
   HANGSCOPE_MAP(groups, others, links, dead_children, groups_begun)
 };
 
-// A process that has a lock, has the other end of a socket, or has set a key like the one awaited.
+// A process that has a lock, has the other end of a channel, or has set a key like the one awaited.
 struct Holding {
   static constexpr Rank kOutsider = -1;
 
@@ -60,7 +60,8 @@ struct Holding {
   std::string name;        // that key; or the process's, unless it is the rank itself
   bool working = false;    // known only of an outsider
   int64_t created_ns = 0;  // a lock's file, on the wall clock; 0 if unknown
-  HANGSCOPE_ROW(resource, rank, host, pid, name, working, created_ns)
+  bool unread = false;     // an outsider that runs under a launcher of the job's
+  HANGSCOPE_ROW(resource, rank, host, pid, name, working, created_ns, unread)
 };
 
 struct Holdings {

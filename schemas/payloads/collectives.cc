@@ -22,6 +22,14 @@ uint32_t CallIndex(const Call& call, RankCollectives& into) {
   return index;
 }
 
+void ShiftPeers(RankCollectives& collectives, Rank offset) {
+  if (offset == 0) return;
+  const auto shift = [&](Rank& peer) { peer += peer == kNoPeer ? 0 : offset; };
+  for (ProcessGroup& group : collectives.groups) group.members = group.members.Shifted(offset);
+  for (Call& call : collectives.calls) shift(call.peer);
+  for (Channel& channel : collectives.channels) shift(channel.peer);
+}
+
 int64_t UsualPause(const RankCollectives& collectives) {
   int64_t longest = 0;
   int64_t second = 0;

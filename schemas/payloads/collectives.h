@@ -166,6 +166,9 @@ int64_t UsualPause(const RankCollectives& collectives);
 // which shows how far the rank has come.
 void KeepRecentRecords(RankCollectives& collectives, size_t count);
 
+// Moves all the ranks that it names, but its own, to where its world begins in the job's numbers.
+void ShiftPeers(RankCollectives& collectives, Rank offset);
+
 struct CollectivesQuery {
   uint32_t recent = 0;  // for KeepRecentRecords; 0 keeps all
   bool call_sites = false;

@@ -29,6 +29,19 @@ struct Membership {
 
 enum class ProcessState : uint8_t { kAlive = 0, kStopped = 1, kExited = 2 };
 
+// A process that is no rank is a part of the job, if it may be waited for.
+enum class Role : uint8_t { kRank, kProcess, kDriver, kActor, kTaskWorker, kRayNode };
+
+// Of a Ray driver or worker.
+struct RayIdentity {
+  std::string cluster;
+  std::string job;  // these two are ids, in hex
+  std::string actor;
+  std::string name;  // by which other jobs can call the actor; empty if it has none
+  HANGSCOPE_ROW(cluster, job, actor, name)
+  bool operator==(const RayIdentity&) const = default;
+};
+
 struct ProcessInfo {
   Slot slot = 0;
   int32_t pid = 0;
@@ -44,10 +57,13 @@ struct ProcessInfo {
   bool pausing = false;       // within the time that it gave to expect_pause
   bool asked_to_end = false;  // its launcher has had a signal that accounts for any `ending`
   std::optional<Ending> ending;
-  int64_t exited_ns = 0;   // when the agent found it gone, on the host's wall clock
-  bool is_helper = false;  // of a rank in another world
+  int64_t exited_ns = 0;    // when the agent found it gone, on the host's wall clock
+  bool is_helper = false;   // of a rank in another world
+  Role role = Role::kRank;  // a part's one membership holds only a time
+  std::string title;        // its script, its actor's class, or what it calls itself
+  std::optional<RayIdentity> ray;
   HANGSCOPE_ROW(slot, pid, start_ticks, parent, name, python, memberships, incarnation, state,
-                joined, idle, pausing, asked_to_end, ending, exited_ns, is_helper)
+                joined, idle, pausing, asked_to_end, ending, exited_ns, is_helper, role, title, ray)
   bool operator==(const ProcessInfo&) const = default;
 
   bool Exited() const { return state == ProcessState::kExited; }
@@ -58,7 +74,7 @@ struct ProcessInfo {
   }
 };
 
-// Only the processes that have a membership, since the others come and go too often.
+// Only ranks and parts, since the others come and go too often.
 struct AgentStatus {
   std::vector<ProcessInfo> processes;
   std::vector<std::string> addresses;  // its host's, at which others can knock
@@ -91,6 +107,12 @@ struct OtherProcesses {
   std::string host;
   std::vector<OtherProcess> processes;
   HANGSCOPE_ROW(host, processes)
+};
+
+// The argument of `terminate`.
+struct TerminateQuery {
+  bool spare_others = false;  // processes that are not targets belong to a job that goes on
+  HANGSCOPE_ROW(spare_others)
 };
 
 // The answer to `ping`.

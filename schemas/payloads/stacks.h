@@ -50,18 +50,29 @@ struct Resource {
     kThread,
     kFileLock,
     kLockFile,  // which is held for as long as it exists
-    kStoreKey
+    kStoreKey,
+    // Only a close-up finds these.
+    kClients,       // a socket that it listens on, or its standard input
+    kMessages,      // from one of ZeroMQ's sockets
+    kSharedMemory,  // which it polls
+    kRayResults     // `name` has the ids of the actors that may owe them
   };
 
   Kind kind = kNone;
   std::string name;  // a file's path, a socket's peer, a key, or the thread that holds a mutex
   uint64_t inode = 0;
-  int32_t pid = 0;      // of a child, or of a mutex's holder
-  int32_t port = 0;     // at a socket's own end
-  bool shared = false;  // its name means the same on other hosts
-  HANGSCOPE_ROW(kind, name, inode, pid, port, shared)
+  int32_t pid = 0;        // of a child, or of a mutex's holder
+  int32_t port = 0;       // at a socket's own end
+  bool shared = false;    // its name means the same on other hosts
+  bool accepted = false;  // a socket that the other end has opened; known only in a close-up
+  HANGSCOPE_ROW(kind, name, inode, pid, port, shared, accepted)
 
-  bool IsLockOrKey() const { return kind >= kFileLock; }
+  bool IsLock() const { return kind == kFileLock || kind == kLockFile; }
+  bool IsLockOrKey() const { return IsLock() || kind == kStoreKey; }
+  bool Is(const Resource& other) const {
+    return kind == other.kind && name == other.name && port == other.port &&
+           (!name.empty() || inode == other.inode);
+  }
 };
 
 // What the kernel says that some ranks' threads are doing.

@@ -1,4 +1,4 @@
-// Where each rank of one world runs, for looking up by rank.
+// Where each process runs, for looking up by its number.
 #pragma once
 
 #include <map>
@@ -28,12 +28,5 @@ std::optional<PlacedRank> Find(const RankDirectory& directory, Rank rank);
 // The entries that stand for any of these ranks.
 std::vector<const RankDirectory::value_type*> EntriesFor(const RankDirectory& directory,
                                                          const RankSet& ranks);
-
-struct World {
-  Rank size = 0;
-  std::string store;  // as in Membership
-  int32_t attempt = 0;
-  HANGSCOPE_MAP(size, store, attempt)
-};
 
 }  // namespace hangscope

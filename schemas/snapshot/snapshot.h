@@ -12,6 +12,7 @@
 #include "schemas/payloads/ras.h"
 #include "schemas/payloads/unanswered.h"
 #include "schemas/snapshot/rank_directory.h"
+#include "schemas/snapshot/worlds.h"
 #include "schemas/summary/summary.h"
 
 namespace hangscope {
@@ -55,7 +56,7 @@ struct History {
 };
 
 struct Snapshot {
-  Rank world_size = 0;
+  Rank world_size = 0;  // the ranks of all worlds
   bool live = false;
   std::vector<Look> looks;  // oldest first; at least one
   // Fetched afterwards from the few ranks that a finding is about.
@@ -76,8 +77,7 @@ struct Snapshot {
   std::optional<double> slow_limit_seconds;
   // Without one, the records' own times say how long a wait has lasted.
   std::optional<History> history;
-  // Of a live job, the main one first. All the rest speaks of that one.
-  std::vector<World> worlds;
+  Worlds worlds;  // of a live job; all the rest goes by their numbers
   HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
                 slow_limit_seconds, history, devices, counted_groups, knocks, worlds, holdings,
                 details, with_variables)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <optional>
 #include <span>
@@ -78,6 +79,12 @@ struct CloseUp {
   bool awaits_children = false;
   bool has_own_threads = false;   // that run the job's code
   bool blocked_for_good = false;  // no timer, socket or file can wake it
+  bool blocked_untimed = false;   // not even a timer that is beyond the slow limit
+
+  // The thread at the end of the chain.
+  const StackGroup& Last() const {
+    return waits_on.empty() ? seen->groups.front() : waits_on.back().thread;
+  }
 };
 
 // Ranks that have ended with no progress of the job in between, and of which one has failed.
@@ -105,6 +112,14 @@ struct Facts {
   Facts(const Facts&) = delete;
 
   const RankFacts& operator[](Rank rank) const { return ranks[rank]; }
+  Rank NumberOf(const RankFacts& its) const { return static_cast<Rank>(&its - ranks.data()); }
+  // All the ranks of the worlds that have any of these.
+  RankSet WorldsOf(const RankSet& some) const {
+    return worlds.size() < 2 ? world : WholeWorlds(worlds, some);
+  }
+  bool HasSeveralWorlds() const { return worlds.size() > 1 && !worlds[1].IsPart(); }
+  // The ranks of each.
+  std::vector<RankSet> EachWorld() const;
   bool UsesGpus() const {
     return !on_gpu.empty() || std::ranges::count(traits, true, &Traits::host_runs_ahead) > 0;
   }
@@ -122,7 +137,7 @@ struct Facts {
   // Those of `among` for which `test(its facts)` holds.
   RankSet Where(const RankSet& among, const auto& test) const {
     RankSet found;
-    for (const RankSet some = among & world; const auto& [first, last] : some.Ranges()) {
+    for (const RankSet some = among & everyone; const auto& [first, last] : some.Ranges()) {
       for (Rank rank = first; rank <= last; ++rank) {
         if (test(ranks[rank])) found.Add(rank);
       }
@@ -134,8 +149,10 @@ struct Facts {
   bool recorded = false;  // some rank gives records
   bool compared = false;  // there are two looks
   double watched_seconds = 0;
-  RankSet world;
-  std::vector<RankFacts> ranks;
+  Worlds worlds;                           // may be empty, for one world
+  RankSet world;                           // the ranks of all of them
+  RankSet everyone;                        // and the parts
+  std::vector<RankFacts> ranks;            // of everyone
   const Summary* summary = &made_summary;  // or the look's own
   Summary made_summary;
   std::vector<Traits> traits;
@@ -151,6 +168,8 @@ struct Facts {
   RankSet pausing;
   RankSet moving;   // they issued or finished an operation between the last two looks
   RankSet polling;  // they have renewed a sleep
+  RankSet woken;    // their main thread has come out of a wait between those looks
+  RankSet idle;     // they wait for work, or for a leader that does
   RankSet on_time;  // by hangscope.progress
   RankSet halted;   // the same
   // What is known of them is not of the present: an old dump, or an answer that came late.
@@ -174,6 +193,7 @@ struct Facts {
 
   Waits waits;
   std::vector<Awaited> awaited;
+  std::deque<Awaited> channels;   // on which one process each may wait for another
   std::vector<Failure> failures;  // the oldest first
   std::map<Rank, CloseUp> close_ups;
   std::span<const RankDetails> details;

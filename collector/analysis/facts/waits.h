@@ -10,7 +10,7 @@
 
 namespace hangscope {
 
-// A lock, a store's key or a socket, with the ranks that wait for it.
+// A lock, a store's key or a channel, with the ranks that wait for it.
 struct Awaited {
   Resource resource;
   RankSet waiters;
@@ -19,10 +19,6 @@ struct Awaited {
   // One of the holders, or else a process outside the job.
   const Holding* holding = nullptr;
   bool unheld = false;  // every host that could hold it says that it does not
-
-  bool IsLock() const {
-    return resource.kind == Resource::kFileLock || resource.kind == Resource::kLockFile;
-  }
 };
 
 // One operation that some ranks are in and that does not finish.
@@ -37,7 +33,14 @@ struct Wait {
     kByStacks,
     kByReports,
     kAtExit,  // of the job, for ranks whose interpreter waits for a thread
-    kResource
+    kResource,
+    kRequest  // for a message from outside its world: a request, or the answer to one
+  };
+  // What such a wait means for the job.
+  enum Need {
+    kMayBeIdle,  // it is how a server, or an actor, waits for work
+    kAsked,      // for an answer
+    kHoldsUp     // the same, while its peers wait for it
   };
 
   Type type = kCollective;
@@ -69,10 +72,12 @@ struct Wait {
   bool may_be_work = false;     // on a GPU, or of a rank that has no agent
   bool may_be_queued = false;   // behind other work, on some waiter's GPU
   bool may_be_over = false;     // and not yet retired
-  bool timed_out = false;       // it had lasted when a rank failed through no fault of its own
+  Need need = kHoldsUp;
+  bool guessed = false;    // its channel does not show who has the other end
+  bool timed_out = false;  // it had lasted when a rank failed through no fault of its own
 
   bool Unrecorded() const { return type >= kByCounts; }
-  bool Presumed() const { return type >= kByStacks && type != kResource; }
+  bool Presumed() const { return type >= kByStacks && type < kResource; }
   // Its members connect in it, which in a large job takes minutes after all have come.
   bool Connects() const { return type == kSetup; }
   bool Joins() const { return type == kInit || (type == kSetup && setup->call < Setup::kFirstUse); }

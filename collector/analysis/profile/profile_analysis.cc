@@ -18,11 +18,11 @@ constexpr double kPlainExcess = 0.25;
 
 }  // namespace
 
-ProfileAnalysis::ProfileAnalysis(Interval window, size_t rank_count)
+ProfileAnalysis::ProfileAnalysis(Interval window, size_t rank_count, Worlds worlds)
     : window_(window),
       records_kept_(std::max<size_t>(kRecordsKept / std::max<size_t>(rank_count, 1), 32)),
       meetings_(window),
-      history_(new Snapshot{.live = true, .looks = {Look{}}}) {}
+      history_(new Snapshot{.live = true, .looks = {Look{}}, .worlds = std::move(worlds)}) {}
 
 void ProfileAnalysis::Meet(const RankProfile& profile) {
   if (!profile.collectives) return;
@@ -32,7 +32,9 @@ void ProfileAnalysis::Meet(const RankProfile& profile) {
   KeepRecentRecords(records, records_kept_);
   look.directory[profile.rank] = {
       {.pid = profile.pid}, profile.host, 0, {0, profile.clock.error_ns}};
-  history_->world_size = std::max(history_->world_size, profile.rank + 1);
+  const Worlds& worlds = history_->worlds;
+  history_->world_size =
+      worlds.empty() ? std::max(history_->world_size, profile.rank + 1) : RankCount(worlds);
 }
 
 void ProfileAnalysis::FindStragglersOnce() {

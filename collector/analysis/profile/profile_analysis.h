@@ -24,7 +24,7 @@ struct ProfileConclusion {
 
 class ProfileAnalysis {
  public:
-  ProfileAnalysis(Interval window, size_t rank_count);
+  ProfileAnalysis(Interval window, size_t rank_count, Worlds worlds = {});
 
   void Meet(const RankProfile& profile);
   // `times` may be null.

@@ -14,7 +14,7 @@ std::vector<Claim> FindAbsent(const Facts& facts, const WaitGraph& graph) {
                                   return its.stack == nullptr;
                                 }));
   const RankSet joining = facts.Where(roots, [&](const RankFacts& its) {
-    const auto rank = static_cast<Rank>(&its - facts.ranks.data());
+    const auto rank = facts.NumberOf(its);
     return std::ranges::any_of(graph.WaitsFor(rank), [&](size_t index) {
       const Wait& wait = facts.waits.all[index];
       return wait.Joins() || (!wait.Unrecorded() && !facts.joined.Contains(rank));
@@ -43,14 +43,18 @@ std::vector<Claim> FindAbsent(const Facts& facts, const WaitGraph& graph) {
               claims.back());
     }
   };
-  // Ranks of one kind and at one place share a claim.
-  for (const auto& [line, ranks] : ByPlace(facts, clear)) {
-    add(Kind::kBusy, ranks & busy);
-    add(Kind::kNeverJoined, (ranks & joining) - busy);
-    add(Kind::kAbsent, ranks - joining - busy);
+  // Ranks of one world and kind, and at one place, share a claim.
+  std::vector<RankSet> worlds = facts.EachWorld();
+  worlds.push_back(facts.everyone - facts.world);
+  for (const RankSet& world : worlds) {
+    for (const auto& [line, ranks] : ByPlace(facts, clear & world)) {
+      add(Kind::kBusy, ranks & busy);
+      add(Kind::kNeverJoined, (ranks & joining) - busy);
+      add(Kind::kAbsent, ranks - joining - busy);
+    }
+    add(Kind::kBusy, (busy & world) - clear);
+    add(Kind::kAbsent, (roots & world) - clear - busy);
   }
-  add(Kind::kBusy, busy - clear);
-  add(Kind::kAbsent, roots - clear - busy);
   return claims;
 }
 

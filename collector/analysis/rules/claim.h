@@ -32,7 +32,7 @@ enum class Kind {
 
 // What must be so before a rank is blamed. verdict/checks.cc says which a kind needs.
 enum class Check {
-  // The ruling answers these from the facts.
+  // The ruling answers these from the facts, unless the rule has.
   kFresh,           // what is known of the accused is of the present
   kNeeded,          // the wait needs each of them
   kWaitsForNobody,  // they are in no wait of their own
@@ -94,6 +94,12 @@ struct CycleDetail {
 
 struct RaisedDetail {};
 
+// Only requests wait for the accused, or lead round to them.
+struct RequestDetail {
+  RankSet stuck;    // the rest of the accused wait for these, and hold up their peers
+  RankSet at_ease;  // their peers that wait for the next request
+};
+
 struct DeviceDetail {
   std::vector<const DeviceFault*> faults;
 };
@@ -110,9 +116,9 @@ struct StragglerDetail {
 };
 
 // It points into the facts.
-using Detail =
-    std::variant<std::monostate, MismatchDetail, FailureDetail, SilenceDetail, CycleDetail,
-                 RaisedDetail, DeviceDetail, StragglerDetail, GroupOrderDetail, ResourceDetail>;
+using Detail = std::variant<std::monostate, MismatchDetail, FailureDetail, SilenceDetail,
+                            CycleDetail, RaisedDetail, DeviceDetail, StragglerDetail,
+                            GroupOrderDetail, ResourceDetail, RequestDetail>;
 
 struct Claim {
   Kind kind = Kind::kAbsent;
@@ -128,6 +134,7 @@ struct Claim {
 
   bool may_follow = false;      // a cause that it does not name could account for it
   bool may_be_at_work = false;  // unseen, so that it gets as long as work does
+  bool may_be_idle = false;     // by design, so that no length of time proves anything
   bool certain = false;         // no further waiting could end it
   bool dead_end = false;        // there is positive evidence that it cannot advance
 };

@@ -37,7 +37,9 @@ bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) 
   constexpr double kLongestExit = 5;
   if (!failure.outright.empty() || CauseKnownAt(its) - EndedAt(its) > kLongestExit) return true;
   // Exit codes come late, so any rank that had begun to leave by then could have caused it.
-  claim.accused = EndedBy(facts, failure.ended - (failure.failed - failure.own) - failure.asked,
+  claim.accused = EndedBy(facts,
+                          (failure.ended & facts.WorldsOf(failure.failed)) -
+                              (failure.failed - failure.own) - failure.asked,
                           EndedAt(its) + 0.02);
   return claim.accused.size() == 1;
 }
@@ -45,16 +47,17 @@ bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) 
 // Every failure was in communication, so the cause is a rank that went away without failing.
 bool AccuseLeavers(const Facts& facts, const Failure& failure, Claim& claim) {
   const Rank victim = Earliest(facts, failure.failed);
+  const RankSet world = facts.WorldsOf({victim});
   const RankSet leavers =
-      EndedBy(facts, failure.ended - failure.failed, EndedAt(facts[victim]) + 0.2);
+      EndedBy(facts, (failure.ended & world) - failure.failed, EndedAt(facts[victim]) + 0.2);
   // If most have left, they had finished, and the rest went on for too long.
-  if (!leavers.empty() && 2 * leavers.size() < facts.world.size()) {
+  if (!leavers.empty() && 2 * leavers.size() < world.size()) {
     claim.accused = leavers;
     claim.detail = FailureDetail{FailureDetail::kLeft, Earliest(facts, leavers), leavers};
     return true;
   }
-  const RankSet lost = facts.unheard - facts.unreported;
-  claim.accused = !leavers.empty() ? leavers | failure.failed : !lost.empty() ? lost : facts.world;
+  const RankSet lost = (facts.unheard & world) - facts.unreported;
+  claim.accused = !leavers.empty() ? leavers | failure.failed : !lost.empty() ? lost : world;
   claim.detail = FailureDetail{FailureDetail::kUnseen, victim, leavers};
   // An abort that no long wait has led to is over an error of its own GPU or of a link.
   if (leavers.empty() && lost.empty() && facts.UsesGpus() && failure.failed.size() == 1 &&
@@ -91,6 +94,7 @@ std::vector<Claim> FindExits(const Facts& facts, const WaitGraph& graph) {
     if (!failure.requested) gone = gone - failure.ended;
   }
   if (!Overlap(gone, graph.Roots())) return claims;
+  gone = gone & facts.WorldsOf(gone & graph.Roots());
   // One death brings down its neighbours, and we cannot tell which came first.
   const bool alone = gone.size() == 1;
   const RankSet asked =

@@ -12,11 +12,11 @@ const GroupBegun* BegunBy(const CloseUp& close_up, int64_t turn) {
 }
 
 // The first at which a rank waits for a member that has made another group, and now waits too.
-std::optional<int64_t> BrokenTurn(const Facts& facts) {
+std::optional<int64_t> BrokenTurn(const Facts& facts, const RankSet& world) {
   std::optional<int64_t> first;
   for (const auto& [rank, close_up] : facts.close_ups) {
     const Stance* stance = facts[rank].stance;
-    if (stance == nullptr || stance->setup.call != Setup::kNewGroup ||
+    if (!world.Contains(rank) || stance == nullptr || stance->setup.call != Setup::kNewGroup ||
         !stance->setup.begun.contains(stance->setup.group) || !facts.waits.of_rank.Any(rank))
       continue;
     const int64_t turn = stance->setup.begun.at(stance->setup.group);
@@ -31,15 +31,14 @@ std::optional<int64_t> BrokenTurn(const Facts& facts) {
   return first;
 }
 
-}  // namespace
-
-std::vector<Claim> FindGroupOrders(const Facts& facts, const WaitGraph&) {
-  const auto turn = BrokenTurn(facts);
+std::optional<Claim> FindGroupOrder(const Facts& facts, const RankSet& world) {
+  const auto turn = BrokenTurn(facts, world);
   if (!turn) return {};
   std::map<RankSet, RankSet> by_members;
   RankSet voters;
   for (const auto& [rank, close_up] : facts.close_ups) {
-    if (const GroupBegun* group = BegunBy(close_up, *turn)) {
+    if (const GroupBegun* group = BegunBy(close_up, *turn);
+        group != nullptr && world.Contains(rank)) {
       by_members[group->members].Add(rank);
       voters.Add(rank);
     }
@@ -54,7 +53,7 @@ std::vector<Claim> FindGroupOrders(const Facts& facts, const WaitGraph&) {
   const bool skipped = Within(odd_group->members, odd);
   // Of a large job only a sample is asked.
   const bool decided =
-      !skipped && (2 * usual.size() > facts.world.size() || usual.size() >= 16 * odd.size());
+      !skipped && (2 * usual.size() > world.size() || usual.size() >= 16 * odd.size());
   Claim claim{
       .kind = Kind::kMismatch,
       .accused = decided ? odd : voters,
@@ -67,9 +66,21 @@ std::vector<Claim> FindGroupOrders(const Facts& facts, const WaitGraph&) {
   claim.cause.ranks = claim.accused;
   for (size_t index = 0; index < facts.waits.all.size(); ++index) {
     const Setup* setup = facts.waits.all[index].setup;
-    if (setup != nullptr && setup->call == Setup::kNewGroup) claim.cause.waits.push_back(index);
+    if (setup != nullptr && setup->call == Setup::kNewGroup &&
+        Overlap(facts.waits.all[index].waiters, world))
+      claim.cause.waits.push_back(index);
   }
-  return {claim};
+  return claim;
+}
+
+}  // namespace
+
+std::vector<Claim> FindGroupOrders(const Facts& facts, const WaitGraph&) {
+  std::vector<Claim> claims;
+  for (const RankSet& world : facts.EachWorld()) {
+    if (auto claim = FindGroupOrder(facts, world)) claims.push_back(std::move(*claim));
+  }
+  return claims;
 }
 
 }  // namespace hangscope

@@ -23,10 +23,10 @@ Claim ClaimOf(const Facts& facts, const Sink& sink, const Awaited& first) {
     if (wait.awaited == nullptr) continue;
     holders |= wait.missing & sink.ranks;
     waiters |= wait.waiters;
-    all_locks &= wait.awaited->IsLock();
+    all_locks &= wait.awaited->resource.IsLock();
   }
-  const Rank holder =
-      (first.holders & holders).empty() ? holders.First() : (first.holders & holders).First();
+  const RankSet of_first = first.holders & holders;
+  const Rank holder = (of_first.empty() ? holders : of_first).First();
   // A rank may rightly keep a lock all through the job. Then others are in its call too, or that is
   // its usual one and the lock is older, and it is those who want the lock that have strayed.
   const Habit habit = HabitOf(facts, holder);

@@ -11,9 +11,12 @@ namespace {
 
 // Whether everything that we can see is as it would be if only these ranks were at fault.
 bool OthersOnlyWait(const Facts& facts, const RankSet& waiting) {
-  const RankSet others = facts.world - facts.unheard;
+  const RankSet others = facts.WorldsOf(facts.unheard) - facts.unheard;
   if (!Within(others, waiting)) return false;
+  size_t count = 0;
   for (const Wait& wait : facts.waits.all) {
+    if (!Overlap(wait.waiters | wait.missing, others) || wait.type == Wait::kRequest) continue;
+    ++count;
     // Those who finished it had everyone's part, so those still in it may have stalled themselves.
     if (!wait.finished.empty() || (wait.opaque && wait.missing.empty())) return false;
   }
@@ -22,7 +25,7 @@ bool OthersOnlyWait(const Facts& facts, const RankSet& waiting) {
   for (const Rank rank : others.ToVector()) {
     if (facts.FirstEntryOf(rank)) habits.insert(HabitOf(facts, rank).verdict);
   }
-  const bool unanimous = others.size() > 1 && facts.waits.all.size() == 1 && habits.size() == 1;
+  const bool unanimous = others.size() > 1 && count == 1 && habits.size() == 1;
   habits.erase(Habit::kKept);
   return unanimous || habits.empty();
 }

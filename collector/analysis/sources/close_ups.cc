@@ -169,7 +169,7 @@ bool BlockedForGood(const StackGroup& main, const std::vector<StackGroup>& other
 
 void AddCloseUps(const Snapshot& snapshot, Facts& facts) {
   for (const RankCloseUp& seen : snapshot.close_ups) {
-    if (seen.groups.empty() || !Overlap(seen.groups.front().ranks, facts.world)) continue;
+    if (seen.groups.empty() || !Overlap(seen.groups.front().ranks, facts.everyone)) continue;
     const StackGroup& main = seen.groups.front();
     const Rank rank = main.ranks.First();
     // It may have moved on since the last look.
@@ -181,10 +181,16 @@ void AddCloseUps(const Snapshot& snapshot, Facts& facts) {
       const bool idle = !HasTask(other) && Sleeps(other, HUGE_VAL) && !OnPipeOrChild(other);
       return other.helper.empty() && !idle && MayWakeAnother(other.frames, false);
     });
-    close_up.blocked_for_good =
-        !facts.stirring.Contains(rank) &&
-        BlockedForGood(main, seen.others, facts.reporting_out.Contains(rank),
-                       snapshot.slow_limit_seconds.value_or(HUGE_VAL));
+    // An actor that runs its calls on several threads can be woken by another call.
+    const bool takes_calls = std::ranges::any_of(seen.others, [](const StackGroup& other) {
+      return other.helper.empty() && AwaitsRayTasks(other.frames);
+    });
+    const auto blocked = [&](double horizon) {
+      return !facts.stirring.Contains(rank) && !takes_calls &&
+             BlockedForGood(main, seen.others, facts.reporting_out.Contains(rank), horizon);
+    };
+    close_up.blocked_for_good = blocked(snapshot.slow_limit_seconds.value_or(HUGE_VAL));
+    close_up.blocked_untimed = close_up.blocked_for_good && blocked(HUGE_VAL);
     if (!close_up.waits_on.empty())
       TakeOnLastThread(rank, close_up.waits_on.back(), SlowLimitOf(snapshot), facts);
   }

@@ -57,9 +57,10 @@ void AddExceptionsInFlight(Facts& facts) {
 }
 
 // When the last operation that has finished was entered.
-double LastProgress(const Facts& facts) {
+double LastProgress(const Facts& facts, const RankSet& ranks) {
   double latest = 0;
-  for (const RankFacts& its : facts.ranks) {
+  for (const Rank rank : ranks.ToVector()) {
+    const RankFacts& its = facts[rank];
     if (its.row == nullptr || its.placed == nullptr) continue;
     // A dying rank's last one may have ended in an error.
     const int64_t last_ns =
@@ -67,6 +68,13 @@ double LastProgress(const Facts& facts) {
     if (last_ns != 0) latest = std::max(latest, OnBrokersClock(its, last_ns));
   }
   return latest;
+}
+
+// That is what the end of another world looks like from here.
+bool LostConnection(const RankFacts& its) {
+  return std::ranges::any_of(EndingOf(its).exceptions, [](const Exception& one) {
+    return Has(one.type, {"EOFError", "Connection", "BrokenPipe", "RemoteDisconnected"});
+  });
 }
 
 // `ranks` are in the order of their ends.
@@ -94,6 +102,9 @@ Failure FailureOf(const Facts& facts, const std::vector<Rank>& ranks) {
     return info.asked_to_end || info.ending->Requested();
   });
   failure.own = facts.Where(failure.failed, std::not_fn(FailedInCommunication));
+  const RankSet cut_off = facts.Where(failure.own, LostConnection);
+  if (!cut_off.empty() && !Within(failure.own, facts.WorldsOf(cut_off)))
+    failure.own = failure.own - cut_off;
   // Nothing but a code tells its own fault from one that it caught and passed on.
   failure.outright = those(failure.own, [](const ProcessInfo& info) {
     return info.ending->signal != 0 || !info.ending->exceptions.empty();
@@ -109,6 +120,24 @@ Failure FailureOf(const Facts& facts, const std::vector<Rank>& ranks) {
       !facts.Where(failure.asked, [&](const RankFacts& its) { return CauseKnownAt(its) <= before; })
            .empty();
   return failure;
+}
+
+void AddFailuresOfJob(const RankSet& ranks, Facts& facts) {
+  // Operations that do not need the dead rank go on for a moment.
+  constexpr double kAftermathSeconds = 2;
+  std::vector<Rank> ended = ranks.ToVector();
+  std::ranges::stable_sort(ended, {}, [&](Rank rank) { return EndedAt(facts[rank]); });
+  const double last_progress = LastProgress(facts, facts.WorldsOf(ranks));
+  std::vector<Rank> together;
+  for (size_t i = 0; i < ended.size(); ++i) {
+    together.push_back(ended[i]);
+    const double aftermath = EndedAt(facts[ended[i]]) + kAftermathSeconds;
+    const bool outlived = last_progress > aftermath;
+    if (i + 1 < ended.size() && !(outlived && EndedAt(facts[ended[i + 1]]) > aftermath)) continue;
+    Failure failure = FailureOf(facts, std::exchange(together, {}));
+    failure.outlived = outlived;
+    if (!failure.failed.empty()) facts.failures.push_back(std::move(failure));
+  }
 }
 
 }  // namespace
@@ -129,28 +158,17 @@ double CauseKnownAt(const RankFacts& rank) {
 }
 
 void AddFailures(Facts& facts) {
-  // Operations that do not need the dead rank go on for a moment.
-  constexpr double kAftermathSeconds = 2;
   AddExceptionsInFlight(facts);
-  std::vector<Rank> ended = facts
-                                .Where(facts.world,
-                                       [](const RankFacts& its) {
-                                         return its.placed != nullptr && its.placed->info.ending;
-                                       })
-                                .ToVector();
-  if (ended.empty()) return;
-  std::ranges::stable_sort(ended, {}, [&](Rank rank) { return EndedAt(facts[rank]); });
-  const double last_progress = LastProgress(facts);
-  std::vector<Rank> together;
-  for (size_t i = 0; i < ended.size(); ++i) {
-    together.push_back(ended[i]);
-    const double aftermath = EndedAt(facts[ended[i]]) + kAftermathSeconds;
-    const bool outlived = last_progress > aftermath;
-    if (i + 1 < ended.size() && !(outlived && EndedAt(facts[ended[i + 1]]) > aftermath)) continue;
-    Failure failure = FailureOf(facts, std::exchange(together, {}));
-    failure.outlived = outlived;
-    if (!failure.failed.empty()) facts.failures.push_back(std::move(failure));
+  RankSet ended = facts.Where(facts.world, [](const RankFacts& its) {
+    return its.placed != nullptr && its.placed->info.ending;
+  });
+  while (!ended.empty()) {
+    const RankSet job =
+        facts.HasSeveralWorlds() ? WholeJobs(facts.worlds, {ended.First()}) : facts.world;
+    AddFailuresOfJob(ended & job, facts);
+    ended = ended - job;
   }
+  std::ranges::stable_partition(facts.failures, &Failure::outlived);
 }
 
 void MarkTimeouts(Facts& facts) {
@@ -162,8 +180,9 @@ void MarkTimeouts(Facts& facts) {
   double failed_at = HUGE_VAL;
   for (const Rank rank : failure.failed.ToVector())
     failed_at = std::min(failed_at, CauseKnownAt(facts[rank]));
+  const RankSet worlds = facts.WorldsOf(failure.failed);
   for (Wait& wait : facts.waits.all) {
-    if (wait.waiters.empty()) continue;
+    if (wait.type == Wait::kRequest || !Overlap(wait.waiters, worlds)) continue;
     const RankFacts& its = facts[wait.waiters.First()];
     if (its.row == nullptr || its.placed == nullptr) continue;
     const double since = std::max(OnBrokersClock(its, its.row->taken_ns) - failed_at, 0.0);

@@ -109,6 +109,7 @@ bool IsRuntime(const Frame& frame) {
   const bool generated = (path.starts_with('<') && path != "<string>" && path != "<stdin>") ||
                          path.find("/torchinductor_") != path.npos;
   return frame.Native() || path.empty() || generated || IsStandard(path) || WithinTorch(path) ||
+         WithinPackages(path).value_or("").starts_with("ray/") ||
          path.find("/_hangscope/") != path.npos;
 }
 
@@ -244,8 +245,8 @@ bool AwaitsOtherThreads(const Stack& stack) {
 }
 
 bool MayWakeAnother(const Stack& stack, bool joins) {
-  constexpr std::string_view kBystanders[] = {"tqdm/", "wandb/", "tensorboard", "mlflow/",
-                                              "sentry_sdk/"};
+  constexpr std::string_view kBystanders[] = {"tqdm/",   "wandb/",      "tensorboard",
+                                              "mlflow/", "sentry_sdk/", "ray/"};
   if (RunsOwnFiles(stack) || InCommunication(stack)) return true;
   return !InnermostPython(stack).file.empty() &&
          std::ranges::none_of(stack, [&](const Frame& frame) {
@@ -273,6 +274,21 @@ bool WaitsForChild(const Stack& stack) {
            file.starts_with("concurrent/") ||
            WithinTorch(frame.file).value_or("").starts_with("utils/data/");
   });
+}
+
+bool JoinsProcesses(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    const std::string_view file = ShortPath(frame.file);
+    if (file == "subprocess.py") return frame.function == "wait" || frame.function == "communicate";
+    return WithinTorch(frame.file) == "distributed/launcher/api.py" ||
+           (frame.function == "join" &&
+            (file == "multiprocessing/process.py" || file == "torch/multiprocessing/spawn.py"));
+  });
+}
+
+bool AwaitsRayTasks(const Stack& stack) {
+  const Frame& top = InnermostPython(stack);
+  return top.function == "main_loop" && ShortPath(top.file) == "ray/_private/worker.py";
 }
 
 }  // namespace hangscope

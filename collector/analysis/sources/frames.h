@@ -23,7 +23,7 @@ Stack SteadyFrames(const Stack& stack);
 // The library function that the user's code has called, such as "queue.get". Empty if none.
 std::string LibraryCall(const Stack& stack);
 
-// Native code; Python's, torch's and our own; and what torch.compile and torch.fx generate.
+// Native code; Python's, torch's, Ray's and our own; and what torch.compile and torch.fx generate.
 bool IsRuntime(const Frame& frame);
 
 // It is inside a call of torch.distributed that waits for other ranks.
@@ -56,5 +56,9 @@ bool InMultiprocessing(const Stack& stack);
 bool InDataLoader(const Stack& stack);
 // It is in a DataLoader, a pool or `subprocess`.
 bool WaitsForChild(const Stack& stack);
+// It only waits for processes to end.
+bool JoinsProcesses(const Stack& stack);
+// It is a Ray worker's loop, with no task in hand.
+bool AwaitsRayTasks(const Stack& stack);
 
 }  // namespace hangscope

@@ -12,13 +12,15 @@ void AddProcesses(const Look& look, Facts& facts) {
   RankSet placed_ranks;
   for (const auto& entry : look.directory) {
     const ProcessInfo& info = entry.second.info;
+    for (const Rank rank : (RanksOf(entry) & facts.everyone).ToVector())
+      facts.ranks[rank].placed = &entry.second;
     const RankSet ranks = RanksOf(entry) & facts.world;
-    for (const Rank rank : ranks.ToVector()) facts.ranks[rank].placed = &entry.second;
     placed_ranks |= ranks;
     if (info.joined) facts.joined |= ranks;
     if (info.Exited()) facts.exited |= ranks;
     if (info.state == ProcessState::kStopped) facts.stopped |= ranks - look.unheard;
-    if (info.state == ProcessState::kAlive && info.pausing) facts.pausing |= ranks - look.unheard;
+    if (info.state == ProcessState::kAlive && info.pausing)
+      facts.pausing |= (RanksOf(entry) & facts.everyone) - look.unheard;
   }
   facts.unheard = (look.unheard & facts.world) - facts.exited;
   if (facts.live) facts.unreported = facts.world - placed_ranks;
@@ -70,6 +72,15 @@ void MarkStaleDumps(Facts& facts) {
 
 }  // namespace
 
+std::vector<RankSet> Facts::EachWorld() const {
+  if (!HasSeveralWorlds()) return {world};
+  std::vector<RankSet> each;
+  for (const World& one : worlds) {
+    if (!one.IsPart()) each.push_back(one.Numbers() & world);
+  }
+  return each;
+}
+
 Habit HabitOf(const Facts& facts, Rank rank) {
   const auto first = facts.FirstEntryOf(rank);
   if (!first) return {};
@@ -88,6 +99,12 @@ Habit HabitOf(const Facts& facts, Rank rank) {
 
 double SlowLimitOf(const Snapshot& snapshot) {
   return snapshot.slow_limit_seconds.value_or(WatchSettings().slow_limit);
+}
+
+bool AnyWaits(const Facts& facts, const RankSet& world) {
+  return std::ranges::any_of(facts.waits.all, [&](const Wait& wait) {
+    return wait.waiters.empty() ? Overlap(wait.missing, world) : Overlap(wait.waiters, world);
+  });
 }
 
 size_t AddWait(Wait wait, uint64_t detail, Facts& facts) {
@@ -113,9 +130,12 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   facts.compared = snapshot.looks.size() > 1;
   facts.watched_seconds = look.seconds;
   facts.world = RankSet::FirstN(snapshot.world_size);
-  facts.ranks.resize(snapshot.world_size);
-  facts.waits.of_rank.Resize(snapshot.world_size);
-  facts.waits.first_entry.resize(snapshot.world_size, Waits::kNone);
+  facts.worlds = snapshot.worlds;
+  const Rank count = std::max(snapshot.world_size, ProcessCount(snapshot.worlds));
+  facts.everyone = RankSet::FirstN(count);
+  facts.ranks.resize(count);
+  facts.waits.of_rank.Resize(count);
+  facts.waits.first_entry.resize(count, Waits::kNone);
   facts.details = snapshot.details;
   facts.profiles = snapshot.profiles;
   if (snapshot.knocks) facts.knocks = *snapshot.knocks;
@@ -132,10 +152,11 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   if (!facts.live || facts.compared || !facts.failures.empty()) AddRecordedWaits(facts);
   AddWaitsByCounts(snapshot, facts);
   AddWaitsByStacks(snapshot, facts);
+  AddRequestWaits(snapshot, facts);
   AddWaitsByReports(look, facts);
   AddDevices(snapshot, facts);
   AddResourceWaits(snapshot, facts);
-  AddWaitAtExit(facts);
+  AddWaitsAtExit(facts);
   MarkTimeouts(facts);
   return made;
 }

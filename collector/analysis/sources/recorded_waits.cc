@@ -291,7 +291,9 @@ class WaitFinder {
     const bool ahead = communicating && !unjoined_.empty() && !waits_.of_rank.Any(rank) &&
                        facts_.joined.Contains(rank);
     if (!initialising && !ahead) return;
-    const RankSet& members = initialising && facts_.joined.Contains(rank) ? world_ : unjoined_;
+    const RankSet& among = initialising && facts_.joined.Contains(rank) ? world_ : unjoined_;
+    const RankSet members = facts_.HasSeveralWorlds() ? among & facts_.WorldsOf({rank}) : among;
+    if (!initialising && members.empty()) return;
     const auto [entry, added] = joins_.try_emplace({Setup::kNone, "", members}, waits_.all.size());
     if (added) AddWait({.type = Wait::kInit, .missing = members}, 0, facts_);
     Join(rank, entry->second, its.still_seconds);

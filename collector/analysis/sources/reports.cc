@@ -20,7 +20,8 @@ std::optional<Frame> PlaceIn(const Stack& stack) {
 
 class HaltReader {
  public:
-  HaltReader(const Look& look, Facts& facts) : look_(look), facts_(facts) {
+  HaltReader(const Look& look, const RankSet& world, Facts& facts)
+      : look_(look), world_(world), facts_(facts) {
     // Those without Python too, which the other sources leave out.
     for (const StackGroup& group : look.stacks) {
       const RankSet ranks = group.ranks & present_;
@@ -36,25 +37,25 @@ class HaltReader {
   }
 
   std::optional<Wait> Run() {
-    const RankSet going = facts_.on_time | facts_.moving;
-    const RankSet still = going.empty() ? present_ : facts_.halted;
+    const RankSet going = (facts_.on_time | facts_.moving) & world_;
+    const RankSet still = going.empty() ? present_ : halted_;
     const RankSet waiters = still & (communicating_ | on_device_);
     // Waits in MPI and CUDA spin.
     const RankSet working = (still - waiters) & facts_.working.yes;
     if (!going.empty()) return BehindTheRest(going, waiters | working);
     if (working.empty()) return Standstill(waiters);
     // One that polls for its peers looks like work too.
-    if (working == facts_.world) facts_.communicating.Set(working, false);
+    if (working == world_) facts_.communicating.Set(working, false);
     return Wait{.type = Wait::kByReports,
                 .waiters = present_ - working,
                 .missing = working,
-                .may_need_fewer = facts_.world.size() > 1};
+                .may_need_fewer = world_.size() > 1};
   }
 
  private:
   std::pair<int64_t, int64_t> SpanOf(const RankSet& ranks, int64_t Activity::*number) const {
     std::pair<int64_t, int64_t> span{INT64_MAX, INT64_MIN};
-    for (const Rank rank : (ranks & (facts_.halted | facts_.on_time)).ToVector()) {
+    for (const Rank rank : (ranks & (halted_ | facts_.on_time)).ToVector()) {
       const int64_t value = facts_[rank].activity->*number;
       span = {std::min(span.first, value), std::max(span.second, value)};
     }
@@ -82,15 +83,14 @@ class HaltReader {
     std::set<std::string> operations;
     for (const Rank rank : waiters.ToVector()) operations.insert(facts_[rank].place->call);
     return Within(waiters, communicating_) && operations.size() == 1 &&
-           Within(odd, outside_ & facts_.halted) && !AnyReadsSocket(odd) &&
+           Within(odd, outside_ & halted_) && !AnyReadsSocket(odd) &&
            SpanOf(odd, &Activity::step).second <= SpanOf(waiters, &Activity::step).second;
   }
 
   // Where most have halted, they may well be waiting for those that go on.
   std::optional<Wait> BehindTheRest(const RankSet& going, const RankSet& excused) const {
-    const RankSet stuck = facts_.halted - excused;
-    if (stuck.empty() || Overlap(facts_.halted, facts_.pausing) ||
-        facts_.halted.size() >= going.size())
+    const RankSet stuck = halted_ - excused;
+    if (stuck.empty() || Overlap(halted_, facts_.pausing) || halted_.size() >= going.size())
       return std::nullopt;
     // They hold up nobody, and may only have run out of work.
     return Wait{.type = Wait::kByReports, .missing = stuck, .may_need_fewer = true};
@@ -104,25 +104,27 @@ class HaltReader {
     if (2 * usual.size() <= present_.size() || usual == present_) usual = {};
     const RankSet odd = present_ - (waiters.empty() || waiters == present_ ? usual : waiters);
     // A place of its own does not convict a rank: it may be the one that waits for all the others.
-    const bool behind = by_line_.size() == 2 && !usual.empty() && present_ == facts_.halted &&
+    const bool behind = by_line_.size() == 2 && !usual.empty() && present_ == halted_ &&
                         OneReportBehind(odd, usual) && !AnyReadsSocket(odd);
     const bool alone = odd.size() == 1 && waiters == present_ - odd &&
-                       (facts_.world == odd || IsAwaitedAlone(odd, waiters));
+                       (world_ == odd || IsAwaitedAlone(odd, waiters));
     Wait wait{.type = Wait::kByReports, .waiters = present_ - odd};
-    if (present_ == facts_.world && (behind || alone)) {
+    if (present_ == world_ && (behind || alone)) {
       wait.missing = odd;
       facts_.communicating.Set(odd, false);
     } else {
-      wait.odd = odd | (facts_.world - present_);
-      wait.may_be_work = !facts_.unreported.empty();
+      wait.odd = odd | (world_ - present_);
+      wait.may_be_work = Overlap(facts_.unreported, world_);
     }
     return wait;
   }
 
   const Look& look_;
+  const RankSet& world_;
   Facts& facts_;
+  const RankSet halted_ = facts_.halted & world_;
   const RankSet present_ =
-      facts_.world - facts_.unreported - facts_.unheard - facts_.exited - facts_.stopped;
+      world_ - facts_.unreported - facts_.unheard - facts_.exited - facts_.stopped;
   std::map<std::optional<Frame>, RankSet> by_line_;
   RankSet communicating_;
   RankSet on_device_;
@@ -140,13 +142,17 @@ void AddWaitsByReports(const Look& look, Facts& facts) {
   facts.halted = facts.Where(reporters - facts.moving,
                              [](const RankFacts& its) { return its.placed->info.idle; });
   facts.on_time = reporters - facts.halted;
-  if (facts.halted.empty() || !facts.compared || !facts.waits.all.empty()) return;
-  auto wait = HaltReader(look, facts).Run();
-  if (!wait) return;
-  wait->seconds = facts.watched_seconds;
-  for (const Rank rank : facts.halted.ToVector())
-    wait->seconds = std::min(wait->seconds, facts[rank].still_seconds);
-  AddWait(std::move(*wait), facts[facts.halted.First()].activity->reports, facts);
+  if (!facts.compared) return;
+  for (const RankSet& world : facts.EachWorld()) {
+    const RankSet halted = facts.halted & world;
+    if (halted.empty() || AnyWaits(facts, world)) continue;
+    auto wait = HaltReader(look, world, facts).Run();
+    if (!wait) continue;
+    wait->seconds = facts.watched_seconds;
+    for (const Rank rank : halted.ToVector())
+      wait->seconds = std::min(wait->seconds, facts[rank].still_seconds);
+    AddWait(std::move(*wait), facts[halted.First()].activity->reports, facts);
+  }
 }
 
 }  // namespace hangscope

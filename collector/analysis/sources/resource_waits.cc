@@ -14,10 +14,6 @@ std::string_view HostOf(const Facts& facts, Rank rank) {
   return facts[rank].placed == nullptr ? std::string_view() : facts[rank].placed->host;
 }
 
-bool Same(const Resource& one, const Resource& other) {
-  return one.kind == other.kind && one.name == other.name && one.port == other.port;
-}
-
 std::vector<Awaited> FindAwaited(const Look& look, const Facts& facts) {
   const RankSet still = facts.world - facts.moving - facts.exited - facts.stopped - facts.unheard;
   std::map<std::tuple<Resource::Kind, std::string_view, int32_t, std::string_view>, Awaited> all;
@@ -38,7 +34,7 @@ std::vector<Awaited> FindAwaited(const Look& look, const Facts& facts) {
   }
   for (const auto& [rank, close_up] : facts.close_ups) {
     const bool main = close_up.waits_on.empty();
-    const StackGroup& last = main ? close_up.seen->groups.front() : close_up.waits_on.back().thread;
+    const StackGroup& last = close_up.Last();
     for (const ThreadState& state : last.states) {
       const bool socket = state.target.port != 0 && !InCommunication(last.frames) &&
                           !facts.working.yes.Contains(rank);
@@ -64,24 +60,25 @@ size_t Likeness(std::string_view one, std::string_view other) {
 
 void AddHolders(const Holdings& holdings, const Facts& facts, Awaited& awaited) {
   const Resource& resource = awaited.resource;
-  const auto asked = std::ranges::find_if(holdings.asked, std::bind_front(Same, resource));
+  const auto asked = std::ranges::find_if(holdings.asked, std::bind_front(&Resource::Is, resource));
   if (asked == holdings.asked.end()) return;
   const bool key = resource.kind == Resource::kStoreKey;
+  const RankSet known = key ? facts.WorldsOf(awaited.waiters) : facts.everyone;
   size_t best = 0;
   RankSet once;
   RankSet twice;
   for (const Holding& holding : holdings.found) {
     if (holding.resource != asked - holdings.asked.begin() ||
         !(resource.shared || holding.host == HostOf(facts, awaited.waiters.First())) ||
-        (key && awaited.waiters.Contains(holding.rank)))
+        (key && (awaited.waiters.Contains(holding.rank) || !known.Contains(holding.rank))))
       continue;
-    if (facts.world.Contains(holding.rank))
+    if (known.Contains(holding.rank))
       (once.Contains(holding.rank) ? twice : once).Add(holding.rank);
     const size_t likeness = key ? Likeness(holding.name, resource.name) : 0;
     if (likeness < best) continue;
     if (std::exchange(best, likeness) < likeness) awaited.holders = {};
     if (awaited.holders.empty()) awaited.holding = &holding;
-    if (facts.world.Contains(holding.rank)) awaited.holders.Add(holding.rank);
+    if (known.Contains(holding.rank)) awaited.holders.Add(holding.rank);
   }
   awaited.habitual = !awaited.holders.empty() && Within(awaited.holders, twice);
   // Another of its own threads has it, or it has only just got it.
@@ -103,25 +100,29 @@ std::optional<Wait> WaitOf(const Awaited& awaited, const RankSet& needed, const 
             .awaited = &awaited,
             .waiters = awaited.waiters,
             .missing = awaited.holders,
-            .may_need_fewer = !awaited.IsLock() || awaited.holders.size() > 1};
+            .may_need_fewer = !awaited.resource.IsLock() || awaited.holders.size() > 1};
+  const RankSet world = facts.WorldsOf(awaited.waiters);
   // An idle server's ranks wait on keys and sockets, and a spare one on its leader's lock.
   const bool holds_up = Overlap(awaited.waiters, needed);
-  if (!awaited.IsLock()) {
+  if (!awaited.resource.IsLock()) {
     if (wait.missing.empty() && awaited.resource.kind == Resource::kSocket) return std::nullopt;
-    if (wait.missing.empty()) wait.missing = free;
+    if (wait.missing.empty()) wait.missing = free & world;
     wait.opaque = wait.missing.empty();
     return holds_up ? std::optional(wait) : std::nullopt;
   }
   if (!wait.missing.empty())
-    return holds_up || facts.moving.empty() ? std::optional(wait) : std::nullopt;
+    return holds_up || !Overlap(facts.moving, world | facts.WorldsOf(wait.missing))
+               ? std::optional(wait)
+               : std::nullopt;
   wait.opaque = !awaited.unheld && awaited.holding == nullptr;
-  if (const RankSet at_work = free & facts.working.yes;
+  if (const RankSet at_work = free & facts.working.yes & world;
       wait.opaque && holds_up && !at_work.empty()) {
     wait.missing = at_work;
     wait.may_need_fewer = true;
   }
   // What no rank can release is the waiter's own trouble, unless the whole job shares it.
-  return (holds_up ? wait.opaque : facts.working.yes.empty()) ? std::optional(wait) : std::nullopt;
+  return (holds_up ? wait.opaque : !Overlap(facts.working.yes, world)) ? std::optional(wait)
+                                                                       : std::nullopt;
 }
 
 // Where most ranks poll for we know not what, and a few have strayed into a call of their own, the
@@ -148,14 +149,14 @@ void AddResourceWaits(const Snapshot& snapshot, Facts& facts) {
   RankSet needed;
   RankSet free = facts.world - facts.exited;
   for (const Wait& wait : facts.waits.all) {
-    needed |= wait.missing;
+    if (wait.type != Wait::kRequest) needed |= wait.missing;
     free = free - wait.waiters;
   }
   for (Awaited& awaited : facts.awaited) {
     AddHolders(snapshot.holdings, facts, awaited);
     CountOutsidersWork(awaited, facts);
     if (awaited.resource.IsLockOrKey()) free = free - awaited.waiters;
-    if (awaited.IsLock()) needed |= awaited.holders;
+    if (awaited.resource.IsLock()) needed |= awaited.holders;
   }
   for (const Awaited& awaited : facts.awaited) {
     auto wait = awaited.waiters.empty() ? std::nullopt : WaitOf(awaited, needed, free, facts);

@@ -17,15 +17,18 @@ void AddFailures(Facts& facts);
 void AddRecordedWaits(Facts& facts);
 void AddWaitsByCounts(const Snapshot& snapshot, Facts& facts);
 void AddWaitsByStacks(const Snapshot& snapshot, Facts& facts);
+void AddRequestWaits(const Snapshot& snapshot, Facts& facts);
 void AddWaitsByReports(const Look& look, Facts& facts);
 void AddDevices(const Snapshot& snapshot, Facts& facts);
 void AddResourceWaits(const Snapshot& snapshot, Facts& facts);
-void AddWaitAtExit(Facts& facts);
+void AddWaitsAtExit(Facts& facts);
 void MarkTimeouts(Facts& facts);
 
 // Whoever only asks has none, and goes by the watchdog's default.
 double SlowLimitOf(const Snapshot& snapshot);
 
+// Whether a wait has been found in that world. The weaker sources speak only where none has.
+bool AnyWaits(const Facts& facts, const RankSet& world);
 // Gives it its position, of which `detail` is a part.
 size_t AddWait(Wait wait, uint64_t detail, Facts& facts);
 

@@ -78,6 +78,57 @@ RankSet OddOnesOut(const Facts& facts, const RankSet& ranks) {
   return {};
 }
 
+void AddWaitByStacks(const Snapshot& snapshot, const RankSet& world, Facts& facts) {
+  const Look& look = snapshot.looks.back();
+  const RankSet inside = ((facts.communicating.yes | facts.on_gpu) & world) - facts.stopped -
+                         facts.moving - facts.unheard;
+  Wait wait{.type = Wait::kByStacks, .waiters = (inside & look.parked) - AwaitingKeys(look, facts)};
+  if (wait.waiters.empty()) return;
+
+  // Two equal stacks do not show that a rank has stayed there.
+  facts.working.no = facts.working.no - (world - look.parked);
+  const RankSet seen =
+      facts.Where(world, [](const RankFacts& its) { return its.stack; }) - (inside - look.sampled);
+  wait.missing =
+      ((seen | facts.exited | facts.stopped | (facts.unheard - facts.unreported)) & world) -
+      wait.waiters;
+  // One that is caught in a collective between other things is at work.
+  facts.communicating.Set(wait.missing & (look.sampled - look.parked), false);
+  // Ranks in different operations may well be waiting for each other.
+  const std::string& call = facts[wait.waiters.First()].place->call;
+  const bool one_operation = wait.waiters == facts.Where(wait.waiters, [&](const RankFacts& its) {
+    return its.place->call == call;
+  });
+  wait.may_need_fewer =
+      wait.missing.size() > 1 || (wait.missing | wait.waiters) != world || !one_operation;
+  if (wait.missing.empty()) wait.odd = OddOnesOut(facts, wait.waiters);
+  wait.may_be_work = !Overlap(wait.waiters, facts.communicating.yes);
+  wait.may_be_queued = Within(wait.waiters, facts.on_gpu);
+  wait.seconds = ParkedSeconds(snapshot, wait.waiters);
+  const uint64_t detail = wait.waiters.size() << 32 | wait.waiters.First();
+  AddWait(std::move(wait), detail, facts);
+}
+
+void AddWaitAtExit(const RankSet& world, Facts& facts) {
+  const bool some_exited = Overlap(facts.exited, world);
+  // A server may rightly run on in such a thread, but not once its job has begun to end.
+  const RankSet living = world - facts.exited - facts.stopped - facts.unheard;
+  const RankSet lingering = facts.Where(living, [&](const RankFacts& its) {
+    return its.placed != nullptr && (its.placed->info.ending || some_exited) &&
+           its.stack != nullptr && InShutdown(*its.stack);
+  });
+  if (lingering.empty() || lingering != living) return;
+  const auto may_serve = [&](const auto& close_up) {
+    return world.Contains(close_up.first) && !close_up.second.blocked_for_good;
+  };
+  if (!some_exited && std::ranges::any_of(facts.close_ups, may_serve)) return;
+  facts.communicating.Set(lingering - facts.communicating.yes, false);
+  AddWait({.type = Wait::kAtExit,
+           .missing = lingering,
+           .seconds = facts[lingering.First()].still_seconds},
+          0, facts);
+}
+
 }  // namespace
 
 void AddStacks(const Look& look, Facts& facts) {
@@ -121,54 +172,17 @@ void AddStacks(const Look& look, Facts& facts) {
 }
 
 void AddWaitsByStacks(const Snapshot& snapshot, Facts& facts) {
-  const Look& look = snapshot.looks.back();
-  if (facts.recorded || !facts.waits.all.empty()) return;
-  const RankSet inside =
-      (facts.communicating.yes | facts.on_gpu) - facts.stopped - facts.moving - facts.unheard;
-  Wait wait{.type = Wait::kByStacks, .waiters = (inside & look.parked) - AwaitingKeys(look, facts)};
-  if (wait.waiters.empty()) return;
-
-  // Two equal stacks do not show that a rank has stayed there.
-  facts.working.no = facts.working.no & look.parked;
-  const RankSet seen = facts.Where(facts.world, [](const RankFacts& its) { return its.stack; }) -
-                       (inside - look.sampled);
-  wait.missing =
-      (seen | facts.exited | facts.stopped | (facts.unheard - facts.unreported)) - wait.waiters;
-  // One that is caught in a collective between other things is at work.
-  facts.communicating.Set(wait.missing & (look.sampled - look.parked), false);
-  // Ranks in different operations may well be waiting for each other.
-  const std::string& call = facts[wait.waiters.First()].place->call;
-  const bool one_operation = wait.waiters == facts.Where(wait.waiters, [&](const RankFacts& its) {
-    return its.place->call == call;
-  });
-  wait.may_need_fewer =
-      wait.missing.size() > 1 || (wait.missing | wait.waiters) != facts.world || !one_operation;
-  if (wait.missing.empty()) wait.odd = OddOnesOut(facts, wait.waiters);
-  wait.may_be_work = !Overlap(wait.waiters, facts.communicating.yes);
-  wait.may_be_queued = Within(wait.waiters, facts.on_gpu);
-  wait.seconds = ParkedSeconds(snapshot, wait.waiters);
-  const uint64_t detail = wait.waiters.size() << 32 | wait.waiters.First();
-  AddWait(std::move(wait), detail, facts);
+  if (facts.recorded) return;
+  for (const RankSet& world : facts.EachWorld()) {
+    if (!AnyWaits(facts, world)) AddWaitByStacks(snapshot, world, facts);
+  }
 }
 
-void AddWaitAtExit(Facts& facts) {
-  if (!facts.compared || !facts.waits.all.empty() || !facts.failures.empty() ||
-      !facts.moving.empty())
-    return;
-  // A server may rightly run on in such a thread, but not once its job has begun to end.
-  const RankSet living = facts.world - facts.exited - facts.stopped - facts.unheard;
-  const RankSet lingering = facts.Where(living, [&](const RankFacts& its) {
-    return its.placed != nullptr && (its.placed->info.ending || !facts.exited.empty()) &&
-           its.stack != nullptr && InShutdown(*its.stack);
-  });
-  if (lingering.empty() || lingering != living) return;
-  const auto may_serve = [](const auto& close_up) { return !close_up.second.blocked_for_good; };
-  if (facts.exited.empty() && std::ranges::any_of(facts.close_ups, may_serve)) return;
-  facts.communicating.Set(lingering - facts.communicating.yes, false);
-  AddWait({.type = Wait::kAtExit,
-           .missing = lingering,
-           .seconds = facts[lingering.First()].still_seconds},
-          0, facts);
+void AddWaitsAtExit(Facts& facts) {
+  if (!facts.compared || !facts.failures.empty()) return;
+  for (const RankSet& world : facts.EachWorld()) {
+    if (!AnyWaits(facts, world) && !Overlap(facts.moving, world)) AddWaitAtExit(world, facts);
+  }
 }
 
 }  // namespace hangscope

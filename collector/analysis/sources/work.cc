@@ -101,7 +101,7 @@ class WorkReader {
   }
 
   void Run() {
-    for (Rank rank = 0; rank < snapshot_.world_size; ++rank) {
+    for (Rank rank = 0; rank < std::ssize(facts_.ranks); ++rank) {
       RankFacts& its = facts_.ranks[rank];
       its.activity = looks_.back()[rank].activity;
       for (const std::vector<Sighting>& look : looks_) {
@@ -114,14 +114,14 @@ class WorkReader {
     for (const Rank rank : (sending_ - facts_.transferring).ToVector())
       facts_.ranks[rank].work.network_bytes = 0;
     facts_.working.yes =
-        facts_.Where(facts_.world, [](const RankFacts& its) { return its.work != WorkSigns(); });
+        facts_.Where(facts_.everyone, [](const RankFacts& its) { return its.work != WorkSigns(); });
     facts_.working.no = measured_ - facts_.working.yes - facts_.spinning;
   }
 
  private:
   std::vector<Sighting> SightingsOf(const Look& look) {
-    std::vector<Sighting> sightings(snapshot_.world_size);
-    const RankSet& world = facts_.world;
+    std::vector<Sighting> sightings(facts_.ranks.size());
+    const RankSet& world = facts_.everyone;
     for (const StackGroup& group : look.stacks) {
       // The rules need Python's frames, or else records and the frames of a program without Python.
       const bool recorded = !look.summary.positions.empty() || !look.collectives.empty();
@@ -166,6 +166,9 @@ class WorkReader {
     const auto at = [&](size_t look) -> const Sighting& { return looks_[look][rank]; };
     const size_t last = looks_.size() - 1;
     if (AnsweredLate(rank)) facts_.stale.Add(rank);
+    if (at(last - 1).activity == nullptr || at(last).activity == nullptr ||
+        at(last - 1).activity->wakeups != at(last).activity->wakeups)
+      facts_.woken.Add(rank);
     size_t since = last;
     for (; since > 0 && !Moved(at(since - 1), at(since)); --since) {
       // The first change may be the rank's last step into where it is stuck.

@@ -70,6 +70,7 @@ class Trial {
   }
 
   Truth Answer(Check check) {
+    if (claim_.answers.contains(check)) return claim_.answers.at(check);
     const RankSet& accused = claim_.accused;
     switch (check) {
       case Check::kFresh:
@@ -89,7 +90,7 @@ class Trial {
       case Check::kSeenTwice:
         return YesOrUnknown(episode_ != nullptr && Within(accused, episode_->accused));
       default:
-        return claim_.answers.contains(check) ? claim_.answers.at(check) : Truth::kUnknown;
+        return Truth::kUnknown;
     }
   }
 
@@ -166,7 +167,8 @@ class Trial {
 
   // A rank that goes on with other collectives is making progress, however long others wait.
   void ApplySlowLimit() {
-    const bool unsure = claim_.state == JobState::kUnknown && !claim_.may_be_at_work;
+    const bool unsure =
+        claim_.may_be_idle || (claim_.state == JobState::kUnknown && !claim_.may_be_at_work);
     finding_.overdue = policy_.slow_limit_seconds && !finding_.waits.empty() && !unsure &&
                        finding_.seconds >= *policy_.slow_limit_seconds &&
                        !Overlap(claim_.accused, facts_.moving);
@@ -195,7 +197,7 @@ bool SomeoneHasJustStopped(const Facts& facts) {
 }
 
 void DecideQuietJob(const Facts& facts, const Policy& policy, Verdict& verdict) {
-  const RankSet going = facts.moving | facts.on_time;
+  const RankSet going = (facts.moving | facts.on_time) & facts.world;
   const bool early = facts.watched_seconds < kLeastHangSeconds;
   const auto say = [&](Verdict::Quiet quiet, bool healthy, bool another_look) {
     verdict.quiet = quiet;
@@ -212,6 +214,9 @@ void DecideQuietJob(const Facts& facts, const Policy& policy, Verdict& verdict) 
     say(Verdict::kSuspended, false, false);
   } else if (!facts.pausing.empty()) {
     say(Verdict::kPaused, true, false);
+  } else if (going.empty() && Within(facts.world - facts.exited, facts.idle) &&
+             !facts.idle.empty()) {
+    say(Verdict::kIdle, true, early);
   } else if (!facts.recorded && going.empty()) {
     say(Verdict::kNoRecords, false, facts.watched_seconds < policy.least_watch_seconds);
   } else if (!facts.recorded) {

@@ -68,6 +68,7 @@ struct Verdict {
     kNoRecords,
     kReported,
     kMoving,
+    kIdle,
     kStandstill
   };
 

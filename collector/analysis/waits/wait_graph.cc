@@ -54,9 +54,14 @@ WaitGraph::WaitGraph(const Facts& facts)
     sinks = Sinks();
   }
   std::vector<Rank> roots;
+  const auto is_request = [&](size_t wait) { return waits_.all[wait].type == Wait::kRequest; };
   for (Sink& sink : sinks) {
-    if (sink.waits.empty()) {
+    if (sink.waits.empty() && std::ranges::all_of(WaitsFor(sink.ranks.First()), is_request)) {
+      asked_ |= sink.ranks - holders_;
+    } else if (sink.waits.empty()) {
       roots.push_back(sink.ranks.First());
+    } else if (std::ranges::any_of(sink.waits, is_request)) {
+      request_sinks_.push_back(std::move(sink));
     } else {
       // Ranks queued behind their own operations form a sink, but wait for no other rank.
       (sink.ranks.size() > 1 && sink.waits.size() > 1 ? cycles_ : stalls_)
@@ -178,9 +183,13 @@ Trail WaitGraph::Trace(const Sink& cause) const {
     }
     const RankSet wait_for = nearest ? cause.ranks : RankSet::Of(std::move(awaited));
     reached.clear();
+    // A request says less of a cause than any other wait does.
+    const auto is_request = [&](size_t wait) { return waits_.all[wait].type == Wait::kRequest; };
+    const bool only_requests = std::ranges::all_of(waits, is_request);
     for (const size_t wait : std::exchange(waits, {})) {
-      (nearest ? trail.nearest : trail.further).push_back(wait);
-      if (nearest) trail.seconds = std::max(trail.seconds, waits_.all[wait].seconds);
+      const bool direct = nearest && (only_requests || !is_request(wait));
+      (direct ? trail.nearest : trail.further).push_back(wait);
+      if (direct) trail.seconds = std::max(trail.seconds, waits_.all[wait].seconds);
       for (const Node rank : reverse_edges_[rank_count_ + wait]) {
         if (is_new(rank)) reached.push_back(static_cast<Rank>(rank));
       }

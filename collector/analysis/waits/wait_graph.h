@@ -39,6 +39,9 @@ class WaitGraph {
   // The other sinks: ranks that wait for each other, and operations that every member has entered.
   const std::vector<Sink>& Cycles() const { return cycles_; }
   const std::vector<Sink>& Stalls() const { return stalls_; }
+  // None of the above has these: processes that only requests wait for, and sinks with a request.
+  const RankSet& Asked() const { return asked_; }
+  const std::vector<Sink>& RequestSinks() const { return request_sinks_; }
 
   // The waits that need this rank.
   std::vector<size_t> WaitsFor(Rank rank) const;
@@ -84,6 +87,8 @@ class WaitGraph {
   RankSet holders_;
   std::vector<Sink> cycles_;
   std::vector<Sink> stalls_;
+  RankSet asked_;
+  std::vector<Sink> request_sinks_;
 };
 
 }  // namespace hangscope

@@ -1,6 +1,9 @@
 #include "collector/gather/live/close_looks.h"
 
 #include <algorithm>
+#include <functional>
+
+#include "collector/analysis/sources/frames.h"
 
 namespace hangscope {
 namespace {
@@ -30,13 +33,37 @@ RankSet WorthACloseUp(const Facts& facts, const Finding& finding) {
     if (setup != nullptr && setup->call == Setup::kNewGroup && making_groups.size() < kMostVoters)
       making_groups |= Spread(setup->needs, kMostVoters);
   }
-  return making_groups.empty() ? making_groups : making_groups | Spread(facts.world, kMostVoters);
+  return making_groups.empty() ? making_groups
+                               : making_groups | Spread(facts.WorldsOf(making_groups), kMostVoters);
+}
+
+// Where processes serve each other, one may be stuck although no collective waits for it.
+RankSet MayServeOrAsk(const Facts& facts, double least_seconds) {
+  constexpr size_t kMost = 64;
+  RankSet awaited;
+  for (const Wait& wait : facts.waits.all) {
+    if (wait.type == Wait::kRequest) awaited |= wait.missing;
+  }
+  const auto free = [&](const RankSet& among) {
+    return facts.Where(among - facts.moving, [&](const RankFacts& its) {
+      return its.stack != nullptr && its.still_seconds >= least_seconds &&
+             !facts.waits.of_rank.Any(facts.NumberOf(its));
+    });
+  };
+  const RankSet parts = facts.Where(facts.everyone - facts.world, [](const RankFacts& its) {
+    return its.stack != nullptr && !JoinsProcesses(*its.stack);
+  });
+  if (!facts.compared || (parts.empty() && !facts.HasSeveralWorlds()))
+    return free(awaited).FirstFew(kMost);
+  return free(awaited).FirstFew(kMost) | free(parts).FirstFew(kMost) |
+         Spread(free(facts.world), kMost);
 }
 
 // A large job takes long to judge, and a plain close-up bears only on the words.
 bool BearsOnWaits(const RankCloseUp& close_up) {
   const auto leads_on = [](const StackGroup& thread) {
-    return !thread.helper.empty() || (!thread.states.empty() && thread.states[0].target.port != 0);
+    return !thread.helper.empty() ||
+           (!thread.states.empty() && thread.states[0].target.kind != Resource::kNone);
   };
   return !close_up.links.empty() || !close_up.groups_begun.empty() ||
          std::ranges::any_of(close_up.groups, leads_on) ||
@@ -59,7 +86,8 @@ void DropCommonVariables(std::vector<RankDetails>& all) {
 
 bool AddCloseUps(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot) {
   const Facts& facts = *verdict.facts;
-  RankSet wanted;
+  RankSet wanted = MayServeOrAsk(facts, least_seconds);
+  const bool of_requests = !wanted.empty();
   for (size_t i = 0; i < verdict.findings.size() && i < kMostFindings; ++i) {
     const Finding& finding = verdict.findings[i];
     if (finding.seconds >= least_seconds) wanted |= WorthACloseUp(facts, finding);
@@ -71,30 +99,34 @@ bool AddCloseUps(LiveJob& job, const Verdict& verdict, double least_seconds, Sna
   if (wanted.empty()) return false;
   std::vector<RankCloseUp> more = job.CloseUps(wanted);
   // Only the watchdog, which has such a limit, asks whether anything can wake a rank.
-  const bool bears = std::ranges::any_of(more, BearsOnWaits) ||
-                     (!more.empty() && (snapshot.slow_limit_seconds || !facts.close_ups.empty()));
+  const bool bears =
+      std::ranges::any_of(more, BearsOnWaits) ||
+      (!more.empty() && (snapshot.slow_limit_seconds || of_requests || !facts.close_ups.empty()));
   std::ranges::move(more, std::back_inserter(snapshot.close_ups));
   return bears;
 }
 
 bool AddHolders(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot) {
-  constexpr size_t kMostResources = 64;
+  constexpr size_t kMostResources = 192;
   constexpr size_t kMostBytes = 48 << 10;
   std::vector<Resource> resources = snapshot.holdings.asked;
   size_t bytes = 0;
   for (const Resource& resource : resources) bytes += resource.name.size();
-  for (const Awaited& awaited : verdict.facts->awaited) {
+  const auto add = [&](const Awaited& awaited) {
     const Resource& resource = awaited.resource;
     const bool lasted = std::ranges::any_of(awaited.waiters.ToVector(), [&](Rank rank) {
       return (*verdict.facts)[rank].still_seconds >= least_seconds;
     });
-    const bool known = std::ranges::any_of(resources, [&](const Resource& one) {
-      return one.kind == resource.kind && one.name == resource.name && one.port == resource.port;
-    });
-    if (!lasted || known || resource.name.empty()) continue;
+    const bool findable =
+        (!resource.name.empty() || resource.inode != 0) && resource.kind != Resource::kRayResults;
+    if (!lasted || !findable ||
+        std::ranges::any_of(resources, std::bind_front(&Resource::Is, resource)))
+      return;
     bytes += resource.name.size();
     if (resources.size() < kMostResources && bytes < kMostBytes) resources.push_back(resource);
-  }
+  };
+  std::ranges::for_each(verdict.facts->awaited, add);
+  std::ranges::for_each(verdict.facts->channels, add);
   if (resources.size() == snapshot.holdings.asked.size()) return false;
   snapshot.holdings = job.Holders(std::move(resources));
   return true;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "schemas/base/compression.h"
+#include "schemas/base/text.h"
 #include "schemas/bus/codec.h"
 
 namespace hangscope {
@@ -69,13 +71,76 @@ void JobRoster::Apply(const RosterPage& page) {
   if (claims_changed) {
     worlds_.clear();  // First, which halves the peak.
     worlds_ = PlaceProcesses(agents_);
+    Number();
   }
   version_ = page.version;
 }
 
-const PlacedWorld& JobRoster::Main() const {
-  static const PlacedWorld kNone;
-  return worlds_.empty() ? kNone : worlds_.front();
+void JobRoster::Number() {
+  holders_.clear();
+  // The ranks of a world on its own mean the same whatever becomes of it.
+  if (held_ && numbering_.size() > 1) {
+    for (const World& world : numbering_) {
+      const auto now = std::ranges::find_if(worlds_, [&](const PlacedWorld& one) {
+        return one.world.identity == world.identity && one.world.size <= world.size;
+      });
+      holders_.push_back(now == worlds_.end() ? std::span<const Holder>() : now->holders);
+    }
+    return;
+  }
+  numbering_.clear();
+  const auto add = [&](const PlacedWorld& placed) {
+    const Rank first = ProcessCount(numbering_);
+    if (placed.world.size > kRankLimit - first) return;
+    numbering_.emplace_back(placed.world).first = first;
+    holders_.emplace_back(placed.holders);
+  };
+  const auto chosen = std::ranges::find_if(worlds_, [&](const PlacedWorld& one) {
+    return scope_.world == kMainWorld ? !one.world.IsPart() : one.world.name == scope_.world;
+  });
+  if (chosen == worlds_.end()) return;
+  if (!scope_.others || !chosen->world.IsPart()) add(*chosen);
+  for (const PlacedWorld& placed : worlds_) {
+    if (scope_.others && placed.watched && (&placed != &*chosen || placed.world.IsPart()))
+      add(placed);
+  }
+}
+
+void JobRoster::RequireChosenWorld() const {
+  constexpr size_t kMostListed = 16;
+  std::vector<std::string> names;
+  for (const PlacedWorld& placed : worlds_) {
+    if (placed.world.name == scope_.world) return;
+    if (names.size() < kMostListed && placed.watched) names.push_back(placed.world.name);
+  }
+  if (scope_.world != kMainWorld && !names.empty())
+    throw Error("the job has no world '{}': choose --world from {}", scope_.world,
+                Join(names, ", "));
+}
+
+void JobRoster::HoldNumbering(bool held) {
+  held_ = held;
+  Number();
+}
+
+bool JobRoster::HasEveryRank() const {
+  size_t held = 0;
+  for (const auto& holders : holders_) held += holders.size();
+  return held > 0 && std::cmp_equal(held, ProcessCount(numbering_));
+}
+
+void JobRoster::ForEachHolder(const std::function<void(Rank, const Holder&)>& visit) const {
+  for (size_t i = 0; i < holders_.size(); ++i) {
+    for (const Holder& holder : holders_[i]) visit(numbering_[i].first + holder.rank, holder);
+  }
+}
+
+const Holder* JobRoster::HolderOf(Rank number) const {
+  const World* world = WorldOf(numbering_, number);
+  if (world == nullptr) return nullptr;
+  const std::span<const Holder> holders = holders_[world - numbering_.data()];
+  const auto found = std::ranges::lower_bound(holders, number - world->first, {}, &Holder::rank);
+  return found == holders.end() || found->rank != number - world->first ? nullptr : &*found;
 }
 
 std::optional<Reason> JobRoster::WhyUnreachable(const Holder& holder, bool exited_too) const {
@@ -89,22 +154,22 @@ std::optional<Reason> JobRoster::WhyUnreachable(const Holder& holder, bool exite
 }
 
 JobRoster::Plan JobRoster::PlanFor(const std::optional<RankSet>& ranks, bool exited_too) const {
-  const RankSet world = RankSet::FirstN(WorldSize());
+  const RankSet world = RankSet::FirstN(ProcessCount(numbering_));
   const RankSet wanted = world.empty() ? world : ranks.value_or(world);
   if (const RankSet unknown = wanted - world; !unknown.empty())
     throw Error("the job has no {}: choose --ranks within {}", unknown.Label(), world.Brief());
   Plan plan;
   ShareList shares;
   RankSet held;
-  for (const Holder& holder : Main().holders) {
-    if (!wanted.Contains(holder.rank)) continue;
-    held.Add(holder.rank);
+  ForEachHolder([&](Rank number, const Holder& holder) {
+    if (!wanted.Contains(number)) return;
+    held.Add(number);
     if (const auto reason = WhyUnreachable(holder, exited_too)) {
-      AddUnanswered(plan.unreachable, {holder.rank}, *reason);
+      AddUnanswered(plan.unreachable, {number}, *reason);
     } else {
-      shares.Of(holder.agent->id).push_back({holder.process->slot, holder.rank});
+      shares.Of(holder.agent->id).push_back({holder.process->slot, number});
     }
-  }
+  });
   AddUnanswered(plan.unreachable, wanted - held, {Reason::kUnreported});
   plan.shares = shares.Take();
   return plan;
@@ -116,8 +181,8 @@ std::vector<Share> JobRoster::SharesOfAll() const {
     if (agent.Heard()) shares.Of(id);
   }
   int64_t first = 0;
-  for (const auto& [world, identity, holders] : worlds_) {
-    if (first + world.size > kRankLimit) break;
+  for (const auto& [world, holders, watched] : worlds_) {
+    if (world.IsPart() || first + world.size > kRankLimit) break;
     for (const Holder& holder : holders) {
       if (WhyUnreachable(holder, false)) continue;
       shares.Of(holder.agent->id)
@@ -129,7 +194,12 @@ std::vector<Share> JobRoster::SharesOfAll() const {
 }
 
 RankDirectory JobRoster::Directory(const std::optional<RankSet>& ranks) const {
-  return DirectoryOf(Main(), ranks);
+  RankDirectory directory;
+  ForEachHolder([&](Rank number, const Holder& holder) {
+    if (!ranks || ranks->Contains(number))
+      directory.emplace_hint(directory.end(), number, Place(holder));
+  });
+  return directory;
 }
 
 RankDirectory JobRoster::DirectoryOf(const PlacedWorld& world,
@@ -144,13 +214,15 @@ RankDirectory JobRoster::DirectoryOf(const PlacedWorld& world,
 
 RankDirectory JobRoster::CompactDirectory() const {
   RankDirectory directory;
-  const std::vector<Holder>& holders = Main().holders;
-  for (auto first = holders.begin(); first != holders.end();) {
-    PlacedRank& placed =
-        directory.emplace_hint(directory.end(), first->rank, Place(*first))->second;
-    for (++first; first != holders.end() && Follows(*first, first[-1]); ++first)
-      placed.next_pids.push_back(first->process->pid);
-  }
+  const Holder* before = nullptr;
+  ForEachHolder([&](Rank number, const Holder& holder) {
+    if (before != nullptr && &holder == before + 1 && Follows(holder, *before)) {
+      directory.rbegin()->second.next_pids.push_back(holder.process->pid);
+    } else {
+      directory.emplace_hint(directory.end(), number, Place(holder));
+    }
+    before = &holder;
+  });
   return directory;
 }
 
@@ -162,28 +234,31 @@ PlacedRank JobRoster::Place(const Holder& holder) const {
 
 std::vector<StackGroup> JobRoster::Tracebacks() const {
   std::map<const Traceback*, RankSet> ranks;
-  for (const Holder& holder : Main().holders) {
+  ForEachHolder([&](Rank number, const Holder& holder) {
     for (const Traceback& traceback : holder.agent->tracebacks) {
       if (std::ranges::count(traceback.slots, holder.process->slot) > 0)
-        ranks[&traceback].Add(holder.rank);
+        ranks[&traceback].Add(number);
     }
-  }
+  });
   StackMerger merger;
   for (const auto& [traceback, its_ranks] : ranks) merger.Add({its_ranks, traceback->frames});
   return merger.Groups();
 }
 
 Pulse JobRoster::TakePulse() const {
-  Pulse pulse{.job = job_,
-              .world_size = WorldSize(),
-              .attempt = Main().world.attempt,
-              .world = Main().identity};
-  for (const auto& [rank, incarnation, agent, process, kind, rival] : Main().holders) {
-    pulse.Add(rank, *kind, process->idle, agent->Heard());
-    if (kind->Failed()) {
+  Pulse pulse{.job = job_, .world_size = WorldSize(), .worlds = numbering_};
+  ForEachHolder([&](Rank number, const Holder& holder) {
+    const ProcessInfo& kind = *holder.kind;
+    if (kind.role != Role::kRank) return;
+    pulse.Add(number, kind, holder.process->idle, holder.agent->Heard());
+    if (kind.Failed()) {
       pulse.first_failure_ns =
-          std::min(pulse.first_failure_ns, kind->ending->cause_ns - agent->clock.offset_ns);
+          std::min(pulse.first_failure_ns, kind.ending->cause_ns - holder.agent->clock.offset_ns);
     }
+  });
+  for (const PlacedWorld& placed : worlds_) {
+    pulse.has_ray_driver |= placed.world.role == Role::kDriver;
+    pulse.has_ray_node |= placed.world.role == Role::kRayNode;
   }
   return pulse;
 }

@@ -17,13 +17,14 @@ struct JobStatus {
   size_t hosts = 0;
   int64_t malformed_messages = 0;
   std::vector<ListedWorld> worlds;  // the main one first; it is there even if it is empty
-  std::vector<PlacedRank> others;   // processes that are no rank, and run under none
+  std::vector<ListedWorld> parts;
+  std::vector<PlacedRank> others;  // processes that are no rank, and run under none
   std::vector<ListedHandler> handlers;
   std::vector<HostDevices> devices;
   std::vector<Unanswered> unreachable;
 };
 
-// With chosen ranks, only those of the main world. Throws Error.
+// With chosen ranks or a chosen world, only those. Throws Error.
 JobStatus GatherStatus(LiveJob& job);
 
 }  // namespace hangscope

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "collector/analysis/sources/onlookers.h"
 #include "schemas/bus/codec.h"
 
 namespace hangscope {
@@ -18,10 +19,13 @@ Communicators CommunicatorsOf(const std::vector<RankCollectives>& ranks, const R
   return communicators;
 }
 
+void Ignore(const RankSet&, std::string_view) {}
+
 }  // namespace
 
-LiveJob::LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration timeout)
+LiveJob::LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration timeout, Scope scope)
     : session_(broker, std::clamp<Duration>(timeout, 1s, 30s)),
+      roster_(std::move(scope)),
       ranks_(std::move(ranks)),
       timeout_(timeout) {}
 
@@ -31,29 +35,40 @@ const JobRoster& LiveJob::Roster(bool clocks) {
   return roster_;
 }
 
-JobRoster::Plan LiveJob::PlanFor(const std::optional<RankSet>& only, bool exited_too) {
+const Worlds& LiveJob::Renumber() {
+  numbered_ = true;
+  roster_.HoldNumbering(false);
   if (!Roster().HasEveryRank()) {
     // The rest may have only just started, and any request makes an agent look afresh.
-    session_.Ask({kPingCommand,
-                  "",
-                  std::min<Duration>(timeout_, 500ms),
-                  [](const RankSet&, std::string_view) {},
-                  {},
-                  roster_.SharesOfAll()});
+    session_.Ask(
+        {kPingCommand, "", std::min<Duration>(timeout_, 500ms), Ignore, {}, roster_.SharesOfAll()});
     Roster();
   }
-  if (roster_.WorldSize() == 0) {
+  roster_.RequireChosenWorld();
+  if (roster_.Numbering().empty()) {
     throw Error(
         "the job has no ranks yet: try again once a process has RANK set or has joined a process "
         "group");
   }
+  roster_.HoldNumbering(true);
+  return roster_.Numbering();
+}
+
+JobRoster::Plan LiveJob::PlanFor(const std::optional<RankSet>& only, bool exited_too) {
+  if (!numbered_ || Roster().Numbering().empty()) Renumber();
   return roster_.PlanFor(only ? only : ranks_, exited_too);
 }
 
 std::vector<Unanswered> LiveJob::Ask(CollectorSession::Question question, JobRoster::Plan plan) {
   question.shares = std::move(plan.shares);
   AddUnanswered(plan.unreachable, session_.Ask(std::move(question)));
-  return plan.unreachable;
+  // Parts come and go, and nobody who asks for all misses one.
+  const RankSet ranks = RankSet::FirstN(std::max(roster_.WorldSize(), 1));
+  std::vector<Unanswered> unanswered;
+  for (const auto& [some, reason] : plan.unreachable)
+    AddUnanswered(unanswered, roster_.Numbering().size() > 1 && IsWhole() ? some & ranks : some,
+                  reason);
+  return unanswered;
 }
 
 std::vector<Unanswered> LiveJob::Ask(CollectorSession::Question question,
@@ -81,7 +96,9 @@ Gathered<StacksAnswer> LiveJob::Stacks(const StacksQuery& query,
   const auto unanswered =
       Ask({kStacksCommand, Encode(query), timeout_, std::bind_front(&LookGatherer::Add, &gatherer)},
           only);
-  return std::move(gatherer).Finish(unanswered, {}).stacks;
+  Gathered<StacksAnswer> stacks = std::move(gatherer).Finish(unanswered, {}).stacks;
+  if (IsWhole()) stacks.answers = WithoutOnlookers(std::move(stacks.answers), Numbering());
+  return stacks;
 }
 
 Gathered<std::vector<RankCollectives>> LiveJob::Collectives(const CollectivesQuery& query,
@@ -112,7 +129,9 @@ std::vector<OtherProcesses> LiveJob::Others() {
                 std::min<Duration>(timeout_, 2s),
                 keep,
                 {},
-                ranks_ ? roster_.PlanFor(ranks_).shares : roster_.SharesOfAll()});
+                IsWhole() && roster_.Chosen().world == kMainWorld
+                    ? roster_.SharesOfAll()
+                    : roster_.PlanFor(ranks_).shares});
   return others;
 }
 
@@ -173,23 +192,21 @@ std::vector<HostDevices> LiveJob::Devices(const std::optional<RankSet>& only) {
 }
 
 std::vector<CountedGroup> LiveJob::CountLaunches(Rank through) {
-  if (roster_.Worlds().empty()) return {};
-  const std::vector<Holder>& holders = roster_.Worlds().front().holders;
-  const auto asked = std::ranges::find(holders, through, &Holder::rank);
-  if (asked == holders.end()) return {};
+  const Holder* asked = roster_.HolderOf(through);
+  if (asked == nullptr) return {};
   RasQuery query;
-  for (const Holder& holder : holders) {
+  roster_.ForEachHolder([&](Rank, const Holder& holder) {
     if (holder.agent->host == asked->agent->host) query.pids.push_back(holder.process->pid);
-  }
+  });
   std::vector<CountedGroup> groups;
   const auto place = [&](const RankSet&, std::string_view payload) {
     // A process goes by its pid, and by its host's address where that is not enough.
     std::map<std::pair<int32_t, std::string>, RankSet> ranks;
-    for (const Holder& holder : roster_.Worlds().front().holders) {
-      ranks[{holder.process->pid, ""}].Add(holder.rank);
+    roster_.ForEachHolder([&](Rank number, const Holder& holder) {
+      ranks[{holder.process->pid, ""}].Add(number);
       for (const std::string& address : holder.agent->addresses)
-        ranks[{holder.process->pid, address}].Add(holder.rank);
-    }
+        ranks[{holder.process->pid, address}].Add(number);
+    });
     for (const auto& [hash, members] : Decode<RasAnswer>(payload).communicators) {
       CountedGroup group{hash};
       const bool ours = std::ranges::all_of(members, [&](const RasMember& member) {
@@ -207,10 +224,8 @@ std::vector<CountedGroup> LiveJob::CountLaunches(Rank through) {
 }
 
 std::vector<KnockAnswer> LiveJob::Knock(Rank rank, const RankSet& by) {
-  if (roster_.Worlds().empty()) return {};
-  const std::vector<Holder>& holders = roster_.Worlds().front().holders;
-  const auto holder = std::ranges::find(holders, rank, &Holder::rank);
-  if (holder == holders.end()) return {};
+  const Holder* holder = roster_.HolderOf(rank);
+  if (holder == nullptr) return {};
   std::vector<KnockAnswer> answers;
   const auto keep = [&](const RankSet&, std::string_view payload) {
     answers.push_back(Decode<KnockAnswer>(payload));
@@ -230,15 +245,15 @@ Gathered<std::vector<RoundTrip>> LiveJob::Ping() {
   return gathered;
 }
 
-std::vector<Unanswered> LiveJob::Command(std::string_view name) {
-  std::vector<Unanswered> unanswered = Roster().PlanFor({}).unreachable;
-  AddUnanswered(unanswered, session_.Ask({name,
-                                          "",
-                                          timeout_,
-                                          [](const RankSet&, std::string_view) {},
-                                          {},
-                                          roster_.SharesOfAll()}));
-  return unanswered;
+void LiveJob::Release() {
+  session_.Ask({kReleaseCommand, "", timeout_, Ignore, {}, Roster().SharesOfAll()});
+}
+
+std::vector<Unanswered> LiveJob::Terminate(const RankSet& only) {
+  JobRoster::Plan plan = Roster().PlanFor(only.empty() ? std::nullopt : std::optional(only));
+  if (only.empty()) plan.shares = roster_.SharesOfAll();
+  return Ask({kTerminateCommand, Encode(TerminateQuery{!only.empty()}), timeout_, Ignore},
+             std::move(plan));
 }
 
 ProfileQuery LiveJob::PlanProfile(ProfileQuery query) {

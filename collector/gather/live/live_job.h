@@ -27,8 +27,9 @@ struct RoundTrip {
 
 class LiveJob {
  public:
-  // A request goes to `only`, else to `ranks`, else to all, and waits for at most `timeout`.
-  LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration timeout);
+  // A request goes to `only`, else to `ranks`, else to all of the scope, and waits for at most
+  // `timeout`.
+  LiveJob(const Address& broker, std::optional<RankSet> ranks, Duration timeout, Scope scope = {});
 
   const Address& Broker() const { return session_.Broker(); }
   bool IsWhole() const { return !ranks_; }
@@ -37,6 +38,9 @@ class LiveJob {
   const std::optional<RankSet>& Ranks() const { return ranks_; }
   // As it is now. Only with `clocks` does it have the latest of every clock and time of hearing.
   const JobRoster& Roster(bool clocks = false);
+  // Numbers the job as it is now. Answers go by those numbers until this is called again.
+  const Worlds& Renumber();
+  const Worlds& Numbering() const { return roster_.Numbering(); }
   RankDirectory Directory(const std::optional<RankSet>& only = {}) {
     return Roster().Directory(only ? only : ranks_);
   }
@@ -63,9 +67,10 @@ class LiveJob {
   Gathered<std::vector<HandlerAnswer>> CallHandler(const HandlerQuery& query);
   // Of the ranks that answer within a moment.
   std::vector<ListedHandler> Handlers();
-  // To every agent, whatever its ranks, for a command that has no answer. Ranks are numbered as
-  // by SharesOfAll.
-  std::vector<Unanswered> Command(std::string_view name);
+  // Lets ranks that have announced a failure go on with their exit.
+  void Release();
+  // Ends the whole job, or `only` those where a launcher has other work too.
+  std::vector<Unanswered> Terminate(const RankSet& only);
 
   // Has the window start as soon as every rank can be ready for it.
   ProfileQuery PlanProfile(ProfileQuery query);
@@ -91,6 +96,7 @@ class LiveJob {
   JobRoster roster_;
   const std::optional<RankSet> ranks_;
   Duration timeout_;
+  bool numbered_ = false;
   // Of the last look.
   KeptPieces pieces_;
   std::optional<Communicators> communicators_;

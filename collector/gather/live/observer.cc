@@ -30,6 +30,27 @@ RankSet DevicesToRead(const Facts& facts, const Finding& finding) {
   return near & (finding.Implicated() | finding.waiting);
 }
 
+// Parts come and go, which must not cost us what we have seen of the rest.
+void RenumberParts(const Worlds& before, const Worlds& after, Look& look) {
+  const Rank first = RankCount(before);
+  const RankSet ranks = RankSet::FirstN(first);
+  const auto renumber = [&](RankSet& some) {
+    if (!Within(some, ranks)) some = (some & ranks) | Renumbered(some - ranks, before, after);
+  };
+  for (StackGroup& group : look.stacks) {
+    renumber(group.ranks);
+    for (ThreadState& state : group.states) renumber(state.ranks);
+  }
+  std::erase_if(look.stacks, [](const StackGroup& group) { return group.ranks.empty(); });
+  for (Activity& activity : look.activity) {
+    if (activity.rank < first) continue;
+    const RankSet now = Renumbered({activity.rank}, before, after);
+    activity.rank = now.empty() ? kNoPeer : now.First();
+  }
+  std::erase_if(look.activity, [](const Activity& one) { return one.rank == kNoPeer; });
+  look.directory.erase(look.directory.lower_bound(first), look.directory.end());
+}
+
 // Only once nothing can fail does it take what it needs from the last look.
 Look LookAt(LiveJob& job, const LookQuery& query, Snapshot& snapshot) {
   Summary none;
@@ -40,14 +61,16 @@ Look LookAt(LiveJob& job, const LookQuery& query, Snapshot& snapshot) {
   // Asked again, since a request makes each agent look at its processes afresh.
   const JobRoster& roster = job.Roster(true);
   snapshot.world_size = roster.WorldSize();
-  snapshot.worlds.clear();
-  for (const PlacedWorld& placed : roster.Worlds()) snapshot.worlds.push_back(placed.world);
+  const Worlds before = std::exchange(snapshot.worlds, roster.Numbering());
   Look look{.directory = roster.CompactDirectory(),
             .stacks = std::move(stacks.answers.groups),
             .activity = std::move(stacks.answers.activity),
             .summary = gathered.TakeSummary(earlier),
             .collectives = std::move(collectives.answers),
             .tracebacks = roster.Tracebacks()};
+  if (before != snapshot.worlds) {
+    for (Look& old : snapshot.looks) RenumberParts(before, snapshot.worlds, old);
+  }
 
   const RankSet mute = RanksOf(collectives.unanswered) & RanksOf(stacks.unanswered) &
                        RankSet::FirstN(snapshot.world_size);
@@ -70,8 +93,8 @@ Look LookAt(LiveJob& job, const LookQuery& query, Snapshot& snapshot) {
 }
 
 bool AnyHasJoined(const JobRoster& roster) {
-  return !roster.Worlds().empty() &&
-         std::ranges::any_of(roster.Worlds().front().holders,
+  return !roster.Placed().empty() &&
+         std::ranges::any_of(roster.Placed().front().holders,
                              [](const Holder& holder) { return holder.kind->joined; });
 }
 
@@ -107,8 +130,7 @@ Actions Observer::Step(const Event& event) {
 }
 
 void Observer::LookUntilSettled() {
-  // A job that has only just started may show its ranks to a request.
-  if (job_.Roster().WorldSize() == 0) job_.Ping();
+  job_.Renumber();
   monitor_.Step(job_.Roster().TakePulse(), Clock::now());
   for (Event event = Question{true}; !Step(event).settled; event = Tick()) {
     const Instant began = Clock::now();
@@ -123,6 +145,7 @@ void Observer::LookUntilSettled() {
 void Observer::Forget() {
   verdict_ = {};
   snapshot_ = {.live = true, .knocks = std::vector<KnockAnswer>()};
+  sampled_ = parked_ = {};
   start_ = Clock::now();
 }
 
@@ -145,6 +168,7 @@ void Observer::Sample() {
 
 void Observer::TakeLook() {
   constexpr size_t kLooksKept = 4;
+  if (!KeepRanks(snapshot_.worlds, job_.Renumber())) Forget();
   std::vector<Look>& looks = snapshot_.looks;
   const Instant began = Clock::now();
   const bool first = looks.empty();
@@ -320,7 +344,7 @@ void Observer::AskBeneath() {
 
 // Each answer can lead on to other ranks.
 void Observer::FollowWaits(double least_seconds) {
-  constexpr int kMostRounds = 3;
+  constexpr int kMostRounds = 4;
   bool news = true;
   for (int round = 0; news && round < kMostRounds; ++round) {
     news = false;

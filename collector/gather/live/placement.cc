@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <span>
 #include <unordered_map>
 #include <utility>
@@ -82,9 +83,11 @@ std::map<size_t, Claims> GroupByWorld(const KnownAgents& agents) {
     std::vector<Claims*> of_kind;
     of_kind.reserve(agent.kinds.size());
     for (const ProcessInfo& kind : agent.kinds)
-      of_kind.push_back(&worlds[names.Of(kind.memberships.back())]);
+      of_kind.push_back(kind.role == Role::kRank ? &worlds[names.Of(kind.memberships.back())]
+                                                 : nullptr);
     for (const KnownProcess& process : agent.processes) {
       const ProcessInfo& kind = agent.kinds[process.kind];
+      if (kind.role != Role::kRank) continue;
       of_kind[process.kind]->push_back({process.rank, kind.incarnation, &agent, &process, &kind});
     }
   }
@@ -170,6 +173,7 @@ struct Candidate {
       attempt = std::min(attempt, holder.incarnation);
       began_ns = std::min(began_ns, BeganNs(holder));
       first_loss_ns = std::min(first_loss_ns, LostNs(holder));
+      last_loss_ns = std::max(last_loss_ns, LostNs(holder));
       living |= Living(holder);
       stated |= InForce(holder).stated;
       exited &= holder.kind->Exited();
@@ -183,6 +187,7 @@ struct Candidate {
   int32_t attempt = INT32_MAX;
   int64_t began_ns = kNever;
   int64_t first_loss_ns = kNever;
+  int64_t last_loss_ns = INT64_MIN;
   bool living = false;
   bool stated = false;
   bool exited = true;
@@ -236,14 +241,89 @@ void PutMainFirst(std::vector<Candidate>& worlds) {
   });
 }
 
-PlacedWorld Conclude(Candidate& world) {
+std::string RayJobOf(const ProcessInfo& process) {
+  return process.ray ? process.ray->cluster + " " + process.ray->job : "";
+}
+
+// Beside the main world. Whatever runs in a Slurm shell looks like a world of one.
+bool IsWorthWatching(const Candidate& world, int64_t now_ns) {
+  constexpr int64_t kTimeToExamineNs = 60'000'000'000;
+  if (world.replaced || (!world.stated && (world.size == 1 || world.helpers))) return false;
+  if (world.helpers) return world.living;
+  return !world.exited || (world.failed && world.last_loss_ns > now_ns - kTimeToExamineNs);
+}
+
+PlacedWorld Conclude(Candidate& world, bool watched) {
   const Holder& first = *std::ranges::min_element(world.holders, {}, BeganNs);
   const auto stated =
       std::ranges::find_if(world.holders, [](const Holder& one) { return InForce(one).stated; });
-  return {
-      {world.size, InForce(stated == world.holders.end() ? first : *stated).store, world.attempt},
-      fmt::format("{} {}", InForce(first).size, FirstOfItsWorld(*first.kind).store),
-      std::move(world.holders)};
+  World named{
+      .size = world.size,
+      .store = InForce(stated == world.holders.end() ? first : *stated).store,
+      .attempt = world.attempt,
+      .name = world.holders.front().kind->title,
+      .identity = fmt::format("{} {}", InForce(first).size, FirstOfItsWorld(*first.kind).store),
+      .ray_job = RayJobOf(*first.kind)};
+  return {std::move(named), std::move(world.holders), watched};
+}
+
+// Those that ranks most depend on come first, since each part is read at every look.
+void AddParts(const KnownAgents& agents, std::vector<PlacedWorld>& placed) {
+  constexpr size_t kMostWatched = 256;
+  Claims parts;
+  for (const auto& [id, agent] : agents) {
+    for (const KnownProcess& process : agent.processes) {
+      const ProcessInfo& kind = agent.kinds[process.kind];
+      if (kind.role != Role::kRank && agent.Heard())
+        parts.push_back({0, 0, &agent, &process, &kind});
+    }
+  }
+  std::ranges::stable_sort(parts, {}, [](const Holder& part) {
+    const Role role = part.kind->role;
+    return std::tuple(role != Role::kDriver, role > Role::kActor, BeganNs(part));
+  });
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const ProcessInfo& kind = *parts[i].kind;
+    placed.push_back(
+        {{.size = 1,
+          .name = kind.title,
+          .identity = fmt::format("part {} {}", parts[i].agent->id, parts[i].process->slot),
+          .role = kind.role,
+          .ray_job = RayJobOf(kind)},
+         {parts[i]},
+         i < kMostWatched && kind.role != Role::kRayNode});
+  }
+}
+
+// A name is typed after --world, and is part of files' names.
+void MakeDistinct(std::vector<PlacedWorld>& placed) {
+  std::set<std::string> names = {kMainWorld};
+  std::set<std::string> identities;
+  std::map<std::string, int> namesakes;
+  // By age, so that none is renamed when another becomes the main one.
+  std::vector<PlacedWorld*> by_age;
+  by_age.reserve(placed.size());
+  for (PlacedWorld& one : placed) by_age.push_back(&one);
+  std::ranges::stable_sort(by_age, {}, [](const PlacedWorld* one) {
+    return std::pair(!one->watched, BeganNs(one->holders.front()));
+  });
+  for (PlacedWorld* next : by_age) {
+    PlacedWorld& one = *next;
+    std::string stem = one.world.name.empty() ? "unnamed" : one.world.name;
+    // The process that has started a world often runs the same script.
+    if (!one.world.IsPart() && stem.ends_with(".py")) stem.resize(stem.size() - 3);
+    std::ranges::replace_if(
+        stem,
+        [](unsigned char letter) {
+          return std::isalnum(letter) == 0 && letter != '.' && letter != ':';
+        },
+        '_');
+    for (one.world.name = stem; !names.insert(one.world.name).second;)
+      one.world.name = fmt::format("{}-{}", stem, ++namesakes[stem] + 1);
+    const Holder& first = one.holders.front();
+    if (!identities.insert(one.world.identity).second)
+      one.world.identity += fmt::format(" {} {}", first.agent->id, first.process->slot);
+  }
 }
 
 }  // namespace
@@ -296,7 +376,12 @@ std::vector<PlacedWorld> PlaceProcesses(const KnownAgents& agents) {
   PutMainFirst(worlds);
   std::vector<PlacedWorld> placed;
   placed.reserve(worlds.size());
-  for (Candidate& world : worlds) placed.push_back(Conclude(world));
+  int64_t now_ns = 0;
+  for (const auto& [id, agent] : agents) now_ns = std::max(now_ns, agent.heard_ns);
+  for (Candidate& world : worlds)
+    placed.push_back(Conclude(world, placed.empty() || IsWorthWatching(world, now_ns)));
+  AddParts(agents, placed);
+  MakeDistinct(placed);
   return placed;
 }
 

@@ -8,6 +8,7 @@
 
 #include "schemas/bus/messages.h"
 #include "schemas/snapshot/rank_directory.h"
+#include "schemas/snapshot/worlds.h"
 
 namespace hangscope {
 
@@ -52,15 +53,17 @@ struct Holder {
   ProcessInfo Info() const;
 };
 
+// Always a name of the main world, beside its own.
+inline constexpr char kMainWorld[] = "main";
+
 struct PlacedWorld {
-  World world;
-  // Stays the same while its processes join, and changes when another world takes its place.
-  std::string identity;
+  World world;                  // without its `first`
   std::vector<Holder> holders;  // by rank
+  bool watched = true;          // not so once it is over, or of a Ray cluster's node
 };
 
-// The main world comes first. Worlds that a restart has replaced are left out. The result points
-// into `agents`.
+// The main world comes first, and the parts last. Worlds that a restart has replaced are left out.
+// The result points into `agents`.
 std::vector<PlacedWorld> PlaceProcesses(const KnownAgents& agents);
 
 }  // namespace hangscope

@@ -91,7 +91,7 @@ function groupSection(group, open, opened) {
         "span.muted.grow",
         {},
         `${group.description ? `group ${group.name} · ` : ""}${group.backend} · `,
-        `${group.members_known ? "members" : "seen on"} ${ranks.brief(group.members)}`,
+        `${group.members_known ? "members" : "seen on"} ${ranks.hasSeveralWorlds() ? ranks.label(group.members) : ranks.brief(group.members)}`,
       ),
       groupState(group),
     ),

@@ -23,7 +23,7 @@ Json RanksInDetail(const Snapshot& snapshot, const Facts& facts, const Diagnosis
   for (const Finding& finding : diagnosis.findings) {
     if (!finding.chain.empty()) by_interest.push_back(finding.chain.front().ranks);
   }
-  const RankSet& world = facts.world;
+  const RankSet& world = facts.everyone;
   by_interest.push_back(world);
   Json ranks = Json::object();
   for (const RankSet& some : by_interest) {
@@ -46,6 +46,7 @@ Json TimeTaken(const Summary& summary) {
 }  // namespace
 
 std::string HtmlReport(const Snapshot& snapshot, const Diagnosis& diagnosis) {
+  const Naming naming(snapshot.worlds);
   const auto facts = ReadFacts(snapshot);
   const Look& look = snapshot.looks.back();
   const Json data = {{"saved", true},

@@ -1,4 +1,5 @@
 // All that the views know of the job: fixed in a saved report, and kept up to date otherwise.
+import { nameBy } from "#ranks.js";
 import { ask, given, Refusal, sleep } from "#server.js";
 
 const MOST_SAMPLES = 7200;
@@ -18,6 +19,8 @@ export const job = {
   ...given,
 };
 
+nameBy(job.picture?.worlds);
+
 const listeners = [];
 export const onChange = (listener) => listeners.push(listener);
 
@@ -35,6 +38,7 @@ async function update(parameters) {
     job.picture = await ask("view/picture", {}, { signal: timeout() });
     pictureId = live.picture_id;
   }
+  nameBy(job.picture?.worlds ?? live.worlds);
   const newer = live.samples.filter(([time]) => time > (job.samples.at(-1)?.[0] ?? 0));
   job.samples = [...job.samples, ...newer].slice(-MOST_SAMPLES);
   const { world_size, states, picture_age, progress_age, time_ms, problem } = live;

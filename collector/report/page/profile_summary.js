@@ -21,13 +21,7 @@ function classRow(alike, culprits) {
   const { working_seconds, waiting_seconds, gpu } = alike;
   const seconds = working_seconds + waiting_seconds;
   const waits = alike.waited_for.filter((wait) => wait.seconds >= 0.05 * seconds).slice(0, 3);
-  const wait = (one) =>
-    h(
-      "div",
-      {},
-      ranks.label(ranks.fromList(one.ranks)),
-      h("span.muted", {}, ` for ${duration(one.seconds)}`),
-    );
+  const wait = (one) => h("div", {}, one.who, h("span.muted", {}, ` for ${duration(one.seconds)}`));
   const difference = (frame) =>
     h(
       "div",
@@ -45,7 +39,11 @@ function classRow(alike, culprits) {
   const dash = () => h("span.muted", {}, "–");
   return row(
     {},
-    [rankButton(members), " ", ranks.overlap(members, culprits) && tag("culprit")],
+    [
+      members ? rankButton(members, alike.who) : alike.who,
+      " ",
+      ranks.overlap(members, culprits) && tag("culprit"),
+    ],
     [
       split([
         ["running", "working", working_seconds],
@@ -81,8 +79,8 @@ export function profileSummary({ conclusion, summary }, tools) {
         summary.classes.map((alike) => classRow(alike, culprits)),
       ),
     h("p.muted", {}, size),
-    notes.map((note) => h("p.muted", {}, `${ranks.label(note.ranks)}: `, prose(note.reason))),
-    unansweredList(listed(summary.unanswered)),
+    notes.map((note) => h("p.muted", {}, `${note.who}: `, prose(note.reason))),
+    unansweredList(listed(summary.unanswered).filter((item) => item.ranks)),
     tools,
   ];
 }

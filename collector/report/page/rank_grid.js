@@ -4,7 +4,7 @@ import { number, plural, shortFrame } from "#format.js";
 import { job } from "#job.js";
 import { rankMap } from "#rank_map.js";
 import * as ranks from "#ranks.js";
-import { openRank } from "#route.js";
+import { openRank, rankButton } from "#route.js";
 import { icon, RANK_STATES, stateOf } from "#states.js";
 
 const MOST_WIDE_TILES = 16;
@@ -34,24 +34,45 @@ function lineOf(rank, state) {
 
 function tile(rank, only) {
   const state = stateOf(job.states, rank);
+  const name = ranks.label(String(rank));
   const wide = job.world_size <= MOST_WIDE_TILES;
   const attributes = {
     type: "button",
     class: only && only !== state ? "faded" : null,
-    title: wide ? null : `rank ${rank}: ${state}`,
-    "aria-label": `rank ${rank}: ${state}`,
+    title: wide ? null : `${name}: ${state}`,
+    "aria-label": `${name}: ${state}`,
     "data-state": state,
     "data-key": `rank ${rank}`,
     onclick: () => openRank(rank),
   };
-  if (!wide) return h("button.tile", attributes, icon(state), String(rank));
+  if (!wide) return h("button.tile", attributes, icon(state), String(ranks.own(rank)));
   const line = lineOf(rank, state);
   return h(
     "button.tile.wide",
     attributes,
-    h("span.line", {}, h("strong", {}, `rank ${rank}`), h("span.state", {}, icon(state), state)),
+    h(
+      "span.line",
+      {},
+      h("strong", {}, `rank ${ranks.own(rank)}`),
+      h("span.state", {}, icon(state), state),
+    ),
     line && h("code", { title: line }, shortFrame(line)),
   );
+}
+
+function byWorld(hosts) {
+  const pieces = hosts.flatMap(({ name, list }) =>
+    [...Map.groupBy(list, ranks.worldOf)].map(([world, its]) => ({
+      name: `${world?.name ?? "a new world"} on ${name || "an unknown host"}`,
+      list: its,
+    })),
+  );
+  return pieces.sort((a, b) => a.list[0] - b.list[0]);
+}
+
+function partButtons() {
+  const buttons = ranks.parts().map((part) => rankButton(String(part.first)));
+  return buttons.length > 0 && h("p.toolbar", {}, h("span.muted", {}, "No rank:"), buttons);
 }
 
 function tiles(hosts, only) {
@@ -66,7 +87,8 @@ function tiles(hosts, only) {
         list.map((rank) => tile(rank, only)),
       ),
     );
-  return h(`div.hosts.${job.world_size <= MOST_WIDE_TILES ? "few" : "many"}`, {}, hosts.map(host));
+  const shape = job.world_size <= MOST_WIDE_TILES ? "few" : "many";
+  return h(`div.hosts.${shape}`, {}, (ranks.hasSeveralWorlds() ? byWorld(hosts) : hosts).map(host));
 }
 
 function legend(only, choose) {
@@ -115,6 +137,7 @@ export function ranksCard() {
     "aria-label": "Ranks by state; choose one to single it out",
   });
   const grid = h("div");
+  const parts = h("div");
   const map = rankMap();
   let only = null;
   let placed = {};
@@ -136,15 +159,23 @@ export function ranksCard() {
         update();
       }),
     );
+    putIfChanged(parts, ranks.parts(), partButtons);
     if (job.world_size > MOST_TILES) {
       putIfChanged(grid, "map", () => map.element);
       map.update(placed.hosts, only);
     } else {
-      const inputs = [job.states, job.hosts, only, job.picture?.state, job.picture?.stacks];
+      const inputs = [
+        job.states,
+        job.hosts,
+        only,
+        job.picture?.state,
+        job.picture?.stacks,
+        job.picture?.worlds,
+      ];
       putIfChanged(grid, inputs, () =>
         job.world_size ? tiles(placed.hosts, only) : empty("No ranks yet"),
       );
     }
   }
-  return { element: card("Ranks", [size, key, finder()], grid), update };
+  return { element: card("Ranks", [size, key, finder()], [grid, parts]), update };
 }

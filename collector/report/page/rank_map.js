@@ -111,7 +111,7 @@ export function rankMap() {
         `span.flag.${x[rank] > width / 2 ? "left" : "right"}`,
         {},
         icon(state),
-        h("strong", {}, `rank ${rank}`),
+        h("strong", {}, ranks.label(String(rank))),
         state,
         host && ` on ${host}`,
       );

@@ -113,15 +113,16 @@ export function rankPanel() {
   }
 
   function update(rank) {
-    if (rank !== null)
-      putIfChanged(state, stateOf(job.states, rank), () => tag(stateOf(job.states, rank)));
+    const its = rank !== null && rank < job.world_size && stateOf(job.states, rank);
+    putIfChanged(state, its, () => its && tag(its));
     if (rank === shown || (rank !== null && !job.world_size)) return;
     shown = rank;
     if (rank === null) return element.close();
-    put(title, `Rank ${rank}`);
-    put(content, empty(rank < job.world_size ? "Asking the rank" : "The job has no such rank"));
+    const exists = rank < job.world_size || ranks.worldOf(rank);
+    put(title, capital(ranks.label(String(rank))));
+    put(content, empty(exists ? "Asking the rank" : "The job has no such rank"));
     if (!element.open) element.showModal();
-    if (rank < job.world_size) load();
+    if (exists) load();
   }
 
   element.addEventListener("close", () => shown !== null && !element.open && openRank(null));

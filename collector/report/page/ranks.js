@@ -1,5 +1,5 @@
 // Sets of ranks, written as the server writes them: "0-3,8".
-import { number } from "#format.js";
+import { number, plural } from "#format.js";
 
 const parsed = new Map();
 
@@ -51,8 +51,46 @@ export function brief(text, most = 4) {
   return (items.length > most ? [...items.slice(0, most - 1), "…"] : items).join(", ");
 }
 
-// "rank 2", "ranks 0, 3" or "2,046 ranks"
-export function label(text) {
+let worlds = [];
+// Numbers run on from one world to the next, and then to the processes that are no rank.
+export function nameBy(given) {
+  worlds = given ?? [];
+}
+
+export const worldOf = (rank) =>
+  worlds.find((world) => world.first <= rank && rank < world.first + world.size);
+export const hasSeveralWorlds = () => worlds[1]?.role === "rank";
+export const parts = () => worlds.filter((world) => world.role !== "rank");
+export const own = (rank) => rank - (worldOf(rank)?.first ?? 0);
+
+// Those in that world, as its own ranks.
+export function within(text, { first, size }) {
+  const clipped = ranges(text).map(([from, to]) => [
+    Math.max(from - first, 0),
+    Math.min(to - first, size - 1),
+  ]);
+  return write(clipped.filter(([from, to]) => from <= to));
+}
+
+function bareLabel(text) {
   if (count(text) === 1) return `rank ${text}`;
   return ranges(text).length <= 3 ? `ranks ${brief(text)}` : `${number(count(text))} ranks`;
+}
+
+// "rank 2", "ranks 0, 3", "2,046 ranks", "rank 1 of generator" or "driver train.py"
+export function label(text) {
+  const names = worlds.flatMap((world) => {
+    const its = within(text, world);
+    if (!its) return [];
+    if (world.role !== "rank") return `${world.role} ${world.name}`;
+    return hasSeveralWorlds() ? `${bareLabel(its)} of ${world.name}` : bareLabel(its);
+  });
+  if (names.length > 3) return `${number(count(text))} processes`;
+  return names.join(" and ") || bareLabel(text);
+}
+
+// How many a label lists, or which it counts.
+export function aside(text) {
+  if (count(text) <= 3 || hasSeveralWorlds()) return "";
+  return label(text).startsWith("rank") ? plural(count(text), "rank") : brief(text);
 }

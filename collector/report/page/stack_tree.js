@@ -1,6 +1,6 @@
 // Stacks as one tree, outermost frame first, which branches where they part ways.
 import { empty, h } from "#dom.js";
-import { capital, plural } from "#format.js";
+import { capital } from "#format.js";
 import { job } from "#job.js";
 import * as ranks from "#ranks.js";
 import { rankButton } from "#route.js";
@@ -74,14 +74,13 @@ function heading(members, blame, thread) {
     { title: `${count} of ${job.world_size}` },
     h("span", { style: { width: `${(100 * count) / job.world_size}%` } }),
   );
-  const listed = ranks.label(members).startsWith("rank");
   return h(
     "summary",
     {},
     thread && h("strong", {}, capital(thread)),
     rankButton(members, undefined, thread),
     share,
-    count > 3 && h("span.muted", {}, listed ? plural(count, "rank") : ranks.brief(members)),
+    ranks.aside(members) && h("span.muted", {}, ranks.aside(members)),
     blame && tag(blame),
   );
 }

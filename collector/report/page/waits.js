@@ -14,9 +14,7 @@ function hostsOf(members) {
 
 function nodeButton(node, nodes, key) {
   const targets = node.waits_for.map((index) => ranks.label(nodes[index].ranks)).join(" and ");
-  const count = ranks.count(node.ranks);
-  const listed = ranks.label(node.ranks).startsWith("rank");
-  const size = count > 3 && (listed ? plural(count, "rank") : ranks.brief(node.ranks));
+  const size = ranks.aside(node.ranks);
   const attributes = {
     type: "button",
     "data-state": node.role,

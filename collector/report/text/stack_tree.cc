@@ -48,7 +48,7 @@ std::string Time(int64_t ms) {
 std::string StateLine(const StackGroup& group) {
   std::vector<std::string> parts;
   const auto add = [&](const RankSet& ranks, const std::string& text) {
-    if (!ranks.empty()) parts.push_back(ranks == group.ranks ? text : ranks.Label() + " " + text);
+    if (!ranks.empty()) parts.push_back(ranks == group.ranks ? text : Label(ranks) + " " + text);
   };
   for (const ThreadState& state : group.states) add(state.ranks, Describe(state));
   add(group.waiting_for_gpu, "waiting for the GPU");
@@ -124,7 +124,7 @@ class TreeWriter {
       }
       const StackGroup& other = others[i];
       text += fmt::format("{}+ {}{}\n", indent, DescribeThread(other),
-                          other.ranks == group.ranks ? "" : ", in " + other.ranks.Label());
+                          other.ranks == group.ranks ? "" : ", in " + Label(other.ranks));
       Frames(other.frames, 0, other.frames.size(), indent + "    ");
       Remark(indent + "    ", other.frames.empty() && !other.note.empty() ? Printable(other.note)
                                                                           : StateLine(other));
@@ -146,13 +146,17 @@ std::string StackTree(const StacksAnswer& stacks, const RankDirectory& directory
     (full || i < kRarestShown || count - i <= kCommonestShown ? shown : left_out)
         .push_back(&stacks.groups[i]);
   TreeWriter writer(stacks, directory, full);
-  writer.text = fmt::format("{} in {}, outermost frame first\n",
-                            Count((RanksOf(shown) | RanksOf(left_out)).size(), "rank"),
-                            Count(count, "distinct stack"));
+  const RankSet all = RanksOf(shown) | RanksOf(left_out);
+  const Worlds& worlds = Naming::Current();
+  const size_t parts = worlds.empty() ? 0 : (all - RankSet::FirstN(RankCount(worlds))).size();
+  writer.text = fmt::format(
+      "{}{} in {}, outermost frame first\n", Count(all.size() - parts, "rank"),
+      parts == 0 ? "" : fmt::format(" and {} other process{}", parts, parts == 1 ? "" : "es"),
+      Count(count, "distinct stack"));
   if (!shown.empty()) writer.Branch(shown, 0, "\n", "");
   if (!left_out.empty()) {
     writer.text += fmt::format("\nAnd {}, of {}; --full shows them.\n",
-                               Count(left_out.size(), "more stack"), RanksOf(left_out).Label());
+                               Count(left_out.size(), "more stack"), Label(RanksOf(left_out)));
   }
   return writer.text;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collector/report/words/naming.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
@@ -36,12 +37,12 @@ std::string UnansweredText(const std::vector<Unanswered>& unanswered) {
   RankSet rest;
   for (const Unanswered& item : unanswered) {
     if (&item - unanswered.data() < kMostReasons) {
-      table.Add({item.ranks.Label(), Describe(item.reason)});
+      table.Add({Label(item.ranks), Describe(item.reason)});
     } else {
       rest |= item.ranks;
     }
   }
-  if (!rest.empty()) table.Add({rest.Label(), "for other reasons; --json has them all"});
+  if (!rest.empty()) table.Add({Label(rest), "for other reasons; --json has them all"});
   return "\nNo answer from:\n" + table.Render("  ");
 }
 

@@ -35,6 +35,7 @@ Pulse PulseOf(const Snapshot& snapshot) {
   const Look& look = snapshot.looks.back();
   Pulse pulse{.world_size = snapshot.world_size, .unheard = look.unheard};
   for (const auto& entry : look.directory) {
+    if (entry.first >= snapshot.world_size) break;
     for (const Rank rank : RanksOf(entry).ToVector())
       pulse.Add(rank, entry.second.info, entry.second.info.idle, !look.unheard.Contains(rank));
   }

@@ -62,7 +62,7 @@ class StacksViewer {
     std::vector<std::string> remarks;
     const auto remark = [&](const RankSet& ranks, const std::string& text) {
       if (ranks.empty() || text.empty()) return;
-      remarks.push_back(ranks == group.ranks ? text : ranks.Label() + " " + text);
+      remarks.push_back(ranks == group.ranks ? text : Label(ranks) + " " + text);
     };
     remark(group.ranks, Printable(group.note));
     for (const ThreadState& state : group.states) remark(state.ranks, Describe(state));

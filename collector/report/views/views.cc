@@ -1,5 +1,6 @@
 #include "collector/report/views/views.h"
 
+#include "collector/analysis/sources/onlookers.h"
 #include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
@@ -55,6 +56,7 @@ Json ProcessView(const PlacedRank& placed) {
 }  // namespace
 
 Json PictureView(const Look& look, const Facts& facts, const Diagnosis& diagnosis) {
+  const Naming naming(diagnosis.worlds);
   const std::span findings(diagnosis.findings.data(),
                            std::min(diagnosis.findings.size(), kMostFindings));
   const auto finding_view = [&](const WordedFinding& one) { return FindingView(facts, one); };
@@ -63,7 +65,8 @@ Json PictureView(const Look& look, const Facts& facts, const Diagnosis& diagnosi
           {"findings", JsonArray(findings, finding_view)},
           {"more_findings", diagnosis.findings.size() - findings.size()},
           {"unanswered", UnansweredView(diagnosis.unanswered)},
-          {"stacks", StacksView({look.stacks}, {})},
+          {"stacks", StacksView(WithoutOnlookers({look.stacks}, diagnosis.worlds), {})},
+          {"worlds", WorldsView(diagnosis.worlds)},
           {"collectives", CollectivesView(*facts.summary, diagnosis)}};
 }
 
@@ -85,6 +88,15 @@ Json HostsView(const RankDirectory& directory) {
   }
   return JsonArray(hosts, [](const auto& host) {
     return Json::array({Printable(host.first), host.second.ToString()});
+  });
+}
+
+Json WorldsView(const Worlds& worlds) {
+  return JsonArray(worlds, [](const World& world) {
+    return Json{{"name", Printable(world.name)},
+                {"role", NameOf(world.role)},
+                {"first", world.first},
+                {"size", world.size}};
   });
 }
 

@@ -20,6 +20,7 @@ Json RankView(const PlacedRank* placed, const StacksAnswer& stacks, const RankCo
               const std::vector<Unanswered>& unanswered);
 Json RecordsView(const RankCollectives& records);
 Json HostsView(const RankDirectory& directory);
+Json WorldsView(const Worlds& worlds);
 Json StatesView(const RankStates& states);
 Json UnansweredView(const std::vector<Unanswered>& unanswered);
 

@@ -45,7 +45,7 @@ class GraphViewer {
  private:
   // The oldest that it is in. A straggler's peers are in another one at each look.
   const Wait* WaitOf(Rank rank) const {
-    if (finding_.kind == Kind::kStraggler || !facts_.world.Contains(rank) ||
+    if (finding_.kind == Kind::kStraggler || !facts_.everyone.Contains(rank) ||
         !waits_.of_rank.Any(rank))
       return nullptr;
     return &waits_.all[waits_.of_rank[rank].front()];
@@ -61,7 +61,9 @@ class GraphViewer {
   std::string KindOf(Rank rank) const {
     const Wait* wait = WaitOf(rank);
     if (wait == nullptr) return "";
-    if (wait->awaited != nullptr) return wait->awaited->IsLock() ? "a lock" : "a key or socket";
+    if (wait->type == Wait::kRequest) return "a wait for another process";
+    if (wait->awaited != nullptr)
+      return wait->awaited->resource.IsLock() ? "a lock" : "a key or socket";
     if (wait->group == nullptr) return wait->Presumed() ? "communication" : "joining a group";
     const std::string& description = wait->group->group.description;
     return (wait->type == Wait::kTransfer ? "send or recv"
@@ -102,7 +104,7 @@ class GraphViewer {
   // The line of the user's code that they are all on, or else how many lines there are.
   std::string Where(const RankSet& ranks) const {
     std::set<Frame> lines;
-    for (const Rank rank : (ranks & facts_.world).ToVector()) {
+    for (const Rank rank : (ranks & facts_.everyone).ToVector()) {
       if (const auto& line = facts_[rank].place->line) lines.insert(*line);
     }
     if (lines.empty() || finding_.kind == Kind::kStraggler) return "";

@@ -14,7 +14,7 @@ std::string WhoHolds(const Awaited& awaited) {
     return awaited.holders.empty()
                ? "which has not come"
                : fmt::format(
-                     "which has not come, though {} set {} before", awaited.holders.Label(),
+                     "which has not come, though {} set {} before", Label(awaited.holders),
                      awaited.holders.size() == 1 ? Printable(holding->name) : "keys like it");
   }
   if (holding == nullptr) {
@@ -27,14 +27,14 @@ std::string WhoHolds(const Awaited& awaited) {
     return fmt::format("which {} holds, outside the job{}", process,
                        holding->working ? " and at work" : "");
   const std::string ranks =
-      awaited.holders.Label() + (holding->name.empty() ? "" : "'s helper " + process);
+      Label(awaited.holders) + (holding->name.empty() ? "" : "'s helper " + process);
   return kind == Resource::kSocket
              ? "whose other end is in " + ranks
              : fmt::format("which {} {}", ranks, Verb(awaited.holders, "holds", "hold"));
 }
 
 std::string Describe(const Awaited& awaited, const RankSet& waiters) {
-  return fmt::format("{} {} for {}, {}", waiters.Label(), Verb(waiters, "waits", "wait"),
+  return fmt::format("{} {} for {}, {}", Label(waiters), Verb(waiters, "waits", "wait"),
                      Printable(NameOf(awaited.resource)), WhoHolds(awaited));
 }
 
@@ -58,8 +58,8 @@ void AddLoop(const Wording& wording, Link::How how) {
         "no thread of that helper holds the lock: it was forked while a thread of the rank did");
     next_step = "Start workers by spawn or forkserver, or before any thread takes that lock.";
   } else if (how == Link::kOtherEnd) {
-    wording.AddEvidence("only rank {} has the other end of that pipe, and it waits for the helper",
-                        wording.accused.First());
+    wording.AddEvidence("only {} has the other end of that pipe, and it waits for the helper",
+                        Label(wording.accused.First()));
     const auto& chain = wording.words.waits_on;
     const bool reads = !chain.empty() && std::ranges::count(chain.back().thread.states, "read",
                                                             &ThreadState::call) > 0;
@@ -107,8 +107,7 @@ std::string_view HowWaitedOn(const AwaitedThread& other) {
   }
 }
 
-void AddCloseUp(const Wording& wording) {
-  const Rank rank = wording.accused.First();
+void AddCloseUp(const Wording& wording, Rank rank) {
   bool named = false;
   for (const Awaited& awaited : wording.facts.awaited) {
     const bool own = awaited.waiters.Contains(rank) && awaited.resource.IsLockOrKey();
@@ -130,6 +129,34 @@ void AddCloseUp(const Wording& wording) {
   if (close_up.awaits_children && !close_up.loop) AddDeadChildren(wording, close_up);
 }
 
+void AddRequests(const Wording& wording) {
+  constexpr size_t kMostLinks = 3;
+  const Facts& facts = wording.facts;
+  const RankSet involved = wording.finding.waiting | wording.accused;
+  RankSet told;
+  size_t count = 0;
+  for (const Wait& wait : facts.waits.all) {
+    if (wait.type != Wait::kRequest || wait.need == Wait::kMayBeIdle || wait.awaited == nullptr ||
+        !Overlap(wait.waiters, involved - told) || !Overlap(wait.missing, involved) ||
+        ++count > kMostLinks)
+      continue;
+    told |= facts.WorldsOf(wait.waiters);
+    const std::optional<Frame>& line = facts[wait.waiters.First()].place->line;
+    wording.AddEvidence("{} waits for {}{}", Label(wait.waiters),
+                        Printable(NameOf(wait.awaited->resource)),
+                        line ? ", in " + Describe(*line) : "");
+  }
+  for (const Awaited& channel : facts.channels) {
+    if (const Holding* other = channel.holding;
+        other != nullptr && channel.holders.empty() && Overlap(channel.waiters, wording.accused)) {
+      wording.AddEvidence(
+          "the other end is in {} (pid {} on {}), a part of the job that we cannot read",
+          Printable(other->name), other->pid, Printable(other->host));
+      return;
+    }
+  }
+}
+
 void WordUnheld(const Wording& wording, const Awaited& awaited) {
   RankSet waiters;
   for (const size_t index : wording.finding.waits) {
@@ -146,10 +173,10 @@ void Word(const Wording& wording, const ResourceDetail& detail) {
   const Wait& held = wording.WaitAt(detail.holders_wait);
   const RankSet holders = held.waiters & (awaited.holders.empty() ? held.waiters : awaited.holders);
   const std::string resource = Printable(NameOf(awaited.resource));
-  if (awaited.IsLock()) {
+  if (awaited.resource.IsLock()) {
     wording.Summarise("{} {} in {} while {} {}, which {} {} for", wording.Name(holders),
                       Verb(holders, "waits", "wait"), Describe(held),
-                      Verb(holders, "it holds", "they hold"), resource, awaited.waiters.Label(),
+                      Verb(holders, "it holds", "they hold"), resource, Label(awaited.waiters),
                       Verb(awaited.waiters, "waits", "wait"));
     wording.words.next_step = "Release the lock before any call that waits for other ranks.";
   } else {
@@ -160,7 +187,7 @@ void Word(const Wording& wording, const ResourceDetail& detail) {
             ? "Find why it has gone on without setting that key, or whether the key is wrong."
             : "Find why that rank has not answered; `--all-threads` shows its server.";
   }
-  if (awaited.holding != nullptr && awaited.IsLock() && !awaited.holding->name.empty())
+  if (awaited.holding != nullptr && awaited.resource.IsLock() && !awaited.holding->name.empty())
     wording.words.evidence.push_back(Describe(awaited, awaited.waiters));
   std::ranges::move(
       DescribePlaces(wording.facts, awaited.waiters | (wording.words.where ? RankSet() : holders)),

@@ -43,7 +43,7 @@ std::vector<std::string> TroublesOf(const Gpu& gpu) {
   std::vector<std::string> troubles;
   const std::string name = gpu.owners.empty()
                                ? fmt::format("GPU {}", gpu.index)
-                               : fmt::format("GPU {} ({})", gpu.index, gpu.owners.Label());
+                               : fmt::format("GPU {} ({})", gpu.index, Label(gpu.owners));
   const auto add = [&](const std::string& what) { troubles.push_back(name + " " + what); };
   if (gpu.lost) add("has fallen off the bus");
   if (gpu.error != 0)

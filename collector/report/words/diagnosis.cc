@@ -15,16 +15,16 @@ std::string ReportedSteps(const Facts& facts) {
        {std::pair(facts.on_time, "reached"), std::pair(facts.halted, "reported nothing after")}) {
     if (!ranks.empty())
       text +=
-          " " + Sentence(fmt::format("{} {} {}", ranks.Label(), verb, DescribeSteps(facts, ranks)));
+          " " + Sentence(fmt::format("{} {} {}", Label(ranks), verb, DescribeSteps(facts, ranks)));
   }
   return text;
 }
 
 std::string Standstill(const Facts& facts) {
-  const RankSet& working = facts.working.yes;
+  const RankSet working = facts.working.yes & facts.world;
   std::vector<std::string> places = DescribePlaces(facts, facts.world - facts.exited);
   if (!facts.awaited.empty() && !facts.awaited.front().waiters.empty()) {
-    places.push_back(fmt::format("{} waiting for {}", facts.awaited.front().waiters.Label(),
+    places.push_back(fmt::format("{} waiting for {}", Label(facts.awaited.front().waiters),
                                  Printable(NameOf(facts.awaited.front().resource))));
   }
   return fmt::format(
@@ -32,7 +32,7 @@ std::string Standstill(const Facts& facts) {
       DescribeSeconds(facts.watched_seconds),
       working.empty()
           ? "No rank is visibly working."
-          : Sentence(fmt::format("{} {} working", working.Label(), Verb(working, "is", "are"))),
+          : Sentence(fmt::format("{} {} working", Label(working), Verb(working, "is", "are"))),
       places.empty() ? "`hangscope request stacks` shows where they are."
                      : Sentence("we see " + Join(places, "; ")));
 }
@@ -50,9 +50,9 @@ std::string DescribeQuiet(const Snapshot& snapshot, const Verdict& verdict) {
       return "Every rank is stopped: the whole job is suspended. Resume it, and ask again.";
     case Verdict::kPaused:
       return Sentence(fmt::format("{} {} within a pause announced by expect_pause{}",
-                                  facts.pausing.Label(), Verb(facts.pausing, "is", "are"),
+                                  Label(facts.pausing), Verb(facts.pausing, "is", "are"),
                                   waiting.empty() ? ""
-                                                  : fmt::format(", and {} {}", waiting.Label(),
+                                                  : fmt::format(", and {} {}", Label(waiting),
                                                                 Verb(waiting, "waits", "wait"))));
     case Verdict::kInDumps:
       return "No rank waits for another in these dumps. If the job was hung, the cause lies "
@@ -63,12 +63,14 @@ std::string DescribeQuiet(const Snapshot& snapshot, const Verdict& verdict) {
           "No rank is seen stuck in communication{}. Without records of the collectives, from a "
           "job that has joined a group under `hangscope`, that is all we can tell.",
           restless.empty() ? ""
-                           : fmt::format(", and {} {} running on", restless.Label(),
+                           : fmt::format(", and {} {} running on", Label(restless),
                                          Verb(restless, "is", "are")));
     case Verdict::kReported:
       return going + " reported progress." + ReportedSteps(facts);
     case Verdict::kMoving:
       return going + " made progress, and none holds up another." + ReportedSteps(facts);
+    case Verdict::kIdle:
+      return "The job is idle: every rank waits for a request, or for a leader that does.";
     case Verdict::kStandstill:
       break;
   }
@@ -120,13 +122,16 @@ std::vector<std::string> DescribePlaces(const Facts& facts, const RankSet& ranks
   std::vector<std::string> lines;
   for (const auto& [line, there] : ByPlace(facts, ranks)) {
     if (line && lines.size() < kMostLines)
-      lines.push_back(fmt::format("{} in {}", there.Label(), Describe(*line)));
+      lines.push_back(fmt::format("{} in {}", Label(there), Describe(*line)));
   }
   return lines;
 }
 
 Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict) {
-  Diagnosis diagnosis{.state = verdict.state, .unanswered = snapshot.looks.back().unanswered};
+  const Naming naming(snapshot.worlds);
+  Diagnosis diagnosis{.state = verdict.state,
+                      .unanswered = snapshot.looks.back().unanswered,
+                      .worlds = snapshot.worlds};
   if (verdict.findings.empty()) {
     diagnosis.summary = DescribeQuiet(snapshot, verdict);
     return diagnosis;
@@ -138,6 +143,25 @@ Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict) {
       diagnosis.findings.push_back(InWords(snapshot, *verdict.facts, finding));
   }
   return diagnosis;
+}
+
+void NarrowTo(std::string_view name, const Facts& facts, Diagnosis& diagnosis) {
+  const auto world = std::ranges::find(facts.worlds, name, &World::name);
+  const RankSet its = (world == facts.worlds.end() ? facts.worlds.front() : *world).Numbers();
+  const size_t others = std::erase_if(diagnosis.findings, [&](const Finding& finding) {
+    return !Overlap(its, finding.Implicated() | finding.waiting | finding.followers);
+  });
+  if (others == 0) return;
+  diagnosis.state = Overlap(its, facts.moving) || Within(its, facts.idle) ? JobState::kHealthy
+                                                                          : JobState::kUnknown;
+  if (diagnosis.findings.empty()) {
+    diagnosis.summary =
+        fmt::format("Nothing holds up {}. Without --world there {} {}.", Printable(name),
+                    others == 1 ? "is" : "are", Count(others, "finding"));
+    return;
+  }
+  const Finding& worst = *std::ranges::max_element(diagnosis.findings, {}, &Finding::state);
+  diagnosis.state = worst.doubt ? JobState::kUnknown : worst.state;
 }
 
 RankSet Diagnosis::Implicated() const {

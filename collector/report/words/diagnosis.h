@@ -26,9 +26,21 @@ struct Difference {
   RankSet peers;
 };
 
+struct NamedProcess {
+  Role role = Role::kRank;
+  std::string world;
+  Rank rank = 0;  // in that world
+  std::string host;
+  int32_t pid = 0;
+  std::string name;
+  bool culprit = false;  // or else a suspect
+};
+
 // Its `waits` and `detail` are empty.
 struct WordedFinding : Finding {
   std::string summary;
+  std::vector<NamedProcess> processes;
+  RankSet there;      // those that are at `where`
   std::string doing;  // what the culprit does there, such as "blocked in queue.get"
   std::vector<AwaitedThread> waits_on;  // its own threads or helpers that it waits for
   std::optional<Divergence> first_divergence;
@@ -44,6 +56,7 @@ struct Diagnosis {
   std::string summary;  // for a job with no findings, or with ones that are not sure yet
   std::vector<WordedFinding> findings;
   std::vector<Unanswered> unanswered;
+  Worlds worlds;
 
   RankSet Implicated() const;
 };
@@ -51,6 +64,9 @@ struct Diagnosis {
 // Findings that are in doubt are shown only if there are no others.
 Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict);
 WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Finding& finding);
+
+// Keeps the findings that involve the world of that name.
+void NarrowTo(std::string_view name, const Facts& facts, Diagnosis& diagnosis);
 
 inline Diagnosis Diagnose(const Snapshot& snapshot) {
   return InWords(snapshot, Judge(snapshot));

@@ -22,8 +22,9 @@ std::vector<Difference> Differences(const RankDetails& odd,
       return theirs->second == difference.peers_value;
     });
     if (!agreed || difference.peers.empty() || value == difference.peers_value) continue;
-    const bool own_number = difference.peers.size() == 1 && value == std::to_string(odd.rank) &&
-                            difference.peers_value == difference.peers.ToString();
+    const bool own_number = difference.peers.size() == 1 &&
+                            value == std::to_string(OwnRank(odd.rank)) &&
+                            difference.peers_value == OwnRanks(difference.peers).ToString();
     if (!own_number) found.push_back(std::move(difference));
   }
   return found;
@@ -67,17 +68,18 @@ void NameTrap(const Wording& wording, const RankDetails* odd,
       names.resize(kMostNames);
       names.back() = fmt::format("and {} more", odd->without_gradient.size() - kMostNames + 1);
     }
-    wording.AddEvidence("DDP got no gradient on rank {} for {}, so it did not reduce them",
-                        odd->rank, Printable(Join(names, ", ")));
+    wording.AddEvidence("DDP got no gradient on {} for {}, so it did not reduce them",
+                        Label(odd->rank), Printable(Join(names, ", ")));
     next_step = "Use every parameter on every rank, or give DDP find_unused_parameters=True.";
   } else if (branching && branching->odd.in_checkpoint != branching->usual.in_checkpoint) {
-    wording.AddEvidence("rank {} is in torch.distributed.checkpoint, which is a collective",
-                        (branching->odd.in_checkpoint ? branching->odd : branching->usual).rank);
+    wording.AddEvidence(
+        "{} is in torch.distributed.checkpoint, which is a collective",
+        Label((branching->odd.in_checkpoint ? branching->odd : branching->usual).rank));
     next_step =
         "Save and load a distributed checkpoint on every rank, not under a test of the rank.";
   } else if (odd != nullptr && SkippedBackward(wording.finding, *odd, peers)) {
-    wording.AddEvidence("DDP has seen {} forward passes on rank {}, and only {} backward",
-                        odd->forward_passes, odd->rank, odd->backward_passes);
+    wording.AddEvidence("DDP has seen {} forward passes on {}, and only {} backward",
+                        odd->forward_passes, Label(odd->rank), odd->backward_passes);
     next_step =
         "Run backward after every forward. To skip a step, as on a NaN loss, let all ranks agree "
         "on it first.";
@@ -91,13 +93,13 @@ std::string Describe(const Branching& branching) {
     return side.called ? "in " + Printable(side.called->function)
                        : fmt::format("at line {}", side.line.line);
   };
-  return fmt::format("rank {} is {}, rank {} {}", branching.odd.rank, place(branching.odd),
-                     branching.usual.rank, place(branching.usual));
+  return fmt::format("{} is {}, {} {}", Label(branching.odd.rank), place(branching.odd),
+                     Label(branching.usual.rank), place(branching.usual));
 }
 
 std::string Describe(const Difference& difference) {
   return Printable(fmt::format("{}: {} here, {} on {}", difference.name, difference.value,
-                               difference.peers_value, difference.peers.Label()));
+                               difference.peers_value, Label(difference.peers)));
 }
 
 std::string SourceOf(const WordedFinding& finding, const Frame& frame) {
@@ -121,12 +123,13 @@ void AddDetails(const Wording& wording, bool with_variables) {
     }
     if (details.rank == first) odd = &details;
     if ((branching && details.rank == branching->usual.rank) ||
-        (words.waiting - wording.accused).Contains(details.rank))
+        ((words.waiting & wording.facts.WorldsOf(wording.accused)) - wording.accused)
+            .Contains(details.rank))
       peers.push_back(&details);
   }
   if (branching && branching->in_library && branching->odd.deepest &&
       branching->odd.deepest != words.where)
-    wording.AddEvidence("from there rank {} has come to {}", first,
+    wording.AddEvidence("from there {} has come to {}", Label(first),
                         Describe(*branching->odd.deepest));
   const bool mismatch = wording.finding.kind == Kind::kMismatch;
   const std::string usual_advice = words.next_step;

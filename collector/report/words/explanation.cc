@@ -66,15 +66,17 @@ Explanation::Case CaseOf(const Ruling& ruling) {
 
 std::string DescribeNeeds(const Wait& wait) {
   if (wait.missing.empty())
-    return wait.opaque || wait.Presumed() || wait.awaited != nullptr ? "whom it needs is unknown"
-                                                                     : "all have entered";
-  return fmt::format("it {} {}", wait.may_need_fewer ? "may need" : "needs", wait.missing.Label());
+    return wait.opaque || wait.Presumed() || wait.type >= Wait::kResource
+               ? "whom it needs is unknown"
+               : "all have entered";
+  return fmt::format("it {} {}", wait.may_need_fewer ? "may need" : "needs", Label(wait.missing));
 }
 
 }  // namespace
 
 Explanation Explain(const Verdict& verdict) {
   const Facts& facts = *verdict.facts;
+  const Naming naming(facts.worlds);
   const RankSet living = facts.world - facts.exited - facts.unheard;
   Explanation explanation{{{"moving", facts.moving},
                            {"working", facts.working.yes - facts.moving},
@@ -85,16 +87,18 @@ Explanation Explain(const Verdict& verdict) {
                            {"computing on a GPU", facts.computing.yes},
                            {"spinning", facts.spinning},
                            {"moving data", facts.transferring},
+                           {"waiting for work", facts.idle},
                            {"pausing", facts.pausing},
                            {"not joined", living - facts.joined},
                            {"stopped", facts.stopped},
                            {"exited", facts.exited},
                            {"unheard", facts.unheard},
                            {"stale", facts.stale}}};
+  explanation.worlds = facts.worlds;
   std::erase_if(explanation.facts, [](const auto& fact) { return fact.second.empty(); });
   for (const Wait& wait : facts.waits.all) {
     explanation.waits.push_back(
-        fmt::format("{} in {}: {}", wait.waiters.empty() ? "the job" : wait.waiters.Label(),
+        fmt::format("{} in {}: {}", wait.waiters.empty() ? "the job" : Label(wait.waiters),
                     wait.type == Wait::kByReports ? "a halt of its reports" : Describe(wait),
                     DescribeNeeds(wait)));
   }

@@ -26,6 +26,7 @@ struct Explanation {
   std::vector<std::pair<std::string_view, RankSet>> facts;  // those that hold for some rank
   std::vector<std::string> waits;
   std::vector<Case> cases;
+  Worlds worlds;
 };
 
 Explanation Explain(const Verdict& verdict);

@@ -11,7 +11,7 @@ namespace {
 std::string Did(const Disagreement& found, size_t side) {
   const Call& call = *found.sides[side].call;
   if (found.on != Disagreement::kRoot) return "called " + Describe(call);
-  return side == 0 ? fmt::format("took rank {} for the root of {}", found.usual_root,
+  return side == 0 ? fmt::format("took rank {} for the root of {}", OwnRank(found.usual_root),
                                  Printable(call.operation))
                    : "took the root's part";
 }
@@ -35,7 +35,7 @@ std::string DescribeRecord(const Facts& facts, const RankFacts& its,
   const Call& call = its.records->calls[record.call];
   if (call.peer != kNoPeer) {
     return fmt::format("{} rank {}", call.operation == "send" ? "a send to" : "a recv from",
-                       call.peer);
+                       OwnRank(call.peer));
   }
   const ProcessGroup& own = its.records->groups[record.group];
   const GroupSummary* group = facts.summary->GroupOf(*its.row, own);
@@ -50,7 +50,7 @@ void AddFollowers(const Wording& wording) {
   const Rank example = std::ranges::min(followers.ToVector(), {}, [&](Rank rank) {
     return std::pair(!facts[rank].placed->info.Failed(), EndedAt(facts[rank]));
   });
-  wording.AddEvidence("{} only followed: rank {} {}", followers.Label(), example,
+  wording.AddEvidence("{} only followed: {} {}", Label(followers), Label(example),
                       Describe(*facts[example].placed->info.ending));
 }
 
@@ -63,8 +63,25 @@ void AddPartings(const Wording& wording) {
     wording.words.partings.push_back(
         {wait.group->group, wait.sequence,
          Overlap(absent, row.missing)
-             ? fmt::format("{} {} not entered", absent.Label(), Verb(absent, "has", "have"))
-             : fmt::format("it waits, and {} gave no records", absent.Label())});
+             ? fmt::format("{} {} not entered", Label(absent), Verb(absent, "has", "have"))
+             : fmt::format("it waits, and {} gave no records", Label(absent))});
+  }
+}
+
+void AddProcesses(const Wording& wording) {
+  constexpr size_t kMostListed = 1024;
+  for (const Rank number : wording.accused.FirstFew(kMostListed).ToVector()) {
+    const PlacedRank placed = Find(wording.directory, number).value_or(PlacedRank());
+    const World* world = WorldOf(wording.facts.worlds, number);
+    const ProcessInfo& info = placed.info;
+    wording.words.processes.push_back(
+        {.role = world == nullptr ? Role::kRank : world->role,
+         .world = world == nullptr ? "" : world->name,
+         .rank = OwnRank(number),
+         .host = placed.host,
+         .pid = info.pid,
+         .name = info.ray && !info.ray->name.empty() ? info.ray->name : info.title,
+         .culprit = wording.finding.culprits.Contains(number)});
   }
 }
 
@@ -72,7 +89,7 @@ void AddPartings(const Wording& wording) {
 
 std::string Describe(const Wait& wait) {
   const auto end = [](Rank rank) {
-    return rank == kNoPeer ? "any rank" : fmt::format("rank {}", rank);
+    return rank == kNoPeer ? "any rank" : fmt::format("rank {}", OwnRank(rank));
   };
   switch (wait.type) {
     case Wait::kCollective:
@@ -93,7 +110,9 @@ std::string Describe(const Wait& wait) {
     case Wait::kAtExit:
       return "the job's end";
     case Wait::kResource:
-      return "the wait for " + Printable(NameOf(wait.awaited->resource));
+    case Wait::kRequest:
+      return "the wait for " +
+             (wait.awaited == nullptr ? "a message" : Printable(NameOf(wait.awaited->resource)));
     default:
       return "communication";
   }
@@ -113,28 +132,28 @@ void Word(const Wording& wording, const MismatchDetail& detail) {
   } else {
     wording.Summarise("{} {} at #{} of {}, where {} {}", wording.Name(sides[1].ranks),
                       Did(found, 1), found.row.sequence, Describe(found.group->group),
-                      sides[0].ranks.Label(), Did(found, 0));
+                      Label(sides[0].ranks), Did(found, 0));
     if (detail.habit.Broken()) {
       words.summary +=
           fmt::format(" Neither side is a majority, but {} left the order of earlier steps.",
-                      sides[1].ranks.Label());
+                      Label(sides[1].ranks));
     } else if (Overlap(wording.accused, sides[0].ranks)) {
       words.summary += " Neither side is a majority.";
     }
     words.next_step = "Make every member reach the same call with the same size and dtype.";
   }
   if (sides.size() > 2)
-    wording.AddEvidence("{} {}, one of {} different calls", sides[2].ranks.Label(), Did(found, 2),
+    wording.AddEvidence("{} {}, one of {} different calls", Label(sides[2].ranks), Did(found, 2),
                         sides.size());
   if (!found.row.Active())
     wording.AddEvidence("it is over on every rank, so it has failed or its result is wrong");
   const auto& branching = words.branching;
   if (detail.usual_site &&
       !(branching && (branching->in_library || branching->usual.line == detail.usual_site)))
-    wording.AddEvidence("rank {} called from {}", sides[0].ranks.First(),
+    wording.AddEvidence("{} called from {}", Label(sides[0].ranks.First()),
                         Describe(*detail.usual_site));
   if (detail.odd_site && !words.where)
-    wording.AddEvidence("rank {} called from {}", sides[1].ranks.First(),
+    wording.AddEvidence("{} called from {}", Label(sides[1].ranks.First()),
                         Describe(*detail.odd_site));
   words.first_divergence = detail.divergence;
   if (const auto& began = detail.divergence)
@@ -147,11 +166,11 @@ void Word(const Wording& wording, const GroupOrderDetail& detail) {
   const auto describe = [](const GroupBegun& group) {
     return fmt::format("{}[{}]",
                        group.description.empty() ? "ranks " : Printable(group.description) + " ",
-                       group.members.Brief());
+                       OwnRanks(group.members).Brief());
   };
   wording.Summarise("{} made {} in call #{} of new_group, where {} made {}",
                     wording.Name(detail.odd_ranks), describe(*detail.odd), detail.turn,
-                    detail.usual_ranks.Label(), describe(*detail.usual));
+                    Label(detail.usual_ranks), describe(*detail.usual));
   wording.AddEvidence("PyTorch pairs these calls up by their order, not by their members");
   wording.words.next_step =
       "Make every rank create every group, member or not, and in the same order.";
@@ -174,15 +193,15 @@ void Word(const Wording& wording, const FailureDetail& detail) {
     wording.Summarise("{} failed in communication, {}", wording.Name({detail.first}),
                       lost ? "and nothing is heard from " + wording.Name(accused)
                       : detail.leavers.empty() ? "and nothing shows which rank caused that"
-                                               : "after " + detail.leavers.Label() + " had left");
-    wording.AddEvidence("rank {} {}", detail.first, Describe(ending));
+                                               : "after " + Label(detail.leavers) + " had left");
+    wording.AddEvidence("{} {}", Label(detail.first), Describe(ending));
     if (first.place->line) wording.AddEvidence("in {}", Describe(*first.place->line));
     next_step = detail.leavers.empty()
                     ? "Check the network, and the logs of any host that is not heard."
                     : "Make every rank run the same number of steps.";
   } else if (wording.finding.culprits.empty()) {
     wording.Summarise("{} {}, and {} had left too", wording.Name({detail.first}), Describe(ending),
-                      (accused - RankSet{detail.first}).Label());
+                      Label(accused - RankSet{detail.first}));
   } else {
     wording.Summarise("{} failed first: {} {}", wording.Name(accused), Verb(accused, "it", "each"),
                       Describe(ending));
@@ -200,7 +219,7 @@ void Word(const Wording& wording, const RaisedDetail&) {
   const RankFacts& its = wording.facts[ranks.First()];
   wording.Summarise(
       "{} failed first: {} {}", wording.Name(ranks),
-      ranks.size() == 1 ? "it" : fmt::format("rank {}", ranks.First()),
+      ranks.size() == 1 ? "it" : Label(ranks.First()),
       Describe(Ending{.exceptions = wording.facts.raised.at(ranks.First()).raising->exceptions}));
   wording.AddEvidence("its clean-up waits{}{}, so no traceback has been printed",
                       its.place->call.empty() ? "" : " in " + Printable(its.place->call),
@@ -232,28 +251,35 @@ void Word(const Wording& wording, const CycleDetail& detail) {
   const auto& path = detail.path;
   if (detail.habit.made != nullptr) {
     const RankFacts& its = wording.facts[wording.accused.First()];
-    wording.AddEvidence("rank {} entered {} where earlier steps entered {}",
-                        wording.accused.First(),
+    wording.AddEvidence("{} entered {} where earlier steps entered {}",
+                        Label(wording.accused.First()),
                         DescribeRecord(wording.facts, its, *detail.habit.made),
                         DescribeRecord(wording.facts, its, *detail.habit.usual));
   }
   std::vector<std::string> stops;
   for (size_t i = 0; i < path.size() && i < kMostLines; ++i) {
-    stops.push_back(std::to_string(path[i].first));
-    wording.AddEvidence("rank {} waits for rank {} in {}", path[i].first,
-                        path[(i + 1) % path.size()].first,
+    stops.push_back(Brief({path[i].first}));
+    wording.AddEvidence("{} waits for {} in {}", Label(path[i].first),
+                        Label(path[(i + 1) % path.size()].first),
                         Describe(wording.WaitAt(path[i].second)));
   }
   if (path.size() > kMostLines) stops.push_back(fmt::format("({} more)", path.size() - kMostLines));
   if (!path.empty()) stops.push_back(stops.front());
   wording.words.summary = fmt::format(
-      "Ranks wait for each other: {}. {}", Join(stops, " -> "),
+      "{} wait for each other: {}. {}",
+      Within(wording.accused, wording.facts.world) ? "Ranks" : "Processes", Join(stops, " -> "),
       detail.habit.Broken()
           ? Sentence(wording.Name(wording.accused) + " changed the order of earlier steps")
           : "Nothing shows which of them is wrong.");
   if (wording.finding.progressing)
     wording.AddEvidence("calls that were made with async_op may yet finish in that order");
-  wording.words.next_step = "Make these ranks issue their operations in an order that agrees.";
+  const auto is_request = [&](const auto& stop) {
+    return wording.WaitAt(stop.second).type == Wait::kRequest;
+  };
+  wording.words.next_step =
+      std::ranges::any_of(path, is_request)
+          ? "Find the message that one of them should have sent."
+          : "Make these ranks issue their operations in an order that agrees.";
 }
 
 void Word(const Wording& wording, const StragglerDetail& detail) {
@@ -275,7 +301,7 @@ void Word(const Wording& wording, const StragglerDetail& detail) {
         wording.Name(all), Verb(all, "arrives", "arrive"), Verb(all, "", "up to "),
         DescribeSeconds(detail.mean_seconds), Verb(all, "its", "their"), 100 * detail.share);
     wording.AddEvidence(
-        "rank {} was late {} times in {}{}, and hardly waited itself", detail.worst, detail.count,
+        "{} was late {} times in {}{}, and hardly waited itself", Label(detail.worst), detail.count,
         DescribeSeconds(detail.span_seconds),
         detail.basis == StragglerDetail::kByDurations ? ", as timed on the GPUs" : "");
   }
@@ -287,7 +313,9 @@ void Word(const Wording& wording, const StragglerDetail& detail) {
 }
 
 WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Finding& finding) {
+  const Naming naming(snapshot.worlds);
   WordedFinding words{finding};
+  words.there = finding.Implicated();
   words.waits = {};
   words.detail = {};
   const Wording wording{facts, snapshot.looks.back().directory, finding, words};
@@ -308,11 +336,13 @@ WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Findin
     const RankSet unseen = facts.Where(facts.world - facts.exited - facts.stopped,
                                        [](const RankFacts& its) { return its.stack == nullptr; });
     wording.AddEvidence("judged from stacks alone, with no record of the collectives{}",
-                        unseen.empty() ? "" : ", and without " + unseen.Label());
+                        unseen.empty() ? "" : ", and without " + Label(unseen));
   }
+  AddRequests(wording);
   AddDetails(wording, snapshot.with_variables);
   AddFollowers(wording);
   AddPartings(wording);
+  AddProcesses(wording);
   AddDeviceTrouble(snapshot.devices, words);
   if (finding.overdue && finding.progressing)
     wording.AddEvidence("it has lasted longer than --slow-limit, so it may well be endless");

@@ -62,9 +62,9 @@ void AddLastRecord(const Wording& wording) {
   if (entries.empty()) return;
   const Entry& last = entries.back();
   const Call& call = *last.call;
-  std::string line = fmt::format("rank {} last entered {}{} of {}", rank, Printable(call.operation),
-                                 call.p2p ? "" : fmt::format(" #{}", last.Sequence()),
-                                 Describe(last.group->group));
+  std::string line = fmt::format(
+      "{} last entered {}{} of {}", Label(rank), Printable(call.operation),
+      call.p2p ? "" : fmt::format(" #{}", last.Sequence()), Describe(last.group->group));
   if (const double age = its.AgeOf(last.entered_ns); age > 0)
     line += fmt::format(", {} ago", DescribeSeconds(age));
   if (const auto site = CallSite(wording.facts, rank, last.group->group, last.Sequence(), call.p2p))
@@ -95,9 +95,9 @@ void WordUnseen(const Wording& wording) {
             ? "it waits for its GPU, which computes"
             : "it waits for its GPU, and from the host long work looks like an endless kernel");
     words.next_step = fmt::format(
-        "Wait if this is expected; `hangscope request profile --gpu --ranks {}` shows whether "
+        "Wait if this is expected; `hangscope request profile --gpu {}` shows whether "
         "kernels still end.",
-        rank);
+        FlagsFor(rank));
   } else if (its.stack != nullptr) {
     words.doing = "in " + Printable(its.place->call.empty() ? "that line" : its.place->call);
     words.evidence.emplace_back(
@@ -129,7 +129,7 @@ void SummariseByReports(const Wording& wording, const Wait& wait) {
   const RankSet going = facts.on_time | facts.moving;
   wording.Summarise("{} reported no progress after {}{}", wording.Name(ranks),
                     DescribeSteps(facts, Overlap(ranks, facts.halted) ? ranks : facts.halted),
-                    !going.empty()         ? ", while " + going.Label() + " go on"
+                    !going.empty()         ? ", while " + Label(going) + " go on"
                     : wait.waiters.empty() ? ""
                                            : ", and the others wait");
   wording.words.next_step =
@@ -150,9 +150,9 @@ void WordRecordedRoot(const Wording& wording) {
     if (ranks.size() > 1) wording.AddEvidence("some of them may only have followed the first");
   } else if (kind == Kind::kStopped) {
     wording.Summarise("{} {} stopped by a signal or a debugger{}",
-                      ranks.size() == 1 ? fmt::format("rank {} ({}, pid {})", ranks.First(),
+                      ranks.size() == 1 ? fmt::format("{} ({}, pid {})", Label(ranks),
                                                       Printable(placed->host), placed->info.pid)
-                                        : ranks.Label(),
+                                        : Label(ranks),
                       Verb(ranks, "is", "are"), holds_up);
   } else if (wording.finding.may_follow) {
     WordUnseen(wording);
@@ -170,8 +170,7 @@ void WordRecordedRoot(const Wording& wording) {
   }
 }
 
-std::string NextStep(const Wording& wording) {
-  const Rank rank = wording.accused.First();
+std::string NextStep(const Wording& wording, Rank rank) {
   switch (wording.finding.kind) {
     case Kind::kExited:
       return "Read the end of its log, and `dmesg` on its host in case memory ran out.";
@@ -179,14 +178,14 @@ std::string NextStep(const Wording& wording) {
       return fmt::format("`kill -CONT {}` on its host resumes it.",
                          wording.facts[rank].placed->info.pid);
     case Kind::kBusy:
-      return fmt::format(
-          "Wait if this is expected; `hangscope request profile --ranks {}` shows the work.", rank);
+      return fmt::format("Wait if this is expected; `hangscope request profile {}` shows the work.",
+                         FlagsFor(rank));
     default:
       return wording.facts.live
                  ? fmt::format(
-                       "Find what that line waits for; `hangscope request stacks --ranks {}` "
+                       "Find what that line waits for; `hangscope request stacks {}` "
                        "shows the whole stack.",
-                       rank)
+                       FlagsFor(rank))
                  : "A dump holds no stack of the present: read that rank's log, or rerun under "
                    "`hangscope`.";
   }
@@ -211,9 +210,9 @@ bool WordOddity(const Wording& wording, const Wait& wait) {
                         ? "still computes, while the others only wait"
                         : "has not begun it: an earlier kernel is long, or endless");
   wording.words.next_step = fmt::format(
-      "Wait if this is expected; or find that kernel with `hangscope request stacks --ranks {}`, "
+      "Wait if this is expected; or find that kernel with `hangscope request stacks {}`, "
       "or cuda-gdb.",
-      odd.First());
+      FlagsFor(odd.First()));
   return true;
 }
 
@@ -221,7 +220,7 @@ void WordQueued(const Wording& wording, const Wait& wait) {
   const Known& computing = wording.facts.computing;
   if (const RankSet at_work = wait.waiters & computing.yes; !at_work.empty()) {
     wording.Summarise("every member has queued {}, and the GPUs of {} still compute",
-                      Describe(wait), at_work.Label());
+                      Describe(wait), Label(at_work));
     wording.words.next_step = "Wait if this is expected.";
     return;
   }
@@ -242,7 +241,7 @@ void WordRecordedStall(const Wording& wording, const Wait& wait) {
   const std::string others = more == 0 ? "" : ", nor " + Count(more, "other operation");
   if (const RankSet moving = wait.waiters & wording.facts.transferring; !moving.empty()) {
     wording.Summarise("{} is still moving data", Describe(wait));
-    wording.AddEvidence("rank {} moves {:.2f} MB/s", moving.First(),
+    wording.AddEvidence("{} moves {:.2f} MB/s", Label(moving.First()),
                         wording.facts[moving.First()].work.network_bytes / 1e6);
     words.next_step = "Wait if this is expected, or else check the speed of those hosts' links.";
   } else if (wait.opaque) {
@@ -262,7 +261,7 @@ void WordRecordedStall(const Wording& wording, const Wait& wait) {
   wording.AddEvidence("in it: {}", wording.Name(wait.waiters));
   if (!wait.finished.empty() && !wording.accused.empty())
     wording.AddEvidence("{} finished it; of those left, one may be starving the next",
-                        wait.finished.Label());
+                        Label(wait.finished));
 }
 
 }  // namespace
@@ -271,7 +270,7 @@ void WordRoot(const Wording& wording) {
   const RankSet& ranks = wording.accused;
   const Kind kind = wording.finding.kind;
   wording.words.doing = Doing(wording.facts[ranks.First()], kind);
-  wording.words.next_step = NextStep(wording);
+  wording.words.next_step = NextStep(wording, ranks.First());
   const std::vector<size_t>& waits = wording.finding.waits;
   const Wait* wait = waits.empty() ? nullptr : &wording.WaitAt(waits.front());
   if (wait == nullptr || !wait->Presumed()) {
@@ -292,9 +291,33 @@ void WordRoot(const Wording& wording) {
                       : kind == Kind::kStopped ? "stopped"
                       : kind == Kind::kExited  ? "gone"
                                                : "stuck elsewhere",
-                      wait->waiters.Label(), Verb(wait->waiters, "waits", "wait"));
+                      Label(wait->waiters), Verb(wait->waiters, "waits", "wait"));
   }
-  AddCloseUp(wording);
+  AddCloseUp(wording, ranks.First());
+}
+
+void Word(const Wording& wording, const RequestDetail& detail) {
+  const RankSet& stuck = detail.stuck;
+  const RankFacts& its = wording.facts[stuck.First()];
+  const Kind kind = wording.finding.kind;
+  RankSet waiters;
+  for (const size_t index : wording.finding.waits) waiters |= wording.WaitAt(index).waiters;
+  waiters = waiters - detail.at_ease;
+  wording.Summarise(
+      "{} {} {}{}", wording.Name(stuck), Verb(stuck, "is", "are"),
+      kind == Kind::kBusy ? (OnlyWaits(its) ? "in a wait that should end" : "still working")
+      : wording.finding.culprits.empty() ? "not answering"
+                                         : "stuck",
+      waiters.empty() ? ""
+                      : fmt::format(", and {} {} for {}", Label(waiters),
+                                    Verb(waiters, "waits", "wait"), Verb(stuck, "it", "them")));
+  if (!detail.at_ease.empty())
+    wording.AddEvidence("{} {} gone back to wait for the next request", Label(detail.at_ease),
+                        Verb(detail.at_ease, "has", "have"));
+  wording.words.there = stuck;
+  wording.words.doing = Doing(its, kind);
+  wording.words.next_step = NextStep(wording, stuck.First());
+  AddCloseUp(wording, stuck.First());
 }
 
 void WordStall(const Wording& wording) {
@@ -320,8 +343,8 @@ void WordStall(const Wording& wording) {
   } else if (held != nullptr && !held->finished.empty() && !Overlap(ranks, words.waiting)) {
     wording.Summarise("{} still {} what {} peers have finished", wording.Name(ranks),
                       Verb(ranks, "holds", "hold"), Verb(ranks, "its", "their"));
-    wording.AddEvidence("rank {} is in {}, which {} finished", ranks.First(), Describe(*held),
-                        held->finished.Label());
+    wording.AddEvidence("{} is in {}, which {} finished", Label(ranks.First()), Describe(*held),
+                        Label(held->finished));
     words.next_step = "Check its GPU and network link (`nvidia-smi -q`, Xid lines in `dmesg`).";
   } else {
     WordRecordedStall(wording, wait);
@@ -334,7 +357,7 @@ void Word(const Wording& wording, const SilenceDetail& detail) {
   WordedFinding& words = wording.words;
   if (detail.cut_off) {
     wording.Summarise("{} {} cut off: the host's own link is down, and it hears nothing from {}",
-                      wording.Name(ranks), Verb(ranks, "is", "are"), facts.unheard.Label());
+                      wording.Name(ranks), Verb(ranks, "is", "are"), Label(facts.unheard));
     words.next_step = "Check that host's cable, its port on the switch and `ip link`.";
     return;
   }
@@ -342,7 +365,7 @@ void Word(const Wording& wording, const SilenceDetail& detail) {
                     facts.live ? "nothing is heard" : "there is no usable dump",
                     wording.Name(ranks), Verb(ranks, "it", "them"), HeldUp(wording));
   if (const PlacedRank* placed = facts[ranks.First()].placed) {
-    wording.AddEvidence("rank {} was {} when last heard, {} ago", ranks.First(),
+    wording.AddEvidence("{} was {} when last heard, {} ago", Label(ranks.First()),
                         StateName(placed->info.state),
                         DescribeSeconds(static_cast<double>(placed->heard_ms_ago) / 1e3));
   }

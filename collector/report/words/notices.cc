@@ -7,13 +7,18 @@
 namespace hangscope {
 
 std::string Describe(const Notice& notice) {
-  const std::string ranks = notice.ranks.Label();
+  const std::string ranks = Label(notice.ranks);
   const std::string time = DescribeSeconds(notice.seconds);
   switch (notice.type) {
     case Notice::kNoRanks:
       return "no rank has been seen in a minute, so nothing is watched yet: if the command starts "
-             "them elsewhere, as srun, ssh, docker and Ray do, put `hangscope --` there; if it "
+             "them elsewhere, as srun, ssh and docker do, put `hangscope --` there; if it "
              "overwrites PYTHONPATH, keep $PYTHONPATH in it";
+    case Notice::kUnwatchedCluster:
+      return "this driver has joined a Ray cluster that was started without hangscope, so no rank "
+             "is "
+             "watched: start each node with `hangscope -- ray start --block ...`, or call "
+             "hangscope.start() in each actor";
     case Notice::kUnseenRanks:
       return fmt::format(
           "the job makes progress, but {} cannot be seen: run `hangscope --` on every node, with "

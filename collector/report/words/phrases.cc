@@ -73,6 +73,14 @@ std::string NameOf(const Resource& resource) {
       return resource.name.empty() ? "a lock file" : "the lock file " + resource.name;
     case Resource::kStoreKey:
       return resource.name.empty() ? "keys of a store" : "the store's key " + resource.name;
+    case Resource::kClients:
+      return "a request";
+    case Resource::kMessages:
+      return "a message";
+    case Resource::kSharedMemory:
+      return "a queue in shared memory";
+    case Resource::kRayResults:
+      return "results from Ray";
     default:
       return resource.name;
   }
@@ -130,12 +138,13 @@ std::string Describe(const ProcessGroup& group) {
   const std::string& name = group.description.empty() ? group.name : group.description;
   if (name.empty()) return "an unnamed group";
   if (group.members.empty()) return "group " + Printable(name);
-  return fmt::format("group {} [{}]", Printable(name), group.members.Brief());
+  return fmt::format("group {} [{}]", Printable(name), OwnRanks(group.members).Brief());
 }
 
 std::string Describe(const Setup& setup) {
   const std::string group = setup.group.empty() ? "a group" : "group " + Printable(setup.group);
-  const std::string ranks = setup.needs.empty() ? "" : fmt::format(" [{}]", setup.needs.Brief());
+  const std::string ranks =
+      setup.needs.empty() ? "" : fmt::format(" [{}]", OwnRanks(setup.needs).Brief());
   switch (setup.call) {
     case Setup::kNewGroup:
       return "new_group for ranks" + ranks;
@@ -158,15 +167,15 @@ std::string Describe(const RankSet& ranks, const RankDirectory& directory) {
     hosts.insert(Printable(entry->second.host));
     if (entry->second.info.state == ProcessState::kStopped) stopped |= RanksOf(*entry) & ranks;
   }
-  if (hosts.empty() || !Within(ranks, placed)) return ranks.Label();
+  if (hosts.empty() || !Within(ranks, placed)) return Label(ranks);
   std::string details = hosts.size() > kMostHosts ? Count(hosts.size(), "host")
                                                   : Join({hosts.begin(), hosts.end()}, ", ");
-  if (details.empty()) return ranks.Label();
+  if (details.empty()) return Label(ranks);
   if (const int32_t pid = Find(directory, ranks.First())->info.pid; ranks.size() == 1 && pid != 0)
     details += fmt::format(", pid {}", pid);
   if (!stopped.empty())
-    details += stopped == ranks ? ", stopped" : "; " + stopped.Label() + " stopped";
-  return fmt::format("{} ({})", ranks.Label(), details);
+    details += stopped == ranks ? ", stopped" : "; " + Label(stopped) + " stopped";
+  return fmt::format("{} ({})", Label(ranks), details);
 }
 
 std::string Describe(const Ending& ending) {

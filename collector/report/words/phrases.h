@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/report/words/naming.h"
 #include "schemas/payloads/collectives.h"
 #include "schemas/snapshot/rank_directory.h"
 

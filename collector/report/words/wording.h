@@ -38,10 +38,13 @@ void Word(const Wording& wording, const RaisedDetail& detail);
 void Word(const Wording& wording, const DeviceDetail& detail);
 void Word(const Wording& wording, const GroupOrderDetail& detail);
 void Word(const Wording& wording, const ResourceDetail& detail);
+void Word(const Wording& wording, const RequestDetail& detail);
 // Of a lock or key that no rank holds.
 void WordUnheld(const Wording& wording, const Awaited& awaited);
-// Follows the first of the accused into its own threads and helpers, and to what they wait for.
-void AddCloseUp(const Wording& wording);
+// Follows one of the accused into its own threads and helpers, and to what they wait for.
+void AddCloseUp(const Wording& wording, Rank rank);
+// The links of its chain that lead from one world or part to another.
+void AddRequests(const Wording& wording);
 // The text of its lines, and what sets the accused apart from their peers.
 void AddDetails(const Wording& wording, bool with_variables);
 void WordStall(const Wording& wording);

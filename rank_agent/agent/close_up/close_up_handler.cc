@@ -5,6 +5,7 @@
 
 #include "rank_agent/agent/close_up/helpers.h"
 #include "rank_agent/agent/handlers.h"
+#include "rank_agent/inspect/channels.h"
 #include "rank_agent/inspect/thread_links.h"
 #include "schemas/bus/codec.h"
 
@@ -59,10 +60,13 @@ RankCloseUp CloseUpOf(const LocalRank& rank) {
   ProcessStacks process(rank.info.pid);
   std::vector<StackGroup> groups = process.Read(query, rank.number, rank.info.idle);
   std::vector<Link> links = LinkThreads(process, groups, false);
+  NameChannels(process, rank.info.ray.value_or(RayIdentity()).job, groups);
   auto places = AddHelpers(rank, query, groups, &links);
   places[rank.info.pid] = 0;
   LinkProcesses(groups, places, links);
-  const ProbeNotes notes = rank.probe ? rank.probe->Notes() : ProbeNotes();
+  ProbeNotes notes = rank.probe ? rank.probe->Notes() : ProbeNotes();
+  for (auto& [turn, group] : notes.groups_begun)
+    group.members = group.members.Shifted(rank.Offset());
   return {{groups.front()},
           {groups.begin() + 1, groups.end()},
           std::move(links),

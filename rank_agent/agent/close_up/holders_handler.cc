@@ -1,4 +1,4 @@
-// The command `holders`: who on this host has the locks, sockets and keys that ranks wait for.
+// The command `holders`: who on this host has the locks, channels and keys that ranks wait for.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -7,8 +7,8 @@
 
 #include "rank_agent/agent/handlers.h"
 #include "rank_agent/inspect/masking.h"
+#include "schemas/base/sockets.h"
 #include "schemas/base/system.h"
-#include "schemas/base/tcp_sockets.h"
 #include "schemas/bus/codec.h"
 
 namespace hangscope {
@@ -23,17 +23,23 @@ std::string WithoutDigits(std::string key) {
   return key;
 }
 
-// What a descriptor of each resource links to; empty if there can be none here.
+// What a descriptor of each resource, or of its other end, links to; empty if there is none here.
 std::vector<std::string> LinksOf(const std::vector<Resource>& resources) {
   const bool any_socket = std::ranges::count(resources, Resource::kSocket, &Resource::kind) > 0;
-  const auto sockets = any_socket ? ListTcpSockets() : std::vector<TcpSocket>();
+  const auto tcp = any_socket ? ListTcpSockets() : std::vector<TcpSocket>();
+  const auto local = any_socket ? ListUnixSockets() : std::vector<UnixSocket>();
   std::vector<std::string> links;
   for (const Resource& resource : resources) {
-    const bool lock = resource.kind == Resource::kFileLock || resource.kind == Resource::kLockFile;
-    std::string& link = links.emplace_back(lock ? resource.name : "");
-    for (const TcpSocket& socket : sockets) {
-      if (resource.kind == Resource::kSocket && socket.peer_port == resource.port &&
-          Endpoint(socket.host, socket.port) == resource.name)
+    std::string& link = links.emplace_back(
+        resource.IsLock() || resource.kind == Resource::kSharedMemory ? resource.name : "");
+    if (resource.kind == Resource::kPipe) link = fmt::format("pipe:[{}]", resource.inode);
+    if (resource.kind != Resource::kSocket) continue;
+    for (const TcpSocket& socket : tcp) {
+      if (socket.peer_port == resource.port && Endpoint(socket.host, socket.port) == resource.name)
+        link = fmt::format("socket:[{}]", socket.inode);
+    }
+    for (const UnixSocket& socket : local) {
+      if (socket.peer_inode == resource.inode && resource.port == 0)
         link = fmt::format("socket:[{}]", socket.inode);
     }
   }
@@ -72,19 +78,18 @@ class HolderSearch {
       : work_(work), resources_(Decode<std::vector<Resource>>(work.answer->Arguments())) {}
 
   std::vector<Holding> Run() && {
-    std::set<pid_t> ours;
-    for (const auto& [slot, rank] : work_.view->ranks) {
-      ours.insert(rank.info.pid);
-      ours.insert(rank.helpers.begin(), rank.helpers.end());
-    }
+    std::set<pid_t> searched;
+    for (const LocalRank& rank : work_.ranks) searched.insert(rank.info.pid);
     for (const LocalRank& rank : work_.ranks) {
       AddKeys(rank);
       AddDescriptors(rank.info.pid, rank.number, "");
-      for (const pid_t helper : rank.helpers) AddDescriptors(helper, rank.number, NameOf(helper));
+      for (const pid_t helper : rank.helpers) {
+        if (searched.insert(helper).second) AddDescriptors(helper, rank.number, NameOf(helper));
+      }
     }
     const size_t of_ranks = found_.size();
     for (const pid_t pid : AllProcesses()) {
-      if (!ours.contains(pid) && found_.size() < of_ranks + kMostOutsiders)
+      if (!searched.contains(pid) && found_.size() < of_ranks + kMostOutsiders)
         AddDescriptors(pid, Holding::kOutsider, NameOf(pid));
     }
     return std::move(found_);
@@ -115,14 +120,18 @@ class HolderSearch {
     const bool outsider = rank == Holding::kOutsider;
     for (const Descriptor& open : ListDescriptors(pid)) {
       for (uint32_t index = 0; index < resources_.size(); ++index) {
-        const Resource::Kind kind = resources_[index].kind;
-        if (open.link.empty() || open.link != links_[index] ||
-            (outsider && kind == Resource::kSocket))
+        const Resource& resource = resources_[index];
+        if (open.link.empty() || open.link != links_[index]) continue;
+        const bool unread =
+            outsider && std::ranges::count(work_.view->all, pid, &ProcessInfo::pid) > 0;
+        // An outside service is named by its address.
+        if (outsider && !resource.IsLock() && !(unread && resource.kind == Resource::kSocket))
           continue;
+        if (resource.kind == Resource::kPipe && !open.writes) continue;
         const std::string about = ReadEntry(pid, 0, fmt::format("fdinfo/{}", open.number));
-        if (kind == Resource::kFileLock && about.find("\nlock:") == about.npos) continue;
-        found_.push_back(
-            {index, rank, HostName(), pid, name, outsider && Works(pid), CreatedNs(open.link)});
+        if (resource.kind == Resource::kFileLock && about.find("\nlock:") == about.npos) continue;
+        found_.push_back({index, rank, HostName(), pid, name, outsider && Works(pid),
+                          CreatedNs(open.link), unread});
       }
     }
   }

@@ -113,6 +113,7 @@ RankCollectives ReadCollectives(const LocalRank& rank, bool call_sites, Instant 
   RankCollectives collectives{rank.number};
   if (!notes.nccl || (notes.claim && notes.recording && rank.info.state == ProcessState::kAlive)) {
     AddPyTorchRecords(rank, notes, call_sites, deadline, collectives);
+    ShiftPeers(collectives, rank.Offset());
   } else {
     // Its other waits, in PyTorch or in MPI, are not seen.
     collectives.wrapped = notes.claim.has_value();
@@ -121,6 +122,7 @@ RankCollectives ReadCollectives(const LocalRank& rank, bool call_sites, Instant 
   if (notes.nccl) notes.nccl->Twins().Merge(std::move(plugins), collectives);
   std::ranges::stable_sort(collectives.records, {}, &CollectiveRecord::entered_ns);
   collectives.setup = SetupOf(rank, notes);
+  collectives.setup.needs = collectives.setup.needs.Shifted(rank.Offset());
   collectives.raising = notes.raising;
   collectives.taken_ns = WallNs();
   collectives.usual_pause_ns = UsualPause(collectives);

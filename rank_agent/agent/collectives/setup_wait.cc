@@ -50,7 +50,7 @@ void FindLazyStart(const LocalRank& rank, const ProbeNotes& notes, Setup& setup)
     setup.group = in_c10d ? GroupAmong(locals, notes) : "";
     if (const auto known = notes.groups.find(setup.group); known != notes.groups.end())
       setup.needs = Needed(known->second.members, frames, locals, process.Python());
-    if (!setup.needs.empty()) setup.needs.Add(rank.number);
+    if (!setup.needs.empty()) setup.needs.Add(rank.InForce().rank);
     return;
   }
 }

@@ -15,7 +15,7 @@ namespace hangscope {
 namespace {
 
 using namespace std::chrono_literals;
-using RanksByPid = std::map<pid_t, Rank>;
+using Pids = std::set<pid_t>;
 
 constexpr char kInfinibandFolder[] = "/sys/class/infiniband";
 // A driver that many processes are starting up on is slow, but not for this long.
@@ -25,10 +25,10 @@ constexpr auto kStuckAfter = 10s;
 template <typename Result>
 class Reader {
  public:
-  Reader(std::string name, std::function<Result(const RanksByPid&)> read)
+  Reader(std::string name, std::function<Result(const Pids&)> read)
       : name_(std::move(name)), read_(std::move(read)) {}
 
-  void Begin(const RanksByPid& ranks) {
+  void Begin(const Pids& ranks) {
     const std::lock_guard lock(mutex_);
     if (reading_.valid() && reading_.wait_for(0s) != std::future_status::ready) return;
     std::packaged_task<void()> task([this, ranks] {
@@ -57,7 +57,7 @@ class Reader {
 
  private:
   const std::string name_;
-  const std::function<Result(const RanksByPid&)> read_;
+  const std::function<Result(const Pids&)> read_;
   std::mutex mutex_;
   std::shared_future<void> reading_;
   Instant began_;
@@ -83,33 +83,47 @@ PortMonitor& Ports() {
 
 struct Readers {
   Reader<std::vector<Gpu>> gpus{"the GPU driver",
-                                [](const RanksByPid& ranks) { return Gpus().Read(ranks); }};
+                                [](const Pids& ranks) { return Gpus().Read(ranks); }};
   Reader<std::vector<NetworkPort>> ports{"the InfiniBand driver",
-                                         [](const RanksByPid&) { return Ports().Read(200ms); }};
+                                         [](const Pids&) { return Ports().Read(200ms); }};
 };
 
-Readers& BeginReading(const RanksByPid& ranks) {
+Readers& BeginReading(const Pids& ranks) {
   static Readers& readers = *new Readers;
   readers.gpus.Begin(ranks);
   readers.ports.Begin(ranks);
   return readers;
 }
 
+// The monitor knows ranks by their pids. A request numbers all those of the worlds that it asks.
+RankSet Numbered(const RankSet& pids, const Work& work) {
+  std::vector<Rank> numbers;
+  for (const auto& [slot, rank] : work.view->ranks) {
+    const Membership& its = rank.InForce();
+    const auto peer = std::ranges::find_if(work.ranks, [&](const LocalRank& asked) {
+      return asked.InForce().size == its.size && asked.InForce().store == its.store;
+    });
+    if (pids.Contains(rank.info.pid) && peer != work.ranks.end())
+      numbers.push_back(peer->Offset() + its.rank);
+  }
+  return RankSet::Of(std::move(numbers));
+}
+
 }  // namespace
 
 void WatchDevices(const std::vector<ProcessInfo>& processes) {
-  RanksByPid ranks;
+  Pids ranks;
   for (const ProcessInfo& info : processes) {
-    if (!info.is_helper) ranks[info.pid] = info.memberships.back().rank;
+    if (info.role == Role::kRank && !info.is_helper) ranks.insert(info.pid);
   }
   BeginReading(ranks);
 }
 
 void HandleDevices(const Work& work) {
-  RanksByPid ranks;
+  Pids ranks;
   // One reading serves all who ask, so it covers the ranks that this request leaves out.
   for (const auto& [slot, rank] : work.view->ranks) {
-    if (!rank.info.is_helper) ranks[rank.info.pid] = rank.InForce().rank;
+    if (!rank.info.is_helper) ranks.insert(rank.info.pid);
   }
   HostDevices devices{HostName()};
   for (const LocalRank& rank : work.ranks) devices.ranks.Add(rank.number);
@@ -119,6 +133,10 @@ void HandleDevices(const Work& work) {
   devices.ports = readers.ports.Await(deadline, devices.stuck);
   devices.gpus = readers.gpus.Await(deadline, devices.stuck);
   if (!devices.gpus.empty()) Gpus().AddXids(devices.gpus);
+  for (Gpu& gpu : devices.gpus) {
+    gpu.ranks = Numbered(gpu.ranks, work);
+    gpu.owners = Numbered(gpu.owners, work);
+  }
   work.answer->Send(devices.ranks, Encode(devices));
 }
 

@@ -161,8 +161,8 @@ void GpuMonitor::Measure(const Device& device, Gpu& gpu) const {
 }
 
 // A GPU stays the rank's that has died on it. Many ranks also make a stray context on the first.
-void GpuMonitor::FindUsers(const std::map<pid_t, Rank>& ranks) {
-  std::map<Rank, uint64_t> most;
+void GpuMonitor::FindUsers(const std::set<pid_t>& ranks) {
+  std::map<pid_t, uint64_t> most;
   for (Device& device : devices_) {
     std::vector<ProcessInfo> users(256);
     auto count = static_cast<unsigned>(users.size());
@@ -172,12 +172,13 @@ void GpuMonitor::FindUsers(const std::map<pid_t, Rank>& ranks) {
     users.resize(listed ? count : 0);
     for (const ProcessInfo& user : users) {
       const auto rank = ranks.find(static_cast<pid_t>(user.pid));
-      if (rank != ranks.end()) device.memory_bytes[rank->second] = user.memory;
+      if (rank != ranks.end()) device.memory_bytes[*rank] = user.memory;
     }
+    std::erase_if(device.memory_bytes, [&](const auto& one) { return !ranks.contains(one.first); });
     for (const auto& [rank, bytes] : device.memory_bytes) most[rank] = std::max(most[rank], bytes);
   }
   for (Device& device : devices_) {
-    device.fixed.owners = {};
+    device.fixed.ranks = device.fixed.owners = {};
     for (const auto& [rank, bytes] : device.memory_bytes) {
       device.fixed.ranks |= RankSet{rank};
       if (bytes == most[rank]) device.fixed.owners.Add(rank);
@@ -185,7 +186,7 @@ void GpuMonitor::FindUsers(const std::map<pid_t, Rank>& ranks) {
   }
 }
 
-std::vector<Gpu> GpuMonitor::Read(const std::map<pid_t, Rank>& ranks) {
+std::vector<Gpu> GpuMonitor::Read(const std::set<pid_t>& ranks) {
   FindUsers(ranks);
   std::vector<Gpu> gpus;
   for (const Device& device : devices_) {

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "schemas/base/clock.h"
@@ -18,8 +19,8 @@ class GpuMonitor {
   // Has no GPUs if the host has no NVML.
   GpuMonitor();
 
-  // Without Xids.
-  std::vector<Gpu> Read(const std::map<pid_t, Rank>& ranks);
+  // Without Xids, and with pids for ranks.
+  std::vector<Gpu> Read(const std::set<pid_t>& ranks);
   // To what Read has given. It does not wait for the driver.
   void AddXids(std::vector<Gpu>& gpus);
 
@@ -28,7 +29,7 @@ class GpuMonitor {
     void* handle = nullptr;
     Gpu fixed;  // what a GPU that is lost can no longer say
     uint64_t nvlinks_at_start = 0;
-    std::map<Rank, uint64_t> memory_bytes;
+    std::map<pid_t, uint64_t> memory_bytes;
     std::vector<std::pair<int32_t, Instant>> xids;
   };
 
@@ -38,7 +39,7 @@ class GpuMonitor {
   int64_t Ask(const char* name, Arguments... arguments) const;
   // A link that the driver cannot tell of is in neither state.
   uint64_t Nvlinks(void* handle, bool active) const;
-  void FindUsers(const std::map<pid_t, Rank>& ranks);
+  void FindUsers(const std::set<pid_t>& ranks);
   void Measure(const Device& device, Gpu& gpu) const;
   void CollectXids(void* events);
 

@@ -8,7 +8,7 @@
 #include "broker/client/address.h"
 #include "rank_agent/agent/handlers.h"
 #include "rank_agent/inspect/proc/process.h"
-#include "schemas/base/tcp_sockets.h"
+#include "schemas/base/sockets.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/codec.h"
 #include "schemas/payloads/ras.h"

@@ -26,7 +26,8 @@ void WarnOfLostHooks(const std::vector<ProcessInfo>& ranks) {
   next_check = Clock::now() + std::chrono::seconds(3);
   // One script starts them all, so one rank speaks for the job.
   const auto first = std::ranges::find_if(ranks, [](const ProcessInfo& one) {
-    return one.memberships.back().rank == 0 && one.state == ProcessState::kAlive;
+    return one.role == Role::kRank && one.memberships.back().rank == 0 &&
+           one.state == ProcessState::kAlive;
   });
   if (first == ranks.end() || first->joined || !first->python || !HasProcessGroup(first->pid) ||
       !LacksProbe(first->pid))

@@ -33,6 +33,18 @@ std::optional<Membership> ProbeLink::Claim() {
   return notes_.claim;
 }
 
+std::optional<RayNote> ProbeLink::Ray() {
+  const std::lock_guard lock(notes_mutex_);
+  ReadNewNotes();
+  return notes_.ray;
+}
+
+std::optional<Address> ProbeLink::StartedElsewhere() {
+  const std::lock_guard lock(notes_mutex_);
+  ReadNewNotes();
+  return notes_.started_elsewhere;
+}
+
 ProbeNotes ProbeLink::Notes() {
   const std::lock_guard lock(notes_mutex_);
   ReadNewNotes();

@@ -30,9 +30,13 @@ class ProbeLink {
   pid_t Pid() const { return pid_; }
   // These work on a stopped or dead rank too.
   std::optional<Membership> Claim();
+  std::optional<RayNote> Ray();
+  std::optional<Address> StartedElsewhere();
   bool Joined();
   ProbeNotes Notes();
   bool RecordsNccl();
+  // Within the time that it gave to expect_pause.
+  bool Pausing() { return Nanoseconds(Clock::now().time_since_epoch()) < Logs().pause_end_ns; }
   std::optional<Ending> Farewell();
   // Empty ones until it has greeted.
   const probe::SharedLogs& Logs();

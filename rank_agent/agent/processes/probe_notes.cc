@@ -115,6 +115,15 @@ void ApplySetup(const nlohmann::json& note, ProbeNotes& notes) {
   notes.groups_begun[turn] = {MembersIn(note.at("makes")).Set(), note.at("named")};
 }
 
+RayNote RayNoteIn(const nlohmann::json& note) {
+  const std::string actor = note.value("actor", "");
+  return {note.at("driver") ? Role::kDriver
+          : actor.empty()   ? Role::kTaskWorker
+                            : Role::kActor,
+          {note.at("cluster"), note.at("ray_job"), actor, note.value("name", "")},
+          note.value("actor_class", "")};
+}
+
 void ApplyDeadWorker(const nlohmann::json& note, std::vector<DeadChild>& dead) {
   constexpr size_t kMostKept = 4;
   const int32_t code = note.at("code");
@@ -162,6 +171,10 @@ void ProbeNotes::Apply(std::string_view line, pid_t pid) try {
     raising = RaisingIn(note, "raising");
   } else if (note.contains("setup")) {
     ApplySetup(note, *this);
+  } else if (note.contains("ray_job")) {
+    ray = RayNoteIn(note);
+  } else if (note.contains("starts")) {
+    started_elsewhere = {note.at("host"), note.at("starts")};
   } else if (note.contains("key_set")) {
     keys_set.push_back(note.at("key_set"));
   } else if (note.contains("dead_worker")) {

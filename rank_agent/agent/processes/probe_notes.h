@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 
+#include "broker/client/address.h"
 #include "rank_agent/agent/collectives/nccl_records.h"
 #include "rank_agent/ipc/wire.h"
 #include "schemas/dumps/recorder_dump.h"
@@ -16,6 +17,12 @@
 #include "schemas/payloads/processes.h"
 
 namespace hangscope {
+
+struct RayNote {
+  Role role = Role::kDriver;
+  RayIdentity identity;
+  std::string actor_class;
+};
 
 struct ProbeNotes {
   // A line that cannot be read is passed over.
@@ -28,6 +35,8 @@ struct ProbeNotes {
   bool Capturing(int64_t time_ns) const;
 
   std::optional<Membership> claim;
+  std::optional<RayNote> ray;
+  std::optional<Address> started_elsewhere;  // the store of the ranks that it starts over ssh
   bool joined = false;
   bool recording = true;
   // Each backend in use that has a recorder, with its address, or 0 where PyTorch does not tell it.

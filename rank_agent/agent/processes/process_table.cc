@@ -38,7 +38,9 @@ ProcessInfo BasicInfo(pid_t pid, const Descendant& process) {
 }
 
 ProcessTable::ProcessTable(const AgentMemory& memory) {
-  for (const ProcessInfo& info : memory.status.processes) rows_[info.slot].info = info;
+  for (const ProcessInfo& info : memory.status.processes) {
+    if (info.role == Role::kRank) rows_[info.slot].info = info;
+  }
   for (const Traceback& traceback : memory.tracebacks) {
     for (const Slot slot : traceback.slots) rows_.at(slot).traceback = traceback.frames;
   }
@@ -81,6 +83,8 @@ void ProcessTable::Describe(LocalRank& row, pid_t pid, const Descendants& proces
   info.exited_ns = before.exited_ns;
   info.joined = before.joined;
   info.ending = before.ending;
+  info.title = before.title;
+  info.ray = before.ray;
   info.memberships = before.memberships;
   info.is_helper = process.helper_of != 0;
   // A helper's variables are its rank's.

@@ -142,6 +142,7 @@ void ProcessTracker::Scan() {
   bool urgent = false;
   if (let_go) {
     table_.Rows().clear();
+    parts_.clear();
   } else {
     Descendants& processes = ScanTree();
     const int64_t now_ns = WallNs();
@@ -149,6 +150,11 @@ void ProcessTracker::Scan() {
     urgent = Measure(now_ns, release);
     // This also turns away any process that is not the job's.
     std::erase_if(probes_, [&](const auto& probe) { return !processes.contains(probe.first); });
+    for (auto& [slot, row] : table_.Rows()) Name(processes, row);
+    for (const auto& [pid, probe] : probes_) {
+      if (const auto store = probe->StartedElsewhere()) view->started_elsewhere = store;
+    }
+    UpdateParts(processes, table_.Rows(), probes_, now_ns, parts_);
     for (const auto& [pid, process] : processes) {
       // These are ours. A rank that is a container's first process even adopts its sidecar.
       const bool under_launcher = process.stat.parent == getppid();
@@ -160,8 +166,11 @@ void ProcessTracker::Scan() {
     }
   }
   view->ranks = table_.Rows();
+  view->parts = parts_;
+  AgentStatus status = table_.Status();
+  for (const auto& [slot, part] : parts_) status.processes.push_back(part.info);
   options_.on_scan(
-      {tree_.LastSlot(), table_.Status(), table_.Tracebacks(), vital_signs_.EarlierKills()},
+      {tree_.LastSlot(), std::move(status), table_.Tracebacks(), vital_signs_.EarlierKills()},
       urgent);
   lock.lock();
   view_ = view;
@@ -177,7 +186,8 @@ Descendants& ProcessTracker::ScanTree() {
     // A scan with this first puts it in its launcher's world, whatever it goes on to state.
     Descendant& process = processes.at(pid);
     process.inherited = {claim.rank, claim.size, process.inherited.value_or(RankClaim{}).attempt};
-    process.master_addr = process.master_port = "";
+    process.master_addr = "";
+    process.master_port = claim.store;
     if (!process.stated) process.stated = claim;
   }
   std::set<pid_t> parents_of_joining;

@@ -7,7 +7,9 @@
 #include <mutex>
 #include <set>
 
+#include "broker/client/address.h"
 #include "broker/client/wakeup.h"
+#include "rank_agent/agent/processes/parts.h"
 #include "rank_agent/agent/processes/process_table.h"
 #include "rank_agent/agent/processes/vital_signs.h"
 
@@ -28,7 +30,15 @@ class ProcessTracker {
 
   struct View {
     std::map<Slot, LocalRank> ranks;
-    std::vector<ProcessInfo> all;  // the living
+    std::map<Slot, LocalRank> parts;
+    std::vector<ProcessInfo> all;              // the living
+    std::optional<Address> started_elsewhere;  // the store of ranks that the job starts over ssh
+
+    // Null if it is neither.
+    const LocalRank* Find(Slot slot) const {
+      const auto& among = ranks.contains(slot) ? ranks : parts;
+      return among.contains(slot) ? &among.at(slot) : nullptr;
+    }
   };
 
   explicit ProcessTracker(Options options);
@@ -62,7 +72,8 @@ class ProcessTracker {
   ProcessTree tree_;
   ProcessTable table_;
   VitalSigns vital_signs_;
-  std::map<pid_t, std::shared_ptr<ProbeLink>> probes_;
+  std::map<Slot, LocalRank> parts_;
+  Probes probes_;
 
   std::mutex mutex_;
   std::condition_variable on_scanned_;

@@ -1,7 +1,7 @@
 #include "rank_agent/agent/processes/socket_meter.h"
 
 #include "rank_agent/inspect/proc/process.h"
-#include "schemas/base/tcp_sockets.h"
+#include "schemas/base/sockets.h"
 
 namespace hangscope {
 

@@ -45,6 +45,13 @@ bool EndsAlone(const LocalRank& rank, const std::map<Slot, LocalRank>& ranks) {
          (has_siblings && (parents_state == 'S' || parents_state == 'T'));
 }
 
+// Ray ends its workers with SIGKILL or with a status of 1, as when their driver is done.
+bool EndedByRay(const Ending& ending, ProbeLink* probe) {
+  const auto ray = probe == nullptr ? std::nullopt : probe->Ray();
+  return ray && ray->role != Role::kDriver && !ending.announced && !ending.out_of_memory &&
+         (ending.signal == 0 || ending.signal == SIGKILL || ending.signal == SIGTERM);
+}
+
 }  // namespace
 
 void VitalSigns::OnNews(const LauncherNews& news) {
@@ -72,8 +79,7 @@ void VitalSigns::Measure(LocalRank& rank, const std::map<Slot, LocalRank>& ranks
     history.measured = now;
   }
   info.idle = history.idle;
-  info.pausing =
-      probe != nullptr && Nanoseconds(now.time_since_epoch()) < probe->Logs().pause_end_ns;
+  info.pausing = probe != nullptr && probe->Pausing();
 
   std::optional<Ending> ending = EndingOf(info, probe);
   if (ending && history.last_ending) {
@@ -93,7 +99,7 @@ void VitalSigns::Measure(LocalRank& rank, const std::map<Slot, LocalRank>& ranks
   history.excused = SignalAccountsFor(ending, history) ||
                     (history.excused && history.last_ending && history.last_ending->cause_ns != 0 &&
                      ending && ending->cause_ns == history.last_ending->cause_ns);
-  info.asked_to_end = history.excused;
+  info.asked_to_end = history.excused || (ending && EndedByRay(*ending, probe));
   info.ending = history.last_ending = ending;
   // A script may try a command and go on, so that counts only once the whole job has failed.
   if (ending && rank.scripted && !info.joined && !job_failed_)

@@ -25,7 +25,9 @@ Activity MeasureActivity(const LocalRank& rank, ProcessStacks& process, const St
   activity.native_cpu_ns = whole.cpu_ns - activity.cpu_ns;
   activity.native_page_faults = whole.page_faults - activity.page_faults;
   activity.native_io_bytes = ReadIoBytes(pid) - activity.io_bytes;
-  activity.wakeups = ParseInteger(ReadStatusField(pid, pid, "voluntary_ctxt_switches")).value_or(0);
+  activity.wakeups = ParseInteger(ReadStatusField(pid, process.ThreadsRead().front().id,
+                                                  "voluntary_ctxt_switches"))
+                         .value_or(0);
   // A compiler's short-lived children show only in what their parents have reaped.
   activity.children_cpu_ns = whole.reaped_cpu_ns;
   for (const pid_t helper : rank.helpers) {
@@ -46,25 +48,16 @@ Activity MeasureActivity(const LocalRank& rank, ProcessStacks& process, const St
   return activity;
 }
 
-Usage UsageSinceLastLook(const ProcessInfo& rank) {
-  struct Totals {
-    int64_t start_ns = 0;
-    int64_t taken_ns = 0;
-    int64_t cpu_ns = 0;
-    int64_t io_bytes = 0;
-  };
+Usage UsageSinceLastLook(const LocalRank& rank) {
+  using Totals = LocalRank::Totals;
   static std::mutex mutex;
-  static std::map<std::pair<Rank, Rank>, Totals> last_looks;
-
-  const ProcessStat stat = ReadStat(rank.pid).value_or(ProcessStat{});
+  const ProcessStat stat = ReadStat(rank.info.pid).value_or(ProcessStat{});
   timespec time{};
   clock_gettime(CLOCK_BOOTTIME, &time);
-  const Totals now{stat.start_ns, time.tv_sec * 1'000'000'000 + time.tv_nsec, stat.cpu_ns,
-                   ReadIoBytes(rank.pid)};
+  const Totals now{time.tv_sec * 1'000'000'000 + time.tv_nsec, stat.cpu_ns,
+                   ReadIoBytes(rank.info.pid)};
   const std::lock_guard lock(mutex);
-  Totals before =
-      std::exchange(last_looks[{rank.memberships.back().size, rank.memberships.back().rank}], now);
-  if (before.start_ns != now.start_ns) before = {.taken_ns = now.start_ns};
+  const Totals before = std::exchange(*rank.last_look, now).value_or(Totals{stat.start_ns});
   // Two looks at once can arrive here in either order.
   const auto exactly = [](int64_t value) {
     return Span{std::max<int64_t>(value, 0), std::max<int64_t>(value, 0)};

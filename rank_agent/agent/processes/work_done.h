@@ -11,6 +11,6 @@ class ProcessStacks;
 // `main` is what `process` has just given for its main thread.
 Activity MeasureActivity(const LocalRank& rank, ProcessStacks& process, const StackGroup& main);
 // The first look counts from the process's start.
-Usage UsageSinceLastLook(const ProcessInfo& rank);
+Usage UsageSinceLastLook(const LocalRank& rank);
 
 }  // namespace hangscope

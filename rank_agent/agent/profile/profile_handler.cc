@@ -73,11 +73,12 @@ void Profile(const LocalRank& rank, const ProfileQuery& query, Answer& answer) {
         }
       });
     };
-    if (query.timeline) start(RecordCollectives);
+    const bool is_rank = rank.info.role == Role::kRank;
+    if (query.timeline && is_rank) start(RecordCollectives);
     if (query.timeline) start(RecordRanges);
-    if (query.torch) start(RecordTorch);
+    if (query.torch && is_rank) start(RecordTorch);
     // CUPTI has room for one, and torch.profiler records the kernels itself.
-    if (query.gpu && !query.torch) start(RecordGpu);
+    if (query.gpu && !query.torch && is_rank) start(RecordGpu);
     if (query.gpu && query.torch)
       window.Note("--gpu gave way to --torch, which records kernels too");
     if (!SampleStacks(window, sampler)) return;

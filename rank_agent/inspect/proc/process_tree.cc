@@ -31,6 +31,11 @@ void Identify(pid_t pid, Descendant& process) {
   // Until it execs, a forked child shows its parent's environment.
   Environment environment = process.stat.forked_without_exec ? Environment() : ReadEnvironment(pid);
   process.inherited = ClaimOf(environment);
+  process.title = TitleOf(command, process.python);
+  // torchrun always sets the first.
+  const std::string& role = environment["ROLE_NAME"];
+  process.launchers_role =
+      (role.empty() || role == "default" ? environment["ROLE"] : role).substr(0, 64);
   process.master_addr = environment["MASTER_ADDR"];
   process.master_port = Trim(environment["MASTER_PORT"]);
 }
@@ -53,6 +58,18 @@ std::vector<pid_t> AncestorsOf(pid_t pid, const Descendants& processes) {
   return ancestors;
 }
 
+std::string NameForUsers(pid_t pid, const Descendants& processes) {
+  const Descendant& process = processes.at(pid);
+  if (!process.launchers_role.empty() && !process.title.chosen) return process.launchers_role;
+  if (!process.title.text.empty()) return process.title.text;
+  for (const pid_t above : AncestorsOf(pid, processes)) {
+    const Descendant& ancestor = processes.at(above);
+    if (ancestor.python && !ancestor.wrapper && !ancestor.title.text.empty())
+      return ancestor.title.text;
+  }
+  return process.stat.name;
+}
+
 Descendants& ProcessTree::Scan() {
   for (auto it = descendants_.begin(); it != descendants_.end();) {
     auto& [pid, process] = *it;
@@ -67,6 +84,8 @@ Descendants& ProcessTree::Scan() {
         (stat->environment_span != before.environment_span ||
          stat->forked_without_exec != before.forked_without_exec)) {
       Identify(pid, process);
+    } else if (stat->name != before.name) {
+      process.title = TitleOf(ReadCommandLine(pid), process.python);
     }
     ++it;
   }

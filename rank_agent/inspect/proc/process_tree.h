@@ -9,6 +9,7 @@
 
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/proc/rank_claim.h"
+#include "rank_agent/inspect/proc/titles.h"
 #include "schemas/payloads/processes.h"
 
 namespace hangscope {
@@ -21,6 +22,8 @@ struct Descendant {
   bool spawned = false;                // by multiprocessing, or by a bare fork
   std::optional<bool> by_torch_spawn;  // unknown until its stack has told
   std::optional<RankClaim> inherited;  // from its environment
+  Title title;
+  std::string launchers_role;  // torchrun's --role, or the variable ROLE
   std::string master_addr;
   std::string master_port;
   std::optional<Membership> stated;    // by its probe, or by whoever attached to it
@@ -37,6 +40,9 @@ std::vector<pid_t> AllProcesses();
 
 // The nearest first.
 std::vector<pid_t> AncestorsOf(pid_t pid, const Descendants& processes);
+
+// Its own, or else the nearest ancestor's.
+std::string NameForUsers(pid_t pid, const Descendants& processes);
 
 class ProcessTree {
  public:

@@ -59,19 +59,6 @@ bool IsListed(std::string_view word) {
   return std::ranges::count(kWrappers, BaseName(word)) > 0 || IsTorchrun(word);
 }
 
-// The script or module that a Python command runs.
-std::string_view PythonTarget(const std::vector<std::string>& command) {
-  for (size_t i = 1; i < command.size(); ++i) {
-    if (command[i] == "-c") break;
-    if (command[i] == "-W" || command[i] == "-X") {
-      ++i;
-    } else if (!command[i].starts_with('-')) {
-      return command[i];
-    }
-  }
-  return {};
-}
-
 std::optional<Rank> Number(const Environment& environment, std::string_view name) {
   const auto found = environment.find(name);
   const auto number = found == environment.end() ? std::nullopt : ParseInteger(Trim(found->second));
@@ -92,6 +79,18 @@ std::optional<RankClaim> ClaimOf(const Environment& environment) {
     }
   }
   return std::nullopt;
+}
+
+std::string_view PythonTarget(const std::vector<std::string>& command) {
+  for (size_t i = 1; i < command.size(); ++i) {
+    if (command[i] == "-c") break;
+    if (command[i] == "-W" || command[i] == "-X") {
+      ++i;
+    } else if (!command[i].starts_with('-')) {
+      return command[i];
+    }
+  }
+  return {};
 }
 
 bool IsPython(std::string_view executable) {

@@ -39,6 +39,8 @@ std::optional<RankClaim> ClaimOf(const Environment& environment);
 // Whether the command starts ranks, or merely wraps one, and so is not a rank itself.
 bool IsWrapper(std::string_view executable, const std::vector<std::string>& command);
 bool IsPython(std::string_view executable);
+// The script or module that a Python command runs.
+std::string_view PythonTarget(const std::vector<std::string>& command);
 // Whether this word of a command line names torchrun, as a program or as a module.
 bool IsTorchrun(std::string_view word);
 

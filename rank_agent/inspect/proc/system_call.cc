@@ -10,7 +10,7 @@
 
 #include "rank_agent/inspect/proc/access.h"
 #include "rank_agent/inspect/proc/process.h"
-#include "schemas/base/tcp_sockets.h"
+#include "schemas/base/sockets.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {

@@ -1,7 +1,7 @@
 """What hangscope does inside a job's Python processes.
 
-Until the job imports torch this loads no library, and until it makes a process group it starts no
-thread, which would make its forks unsafe.
+Until the job imports torch this loads no library, and until it makes a process group or joins Ray
+it starts no thread, which would make its forks unsafe.
 """
 
 import atexit
@@ -23,6 +23,8 @@ def install() -> None:
         import_hook.after_import("torch.autograd.profiler", _watch_profiler)
         for pool in ("multiprocessing.pool", "multiprocess.pool"):
             import_hook.after_import(pool, _watch_pool)
+        import_hook.after_import("ray._private.worker", _watch_ray)
+        import_hook.after_import("deepspeed.launcher.multinode_runner", _watch_deepspeed)
         # Registered first, so it runs after the job's own exit handlers, which may still hang.
         atexit.register(endings.at_exit)
 
@@ -39,6 +41,20 @@ def _watch_pool(pool: ModuleType) -> None:
         from . import pools
 
         pools.watch(pool)
+
+
+def _watch_ray(worker: ModuleType) -> None:
+    with probe.contained("watching Ray"):
+        from . import ray_roles
+
+        ray_roles.watch(worker)
+
+
+def _watch_deepspeed(runners: ModuleType) -> None:
+    with probe.contained("watching DeepSpeed's launcher"):
+        from . import deepspeed_hosts
+
+        deepspeed_hosts.watch(runners)
 
 
 def _watch_groups(c10d: ModuleType) -> None:

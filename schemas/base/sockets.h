@@ -1,4 +1,4 @@
-// The TCP connections of our network namespace, as the kernel's sock_diag lists them.
+// The sockets of our network namespace, as the kernel's sock_diag lists them.
 #pragma once
 
 #include <sys/types.h>
@@ -27,5 +27,14 @@ std::string Endpoint(const std::string& host, uint16_t port);
 // Empty if the kernel does not tell.
 std::vector<TcpSocket> ListTcpSockets();
 std::vector<TcpSocket> ListTcpListeners();
+
+struct UnixSocket {
+  uint64_t inode = 0;
+  uint64_t peer_inode = 0;
+  bool listening = false;
+  bool named = false;  // as one is that a listener has accepted
+};
+
+std::vector<UnixSocket> ListUnixSockets();
 
 }  // namespace hangscope

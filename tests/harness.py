@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 from support import sites
@@ -45,6 +46,12 @@ def python_of(version):
     if not os.path.exists(known.get(version, "")):
         pytest.skip(f"no Python {version}; tools/test installs it if micromamba or conda is there")
     return known[version]
+
+
+def packages_of(name):
+    if name.upper() + "_PACKAGES" not in os.environ:
+        pytest.skip(f"no {name}; tools/test --full installs it")
+    return Path(os.environ[name.upper() + "_PACKAGES"])
 
 
 def one_line(result):

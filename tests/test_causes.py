@@ -128,7 +128,6 @@ def test_variables_are_collected_only_if_asked_for(site, flags):
     job = watch(site, "branches", *flags, culprit=1, ranks=3, HOW="flag")
     _, finding = only_incident(site, job)
     (folder,) = incidents(site)
-    # The snapshot has all that came over the bus.
     packed = (folder / "snapshot.hangscope").read_bytes().partition(b"\n")[2]
     kept = subprocess.run(["zstd", "-d"], input=packed, capture_output=True, check=True).stdout
     kept += b"".join(path.read_bytes() for path in folder.iterdir())

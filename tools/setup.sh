@@ -144,6 +144,20 @@ find_torches() {
   export TEST_TORCHES
 }
 
+# add_packages PYTHON FOLDER ARGUMENT...: for that interpreter, and apart from its own.
+add_packages() {
+  "$PYTHON_TOOLS/pip" --python "$1" install -q --target "$2/site-packages" "${@:3}"
+}
+
+# Sets RAY_PACKAGES and DEEPSPEED_PACKAGES to folders for TORCH_PYTHON's path. DeepSpeed would
+# bring a second PyTorch, so it takes the rest of what it needs from Ray's.
+find_launchers() {
+  cached ray add_packages "$TORCH_PYTHON" "$CACHE/ray" 'ray[train]==2.61.0'
+  cached deepspeed add_packages "$TORCH_PYTHON" "$CACHE/deepspeed" --no-deps --no-build-isolation \
+    deepspeed==0.20.4 hjson py-cpuinfo psutil einops tqdm
+  export RAY_PACKAGES=$CACHE/ray/site-packages DEEPSPEED_PACKAGES=$CACHE/deepspeed/site-packages
+}
+
 # link_rig SITE_PACKAGES OUT CHECKSUM: the checksum only tells `cached` when to do it again.
 link_rig() {
   python3 "$ROOT/tests/rig/link.py" "$ROOT/build/tests/rig" "$1" "$2"

@@ -8,6 +8,7 @@ add_library(schemas STATIC
   bus/codec.cc
   bus/look_packer.cc
   payloads/collectives.cc
+  payloads/gauges.cc
   payloads/stacks.cc
   payloads/unanswered.cc
   snapshot/format1.cc

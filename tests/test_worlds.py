@@ -92,9 +92,10 @@ def test_attach_shows_every_world(stuck):
     assert "rank 0 of trainer" in report
 
 
-def test_a_long_rollout_is_slow_and_is_not_ended(site):
+@pytest.mark.parametrize("env", [pytest.param({}, marks=full_only), {"ASYNC": 1}])
+def test_a_long_rollout_is_slow_and_is_not_ended(site, env):
     flags = ["--hang-after", 3, "--on-hang", "terminate"]
-    job = site.launch(torch_python(), JOBS / "rollouts.py", env={"HOW": "long"}, watch=flags)
+    job = site.launch(torch_python(), JOBS / "rollouts.py", env={"HOW": "long"} | env, watch=flags)
     job.wait_for_output("SAMPLING", 2)
     verdict = site.ask_until(lambda one: one["state"] == "slow", "diagnose", "--hang-after=8")
     (finding,) = verdict["findings"]
@@ -118,6 +119,7 @@ def request(job, kind):
         ("broadcast", "forward"),
         ("queue", "reply"),
         ("ring", "forward"),
+        pytest.param("pipe", "forward", marks=full_only),
         pytest.param("queue", "forward", marks=full_only),
         pytest.param("broadcast", "reply", marks=full_only),
         pytest.param("ring", "reply", marks=full_only),

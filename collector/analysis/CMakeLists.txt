@@ -12,6 +12,7 @@ add_library(analysis STATIC
   rules/faulty_device.cc
   rules/group_order.cc
   rules/held_resource.cc
+  rules/logged.cc
   rules/mismatch.cc
   rules/raised.cc
   rules/request.cc
@@ -28,6 +29,8 @@ add_library(analysis STATIC
   sources/devices.cc
   sources/failures.cc
   sources/frames.cc
+  sources/known_errors.cc
+  sources/logged_waits.cc
   sources/lost_time.cc
   sources/onlookers.cc
   sources/read_facts.cc
@@ -37,6 +40,7 @@ add_library(analysis STATIC
   sources/resource_waits.cc
   sources/stacks.cc
   sources/work.cc
+  verdict/attribution.cc
   verdict/checks.cc
   verdict/decide.cc
   verdict/docket.cc

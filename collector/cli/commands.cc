@@ -62,11 +62,12 @@ int Deliver(Output& output, const Snapshot& snapshot, const Verdict& verdict,
   Diagnosis diagnosis = InWords(snapshot, verdict);
   if (!options.world.empty()) NarrowTo(options.world, *verdict.facts, diagnosis);
   const auto explanation = options.explain ? std::optional(Explain(verdict)) : std::nullopt;
-  return Deliver(
-      output,
-      options.json ? DiagnosisJson(diagnosis, stacks, explanation ? &*explanation : nullptr)
-                   : DiagnosisText(diagnosis) + (explanation ? ExplanationText(*explanation) : ""),
-      diagnosis);
+  return Deliver(output,
+                 options.json
+                     ? DiagnosisJson(diagnosis, stacks, explanation ? &*explanation : nullptr)
+                     : DiagnosisText(diagnosis) + TracebackText(diagnosis) +
+                           (explanation ? ExplanationText(*explanation) : ""),
+                 diagnosis);
 }
 
 Audience& PageFor(const Options& options, const Address& broker) {

@@ -40,9 +40,12 @@ class CommandLine {
     AddWatch();
     AddServe();
     CLI::App& analyze =
-        Add(app_, "analyze", "A verdict from an incident, or from PyTorch's flight recorder dumps",
+        Add(app_, "analyze",
+            "A verdict from a job's log, an incident, or PyTorch's flight recorder dumps",
             AnalyzeDumps);
-    analyze.add_option("PATH", options_.paths, "An incident, dumps, or folders that hold them")
+    analyze
+        .add_option("PATH", options_.paths,
+                    "Logs, an incident, dumps, or folders that hold them; - for standard input")
         ->required()
         ->type_name("");
     AddExplain(analyze);

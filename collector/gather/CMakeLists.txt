@@ -18,6 +18,11 @@ add_library(gather STATIC
   live/live_job.cc
   live/look_gatherer.cc
   live/observer.cc
-  live/placement.cc)
+  live/placement.cc
+  logs/log_events.cc
+  logs/log_line.cc
+  logs/logged_timeouts.cc
+  logs/saved_logs.cc
+  logs/traceback_reader.cc)
 target_link_libraries(gather PUBLIC monitor bus_client dumps
   PRIVATE ${ARCHIVE_LIBRARY} BZip2::BZip2 PkgConfig::lzma PkgConfig::nettle PkgConfig::zstd ZLIB::ZLIB)

@@ -34,10 +34,7 @@ RankSet WhatToEnd(const Facts& facts, const Finding& finding) {
   const RankSet stuck = facts.WorldsOf(finding.Implicated() | finding.waiting);
   const World* world = stuck.empty() ? nullptr : WorldOf(facts.worlds, stuck.First());
   if (world != nullptr && !world->ray_job.empty()) return WholeJobs(facts.worlds, stuck);
-  return Overlap(facts.world - stuck,
-                 facts.moving | facts.working.yes | facts.on_gpu | facts.idle | facts.pausing)
-             ? stuck
-             : RankSet();
+  return stuck.empty() || Within(facts.world - facts.exited, stuck) ? RankSet() : stuck;
 }
 
 }  // namespace

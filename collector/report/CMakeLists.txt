@@ -6,6 +6,7 @@ add_custom_command(OUTPUT page_files.cc DEPENDS embed_page.cmake ${page_files}
 # Traces use these too.
 add_library(words STATIC
   words/awaited.cc
+  words/deaths.cc
   words/device_trouble.cc
   words/diagnosis.cc
   words/differences.cc

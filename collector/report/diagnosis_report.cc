@@ -92,6 +92,16 @@ std::string Details(const WordedFinding& finding) {
     table.Add({Label(further), fmt::format("{} behind those", Verb(further, "waits", "wait"))});
   for (const std::string& line : finding.evidence)
     table.Add({&line == finding.evidence.data() ? "evidence" : "", line});
+  for (const Quote& quote : finding.quotes)
+    table.Add({&quote == finding.quotes.data() ? "log" : "",
+               fmt::format("{}:{}: {}", BaseName(quote.file), quote.line, quote.text)});
+  // Only of a death, since a hang's next step says more.
+  if (const auto [domain, action] = finding.attribution;
+      finding.state == JobState::kFailed && action != Action::kUnknown)
+    table.Add(
+        {"action",
+         fmt::format("{}{}", NameOf(action),
+                     domain == Domain::kUnknown ? "" : fmt::format(" ({})", NameOf(domain)))});
   table.Add({"next", finding.next_step});
   return table.Render("  ");
 }
@@ -158,6 +168,8 @@ Json FindingJson(const WordedFinding& finding) {
   const auto& branching = finding.branching;
   return {
       {"kind", NameOf(finding.kind)},
+      {"domain", NameOf(finding.attribution.domain)},
+      {"action", NameOf(finding.attribution.action)},
       {"culprits", ToJson(finding.culprits)},
       {"suspects", ToJson(finding.suspects)},
       {"processes", JsonArray(finding.processes, process_json)},
@@ -175,6 +187,12 @@ Json FindingJson(const WordedFinding& finding) {
       {"seconds", finding.seconds > 0 ? Json(finding.seconds) : Json()},
       {"chain", JsonArray(finding.chain, link_json)},
       {"evidence", finding.evidence},
+      {"traceback", finding.traceback},
+      {"quotes",
+       JsonArray(finding.quotes,
+                 [](const Quote& one) {
+                   return Json{{"file", one.file}, {"line", one.line}, {"text", one.text}};
+                 })},
       {"next_step", finding.next_step}};
 }
 
@@ -203,6 +221,14 @@ std::string DiagnosisText(const Diagnosis& diagnosis) {
                     Count(diagnosis.findings.size() - kMostFindings, "more finding"), Label(rest));
   }
   return text + UnansweredText(diagnosis.unanswered);
+}
+
+std::string TracebackText(const Diagnosis& diagnosis) {
+  if (diagnosis.findings.empty() || diagnosis.findings.front().traceback.empty()) return "";
+  std::string text = "\n";
+  for (const std::string_view line : Split(Trim(diagnosis.findings.front().traceback), '\n'))
+    text += Printable(line) + "\n";
+  return text;
 }
 
 std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks,

@@ -12,6 +12,8 @@ namespace hangscope {
 std::string DiagnosisLine(const Diagnosis& diagnosis);
 // Fits a screen, whatever the job's size.
 std::string DiagnosisText(const Diagnosis& diagnosis);
+// Of the first finding, after an empty line; or nothing.
+std::string TracebackText(const Diagnosis& diagnosis);
 std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks = nullptr,
                           const Explanation* explanation = nullptr);
 std::string ExplanationText(const Explanation& explanation);

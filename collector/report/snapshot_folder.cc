@@ -42,7 +42,7 @@ std::error_code WriteFiles(const fs::path& folder, const Snapshot& snapshot,
   std::vector<std::pair<std::string_view, std::string>> files = {
       {kSnapshotFileName, WriteSnapshotFile(snapshot)},
       {"report.txt",
-       DiagnosisText(diagnosis) + "\n" +
+       DiagnosisText(diagnosis) + TracebackText(diagnosis) + "\n" +
            StackTree(WithoutOnlookers({look.stacks}, snapshot.worlds), look.directory, false)},
       {"report.html", HtmlReport(snapshot, diagnosis)},
       {"verdict.json", DiagnosisJson(diagnosis)}};

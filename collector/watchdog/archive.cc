@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "broker/client/runtime_folder.h"
+#include "collector/analysis/verdict/attribution.h"
+#include "collector/gather/files/saved_snapshot.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
 
@@ -69,6 +71,20 @@ bool Archive::Holds(const Snapshot& snapshot, const Diagnosis& diagnosis, const 
   return Errands().Run(PatienceFor(snapshot), [=] {
     *same = IsSameIncident(folders.front(), snapshot, diagnosis);
   }) && *same;
+}
+
+bool Archive::EndsWith(const std::string& signature) {
+  const std::vector<fs::path> folders =
+      signature.empty() ? std::vector<fs::path>() : Folders(std::nullopt);
+  if (folders.empty()) return false;
+  const auto same = std::make_shared<bool>();
+  try {
+    return Errands().Run(kPatienceToList, [=] {
+      *same = SignatureOfDeath(Judge(LoadSnapshot({folders.front()}).value())) == signature;
+    }) && *same;
+  } catch (const std::exception&) {
+    return false;
+  }
 }
 
 std::vector<fs::path> Archive::Folders(const std::optional<IncidentFilter>& filter) {

@@ -17,10 +17,12 @@ class Archive {
   struct Saved : IncidentStore::Added {  // with no folder if every place failed
     std::string trouble;                 // why it is not in --output
   };
-  // These three are for one thread.
+  // These are for one thread.
   Saved Add(const Snapshot& snapshot, const Diagnosis& diagnosis, const std::string& job);
   // Whether an earlier watchdog of the job has saved this.
   bool Holds(const Snapshot& snapshot, const Diagnosis& diagnosis, const std::string& job);
+  // Whether the latest incident in --output, of whatever run, is a death with this signature.
+  bool EndsWith(const std::string& signature);
 
   // Those in the places that answer, the newest first. Any thread may call it.
   std::vector<std::filesystem::path> Folders(const std::optional<IncidentFilter>& filter);

@@ -42,6 +42,8 @@ std::vector<std::string> EnvironmentOf(const std::string& folder, const Diagnosi
       {"HANGSCOPE_VERDICT", DiagnosisLine(diagnosis)},
       {"HANGSCOPE_STATE", std::string(NameOf(diagnosis.state))},
       {"HANGSCOPE_KIND", std::string(NameOf(diagnosis.findings.front().kind))},
+      {"HANGSCOPE_DOMAIN", std::string(NameOf(diagnosis.findings.front().attribution.domain))},
+      {"HANGSCOPE_ACTION", std::string(NameOf(diagnosis.findings.front().attribution.action))},
       {"HANGSCOPE_WORLD", diagnosis.worlds.empty() ? "" : diagnosis.worlds.front().name},
       {"HANGSCOPE_CULPRITS", AsManyAsFit(Naming::Shown(culprits))},
       {"HANGSCOPE_CULPRIT_HOSTS", Join({hosts.begin(), hosts.end()}, ",")}};

@@ -8,6 +8,7 @@
 #include <future>
 #include <thread>
 
+#include "collector/analysis/verdict/attribution.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/words/naming.h"
 #include "collector/report/words/notices.h"
@@ -196,6 +197,7 @@ class Watchdog {
   void Report(LiveJob& job, Observer& observer, bool dying) {
     job.SetTimeout(dying ? timeout_ - 1400ms : 1s);
     observer.AddDetails();
+    observer.SetRepeats(incidents_.EndsWith(SignatureOfDeath(observer.LastVerdict())));
     const Diagnosis diagnosis = InWords(observer.Seen(), observer.LastVerdict());
     // A watchdog before us may have reported it.
     if (!std::exchange(had_incident_, true) && options_.launchers_job &&

@@ -16,6 +16,8 @@ add_library(agent STATIC
   devices/gpu_monitor.cc
   devices/infiniband.cc
   devices/ras_handler.cc
+  gauges/gauge_keeper.cc
+  gauges/memory_use.cc
   handlers.cc
   look_handlers.cc
   processes/lost_hooks.cc

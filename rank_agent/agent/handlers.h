@@ -8,6 +8,7 @@
 
 #include "broker/client/answer.h"
 #include "rank_agent/agent/processes/process_tracker.h"
+#include "schemas/payloads/devices.h"
 
 namespace hangscope {
 
@@ -28,6 +29,8 @@ void HandleProfile(const Work& work);
 void HandleDevices(const Work& work);
 void HandleRas(const Work& work);
 void HandleTerminate(const Work& work);
+// As they were last read for a request. Their ranks are pids.
+std::vector<Gpu> LastGpusRead();
 // Notes the devices' state as the job begins, and from then on their errors. It is called again as
 // ranks begin to work, since a GPU that is lost no longer says whose it is.
 void WatchDevices(const std::vector<ProcessInfo>& processes);

@@ -115,6 +115,8 @@ class Agent {
     if (arguments_.attached.empty()) WarnOfLostHooks(now.status.processes);
     if (now == published_) return;
     Remember(now);
+    if (published_) published_->gauges = now.gauges;
+    if (now == published_) return;
     const std::string tracebacks = now.tracebacks.empty() ? "" : Compress(Encode(now.tracebacks));
     using enum AgentSession::Urgency;
     const bool can_wait = published_ && DifferOnlyInIdleness(now.status, published_->status);

@@ -36,6 +36,7 @@ class ChannelFinder {
     }
     for (const UnixSocket& socket : ListUnixSockets()) {
       if (socket.named) (socket.listening ? listeners_ : accepted_).insert(socket.inode);
+      peers_[socket.inode] = socket.peer_inode;
     }
   }
 
@@ -54,9 +55,12 @@ class ChannelFinder {
     if (found.kind == Resource::kNone && on_event) found = {Resource::kMessages};
     if (found.kind == Resource::kNone && AwaitsClients(thread.id, state, scopes))
       found = {Resource::kClients};
+    if (found.kind == Resource::kNone) found = CalledFromEventLoop(thread.id, state);
     if (found.kind != Resource::kNone) target = std::move(found);
     target.accepted = target.kind == Resource::kSocket &&
                       (accepted_.contains(target.inode) || served_ports_.contains(target.port));
+    target.paired = target.kind == Resource::kSocket && !target.accepted &&
+                    peers_.contains(target.inode) && !accepted_.contains(peers_.at(target.inode));
   }
 
  private:
@@ -158,12 +162,32 @@ class ChannelFinder {
       return std::ranges::none_of(
           scopes, [](const Scope& scope) { return scope.frame.function.ends_with("cmdloop"); });
     }
-    if (!state.call.starts_with("epoll")) return false;
-    const std::string watched = ReadEntry(pid_, 0, fmt::format("fdinfo/{}", call->arguments[0]));
-    return std::ranges::any_of(Split(watched, '\n'), [&](std::string_view line) {
-      return line.starts_with("tfd:") &&
-             listeners_.contains(InodeIn(LinkOf(std::atoi(std::string(line.substr(4)).c_str()))));
-    });
+    return std::ranges::any_of(Watched(thread, state),
+                               [&](uint64_t inode) { return listeners_.contains(inode); });
+  }
+
+  // The inodes that it waits for, if it is in epoll.
+  std::set<uint64_t> Watched(pid_t thread, const ThreadState& state) const {
+    const auto call = state.call.starts_with("epoll") ? SystemCall::Of(pid_, thread) : std::nullopt;
+    const std::string watched =
+        call ? ReadEntry(pid_, 0, fmt::format("fdinfo/{}", call->arguments[0])) : "";
+    std::set<uint64_t> inodes;
+    for (const std::string_view line : Split(watched, '\n')) {
+      if (line.starts_with("tfd:"))
+        inodes.insert(InodeIn(LinkOf(std::atoi(std::string(line.substr(4)).c_str()))));
+    }
+    return inodes;
+  }
+
+  // Of several connections the newest, since a pool keeps old ones open.
+  Resource CalledFromEventLoop(pid_t thread, const ThreadState& state) const {
+    const std::set<uint64_t> watched = Watched(thread, state);
+    Resource newest;
+    for (const TcpSocket& socket : watched.empty() ? std::vector<TcpSocket>() : ListTcpSockets()) {
+      if (socket.inode > newest.inode && watched.contains(socket.inode))
+        newest = ResourceOf(socket);
+    }
+    return newest;
   }
 
   ProcessStacks& process_;
@@ -173,6 +197,7 @@ class ChannelFinder {
   const std::vector<Descriptor> open_ = ListDescriptors(pid_);
   std::set<uint64_t> listeners_;
   std::set<uint64_t> accepted_;
+  std::map<uint64_t, uint64_t> peers_;  // of Unix sockets
   std::set<int32_t> served_ports_;
 };
 

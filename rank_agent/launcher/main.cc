@@ -84,7 +84,7 @@ constexpr std::pair<std::string_view, std::string_view> kCollectorCommands[] = {
     {"diagnose", "Say which rank of a running job is at fault, and why"},
     {"status", "List a running job's ranks and other processes"},
     {"request", "Ask the ranks for stacks, nccl-trace, profile, ping, tcpstore or a handler"},
-    {"analyze", "A verdict from an incident, or from PyTorch's flight recorder dumps"},
+    {"analyze", "A verdict from a job's log, an incident, or PyTorch's flight recorder dumps"},
     {"merge", "Join ranks' torch.profiler traces into one"},
     {"watch", "Stay, and record an incident when the job hangs or fails"},
     {"serve", "Serve the web page, a JSON API and metrics"}};

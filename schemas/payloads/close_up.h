@@ -3,6 +3,7 @@
 #pragma once
 
 #include "schemas/payloads/ending.h"
+#include "schemas/payloads/gauges.h"
 #include "schemas/payloads/stacks.h"
 
 namespace hangscope {
@@ -95,8 +96,12 @@ struct RankDetails {
   std::vector<std::string> without_gradient;
   int64_t forward_passes = 0;
   int64_t backward_passes = 0;
+  // Masked, and as Python prints it: of what has ended the rank, or else one of its threads.
+  std::string traceback;
+  std::string dead_thread;
+  std::vector<Gauge> gauges;  // its own and its host's, if they have grown or are nearly full
   HANGSCOPE_MAP(rank, source, variables, settings, without_gradient, forward_passes,
-                backward_passes)
+                backward_passes, traceback, dead_thread, gauges)
 };
 
 }  // namespace hangscope

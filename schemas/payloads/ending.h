@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "schemas/base/fields.h"
+#include "schemas/base/rank_set.h"
 
 namespace hangscope {
 
@@ -30,8 +31,9 @@ struct Ending {
   bool out_of_memory = false;
   bool announced = false;  // by its probe, before any other rank could notice
   bool alone = false;      // of a signal to end that its launcher's other ranks did not get
+  RankSet passed_on_from;  // its exception is theirs, as dcp.save hands one to every rank
   HANGSCOPE_MAP(time_ns, cause_ns, signal, exit_code, exceptions, thread, out_of_memory, announced,
-                alone)
+                alone, passed_on_from)
   bool operator==(const Ending&) const = default;
 
   // By Ctrl-C, a scheduler or its launcher. A handler's exit code is 128 more than the signal.

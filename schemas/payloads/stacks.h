@@ -65,7 +65,8 @@ struct Resource {
   int32_t port = 0;       // at a socket's own end
   bool shared = false;    // its name means the same on other hosts
   bool accepted = false;  // a socket that the other end has opened; known only in a close-up
-  HANGSCOPE_ROW(kind, name, inode, pid, port, shared, accepted)
+  bool paired = false;    // or that neither has, as with multiprocessing.Pipe
+  HANGSCOPE_ROW(kind, name, inode, pid, port, shared, accepted, paired)
 
   bool IsLock() const { return kind == kFileLock || kind == kLockFile; }
   bool IsLockOrKey() const { return IsLock() || kind == kStoreKey; }

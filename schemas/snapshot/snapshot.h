@@ -11,6 +11,7 @@
 #include "schemas/payloads/profile.h"
 #include "schemas/payloads/ras.h"
 #include "schemas/payloads/unanswered.h"
+#include "schemas/snapshot/job_log.h"
 #include "schemas/snapshot/rank_directory.h"
 #include "schemas/snapshot/worlds.h"
 #include "schemas/summary/summary.h"
@@ -77,10 +78,12 @@ struct Snapshot {
   std::optional<double> slow_limit_seconds;
   // Without one, the records' own times say how long a wait has lasted.
   std::optional<History> history;
-  Worlds worlds;  // of a live job; all the rest goes by their numbers
+  Worlds worlds;         // of a live job; all the rest goes by their numbers
+  bool repeats = false;  // the incident before was the same death, at the same step
+  std::optional<JobLog> log;
   HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
                 slow_limit_seconds, history, devices, counted_groups, knocks, worlds, holdings,
-                details, with_variables)
+                details, with_variables, repeats)
 };
 
 }  // namespace hangscope

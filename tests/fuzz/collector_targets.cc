@@ -2,6 +2,7 @@
 
 #include "broker/server/broker.h"
 #include "collector/gather/live/job_roster.h"
+#include "collector/gather/logs/saved_logs.h"
 #include "collector/report/collectives_report.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/live_profile.h"
@@ -167,6 +168,39 @@ std::vector<std::string> SnapshotSeeds() {
   return seeds;
 }
 
+void RunLog(std::string_view input) {
+  const MemoryFile file(input);
+  Snapshot snapshot{.looks = {Look()}};
+  std::vector<std::string> notes;
+  AddLogs({{file.Path(), true}}, snapshot, notes);
+  Render(snapshot);
+}
+
+std::vector<std::string> LogSeeds() {
+  const auto timeout = [](Rank rank, Rank in_group, std::string_view group) {
+    return fmt::format(
+        "[rank{0}]:[E] [Rank {1}] Watchdog caught timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE, "
+        "NumelIn=1)\n"
+        "[rank{0}]:[E] [PG ID 0 PG GUID {2} Rank {1}] last enqueued work: 7\n",
+        rank, in_group, group);
+  };
+  const std::string traceback =
+      "Traceback (most recent call last):\n  File \"a.py\", line 3, in <module>\n    f()\n";
+  return {
+      timeout(0, 0, "0(default_pg)") + timeout(1, 0, "2(a)") + timeout(5, 2, "2(a)") +
+          timeout(3, 0, "3(b)") + timeout(7, 2, "3(b)") +
+          "[rank2]: dump signal Last enqueued NCCL work: 6, last completed NCCL work: 6.\n",
+      "-- Process 1 terminated with the following error:\n" + traceback +
+          "KeyError: 1\nDuring handling of the above\n" + traceback +
+          "a.CheckpointException: ranks:dict_keys([0])\n",
+      "1: [default0]:[rank2]: what():  gloo\n1: W 1.2 7 a] Sending process 9 closing signal\n"
+      "1: E 1.2 7 a] failed (exitcode: -6) local_rank: 0 (pid: 8)\n1:   host      : b\n"
+      "1:   rank      : 2 (local_rank: 0)\n1:   exitcode  : -9 (pid: 8)\n",
+      "1: b:1:2 [0] NCCL WARN NET/IB : port error\n1: b:1:2 [0] NCCL WARN NET/IB : Got "
+      "completion\n0: what():  NCCL\n"
+      "srun: error: b: tasks 0-1: Aborted\n*** JOB 1 ON a CANCELLED AT 1 DUE TO PREEMPTION ***\n"};
+}
+
 void RenderProfile(ClusterProfile& profile) {
   const ProfileReport report = Conclude(profile);
   RequirePlain(ProfileText(report));
@@ -234,6 +268,7 @@ std::vector<Target> CollectorTargets() {
        [] {
          return Seeds{WriteSnapshotFile(simulator::SavedSnapshot(Simulated(Fault::kAbsent)))};
        }},
+      {"log", RunLog, LogSeeds},
       {"profile", RunProfile, ProfileSeeds},
       {"trace", RunTrace, [] { return Seeds{kTrace}; }}};
 }

@@ -34,7 +34,7 @@ class Member:
 
 @ray.remote(num_cpus=0)
 class Trainer(Member):
-    def update(self, _rollouts):
+    def update(self, _rollouts, _peers):
         self.compute()
 
 
@@ -65,5 +65,5 @@ else:
 trainers, generators = make_world(Trainer, "trainer"), make_world(Generator, "generator")
 for step in range(int(os.environ.get("STEPS", "100000"))):
     rollouts = ray.get([one.generate.remote(step) for one in generators])
-    ray.get([one.update.remote(rollouts) for one in trainers])
+    ray.get([one.update.remote(rollouts, generators) for one in trainers])
     print(f"step {step}", flush=True)

@@ -22,6 +22,8 @@ def train():
     model = ray.train.torch.prepare_model(torch.nn.Linear(4, 4))
     for step in range(10):
         next_batch(step)
+        if "REPORT" in os.environ:
+            ray.train.report({"step": step})
         model(torch.ones(4)).sum().backward()
 
 

@@ -1,8 +1,11 @@
 """A trainer and a generator of two ranks each, whose leaders talk over a socket.
 
 HOW=stuck: the generator's rank 1 hangs. HOW=long: a rollout lasts until the file `go` is there.
+ASYNC has the trainer wait in an event loop.
 """
 
+import ast
+import asyncio
 import itertools
 import os
 import socket
@@ -11,9 +14,10 @@ import sys
 import threading
 import time
 from multiprocessing.connection import Client, Listener
+from pathlib import Path
 
 HOW = os.environ["HOW"]
-LINK = "rollouts.sock"
+ADDRESS = Path("address")
 
 
 def run_tool(step):
@@ -30,7 +34,11 @@ def sample(step):
 
 
 def generator(leads):
-    link = Listener(LINK).accept() if leads else None
+    if leads:
+        listener = Listener(("127.0.0.1", 0) if "ASYNC" in os.environ else "rollouts.sock")
+        Path("draft").write_text(repr(listener.address))
+        Path("draft").rename(ADDRESS)
+        link = listener.accept()
     while True:
         step = torch.tensor(link.recv() if leads else 0)
         dist.broadcast(step, 0)
@@ -41,15 +49,23 @@ def generator(leads):
             link.send(step.item())
 
 
+async def await_reply(link):
+    ready = asyncio.Event()
+    asyncio.get_running_loop().add_reader(link.fileno(), ready.set)
+    await ready.wait()
+
+
 def ask_for_rollout(link, step):
     link.send(step)
+    if "ASYNC" in os.environ:
+        asyncio.run(await_reply(link))
     return link.recv()
 
 
 def trainer(leads):
-    while leads and not os.path.exists(LINK):
+    while leads and not ADDRESS.exists():
         time.sleep(0.05)
-    link = Client(LINK) if leads else None
+    link = Client(ast.literal_eval(ADDRESS.read_text())) if leads else None
     for step in itertools.count():
         dist.broadcast(torch.tensor(ask_for_rollout(link, step) if leads else 0), 0)
         dist.all_reduce(torch.ones(8))

@@ -1,8 +1,8 @@
 """A front that takes a request from each line of its input, and three workers.
 
-IDLE_IN says where those wait: each on a `queue`; in a `broadcast` from rank 0, as SGLang's do; or
-polling a `ring` in shared memory, as vLLM's do. The request `forward` hangs rank 1 before its
-all_reduce, and `reply` after it.
+IDLE_IN says where those wait: each on a `queue`; in a `broadcast` from rank 0, as SGLang's do; the
+same with a `pipe` to rank 0; or polling a `ring` in shared memory, as vLLM's do. The request
+`forward` hangs rank 1 before its all_reduce, and `reply` after it.
 """
 
 import multiprocessing
@@ -37,7 +37,7 @@ def next_request(rank, count, inbox, ring):
         return acquire_read(ring, count)
     if IDLE_IN == "queue":
         return inbox.get()
-    request = torch.tensor(inbox.get() if rank == 0 else 0)
+    request = torch.tensor((inbox.recv if IDLE_IN == "pipe" else inbox.get)() if rank == 0 else 0)
     dist.broadcast(request, 0)
     return request.item()
 
@@ -56,6 +56,8 @@ def main():
     context = multiprocessing.get_context("fork")
     inboxes, replies = [context.Queue() for _ in range(SIZE)], context.Queue()
     ring = SharedMemory(create=True, size=2) if IDLE_IN == "ring" else None
+    if IDLE_IN == "pipe":
+        outbox, inboxes[0] = context.Pipe()
     for rank, inbox in enumerate(inboxes):
         context.Process(target=work, args=(rank, inbox, ring, replies), daemon=True).start()
     for line in sys.stdin:
@@ -63,7 +65,9 @@ def main():
         if ring:
             ring.buf[1] = request
             ring.buf[0] += 1
-        for inbox in inboxes[: {"ring": 0, "broadcast": 1, "queue": SIZE}[IDLE_IN]]:
+        if IDLE_IN == "pipe":
+            outbox.send(request)
+        for inbox in inboxes[: {"broadcast": 1, "queue": SIZE}.get(IDLE_IN, 0)]:
             inbox.put(request)
         for _ in inboxes:
             replies.get()

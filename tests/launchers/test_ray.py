@@ -52,9 +52,9 @@ def test_worlds_that_take_turns_raise_nothing(host):
     assert (job.finish(), job.warnings, incidents(host)) == (0, [], [])
 
 
-@pytest.mark.parametrize("culprit", [1, -1])
-def test_ray_train(host, culprit):
-    env = {"CULPRIT": culprit}
+@pytest.mark.parametrize(("culprit", "env"), [(1, {}), (1, {"REPORT": 1}), (-1, {"REPORT": 1})])
+def test_ray_train(host, culprit, env):
+    env = env | {"CULPRIT": culprit}
     job = host.launch(torch_python(), JOBS / "ray_train.py", env=env, watch=["--hang-after", 15])
     if culprit < 0:
         wait_for(lambda: job.popen.poll() is not None, "the job's end", seconds=240)

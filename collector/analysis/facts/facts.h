@@ -118,6 +118,11 @@ struct Facts {
     return worlds.size() < 2 ? world : WholeWorlds(worlds, some);
   }
   bool HasSeveralWorlds() const { return worlds.size() > 1 && !worlds[1].IsPart(); }
+  // Null unless they were fetched.
+  const RankDetails* DetailsOf(Rank rank) const {
+    const auto found = std::ranges::find(details, rank, &RankDetails::rank);
+    return found == details.end() ? nullptr : &*found;
+  }
   // The ranks of each.
   std::vector<RankSet> EachWorld() const;
   bool UsesGpus() const {
@@ -200,6 +205,8 @@ struct Facts {
   std::span<const RankProfile> profiles;
   std::span<const KnockAnswer> knocks;
   const History* history = nullptr;
+  const JobLog* log = nullptr;
+  bool repeats = false;
 };
 
 }  // namespace hangscope

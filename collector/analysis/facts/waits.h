@@ -6,6 +6,7 @@
 
 #include "schemas/payloads/close_up.h"
 #include "schemas/payloads/ras.h"
+#include "schemas/snapshot/job_log.h"
 #include "schemas/summary/summary.h"
 
 namespace hangscope {
@@ -34,7 +35,8 @@ struct Wait {
     kByReports,
     kAtExit,  // of the job, for ranks whose interpreter waits for a thread
     kResource,
-    kRequest  // for a message from outside its world: a request, or the answer to one
+    kRequest,  // for a message from outside its world: a request, or the answer to one
+    kLogged    // a log says that it has timed out
   };
   // What such a wait means for the job.
   enum Need {
@@ -72,6 +74,7 @@ struct Wait {
   bool may_be_work = false;     // on a GPU, or of a rank that has no agent
   bool may_be_queued = false;   // behind other work, on some waiter's GPU
   bool may_be_over = false;     // and not yet retired
+  const LoggedWait* logged = nullptr;
   Need need = kHoldsUp;
   bool guessed = false;    // its channel does not show who has the other end
   bool timed_out = false;  // it had lasted when a rank failed through no fault of its own

@@ -7,7 +7,10 @@ namespace hangscope {
 
 std::vector<Claim> FindAbsent(const Facts& facts, const WaitGraph& graph) {
   RankSet roots = graph.Roots() - facts.exited - facts.stopped - facts.unheard;
-  for (const Failure& failure : facts.failures) roots = roots - failure.ended;
+  // In a log, one that never came may have timed out elsewhere.
+  for (const Failure& failure : facts.failures) {
+    if (facts.log == nullptr || !failure.own.empty()) roots = roots - failure.ended;
+  }
   // Long work looks like a wait, on the GPU or in a thread whose stack was not read.
   const RankSet busy = roots & (facts.working.yes | (facts.recorded ? facts.on_gpu : RankSet()) |
                                 facts.Where(roots & facts.spinning, [](const RankFacts& its) {

@@ -75,11 +75,17 @@ struct ResourceDetail {
 };
 
 struct FailureDetail {
-  enum Cause { kOwn, kLeft, kUnseen, kAborted };
+  enum Cause { kOwn, kLeft, kUnseen, kAborted, kPassedOn };
 
   Cause cause = kOwn;
   Rank first = 0;
   RankSet leavers;  // they had left by then without failing
+};
+
+// What a log tells of no one rank. With neither of these, the job was ended from outside.
+struct LogDetail {
+  const HostTrouble* host = nullptr;
+  const StrayError* stray = nullptr;
 };
 
 struct SilenceDetail {
@@ -118,7 +124,7 @@ struct StragglerDetail {
 // It points into the facts.
 using Detail = std::variant<std::monostate, MismatchDetail, FailureDetail, SilenceDetail,
                             CycleDetail, RaisedDetail, DeviceDetail, StragglerDetail,
-                            GroupOrderDetail, ResourceDetail, RequestDetail>;
+                            GroupOrderDetail, ResourceDetail, RequestDetail, LogDetail>;
 
 struct Claim {
   Kind kind = Kind::kAbsent;

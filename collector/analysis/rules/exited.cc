@@ -1,5 +1,6 @@
 // `exited`: the rank that failed first, or one that is gone while others wait for it.
 #include <algorithm>
+#include <utility>
 
 #include "collector/analysis/rules/rules.h"
 #include "collector/analysis/sources/sources.h"
@@ -33,6 +34,12 @@ bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) 
   claim.accused = facts.Where(EndedBy(facts, failure.outright, EndedAt(its) + 0.5),
                               [&](const RankFacts& other) { return EndedAlike(its, other); }) |
                   RankSet{first};
+  // A log's order is that of writing and of collecting, and it shows no error that was caught.
+  if (facts.log != nullptr) {
+    const RankSet alike =
+        std::exchange(claim.accused, failure.outright.empty() ? failure.own : failure.outright);
+    return alike == failure.outright;
+  }
   // Longer than an exit takes, so it had gone on by itself.
   constexpr double kLongestExit = 5;
   if (!failure.outright.empty() || CauseKnownAt(its) - EndedAt(its) > kLongestExit) return true;
@@ -48,13 +55,23 @@ bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) 
 bool AccuseLeavers(const Facts& facts, const Failure& failure, Claim& claim) {
   const Rank victim = Earliest(facts, failure.failed);
   const RankSet world = facts.WorldsOf({victim});
+  for (const Rank rank : failure.failed.ToVector()) {
+    claim.accused = facts[rank].placed->info.ending->passed_on_from.Shifted(world.First()) & world;
+    claim.detail = FailureDetail{FailureDetail::kPassedOn, rank};
+    if (!claim.accused.empty()) return true;
+  }
   const RankSet leavers =
       EndedBy(facts, (failure.ended & world) - failure.failed, EndedAt(facts[victim]) + 0.2);
   // If most have left, they had finished, and the rest went on for too long.
   if (!leavers.empty() && 2 * leavers.size() < world.size()) {
     claim.accused = leavers;
     claim.detail = FailureDetail{FailureDetail::kLeft, Earliest(facts, leavers), leavers};
-    return true;
+    return facts.log == nullptr;
+  }
+  // A log need not mention the rank at fault at all.
+  if (facts.log != nullptr) {
+    claim.detail = FailureDetail{FailureDetail::kUnseen, victim};
+    return false;
   }
   const RankSet lost = (facts.unheard & world) - facts.unreported;
   claim.accused = !leavers.empty() ? leavers | failure.failed : !lost.empty() ? lost : world;

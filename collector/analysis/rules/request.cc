@@ -22,6 +22,7 @@ struct Demand {
       for (const size_t index : *waits) {
         const Wait& wait = facts.waits.all[index];
         if (wait.type == Wait::kRequest && wait.need == Wait::kHoldsUp) holding_up |= wait.waiters;
+        if (wait.type == Wait::kRequest && wait.awaited == nullptr) without_task |= wait.waiters;
       }
     }
     for (const size_t index : trail.nearest) {
@@ -35,7 +36,8 @@ struct Demand {
     }
   }
 
-  RankSet holding_up;  // ranks whose peers wait for them meanwhile
+  RankSet holding_up;    // ranks whose peers wait for them meanwhile
+  RankSet without_task;  // actors, which can be at no fault
   bool exact = false;
   bool asks = false;
   bool one_request = false;  // a waiter has slept since the last look
@@ -69,7 +71,8 @@ std::optional<Claim> ClaimOn(const Facts& facts, const WaitGraph& graph, const R
   const bool strayed = seen && at_ease.size() >= ranks.size() && (blocked || demand.one_request);
   if (!convicted && !strayed && demand.holding_up.empty()) return std::nullopt;
   // One that only waits for a process at work is no suspect.
-  const RankSet accused = convicted || strayed || works ? ranks : ranks | demand.holding_up;
+  const RankSet accused =
+      convicted || strayed || works ? ranks : ranks | (demand.holding_up - demand.without_task);
   return Claim{.kind = works ? Kind::kBusy : Kind::kAbsent,
                .state = works ? JobState::kSlow : JobState::kHung,
                .accused = accused,

@@ -12,12 +12,12 @@ using Rule = std::vector<Claim>(const Facts& facts, const WaitGraph& graph);
 
 Rule FindMismatches, FindExits, FindStopped, FindSilent, FindAbsent, FindCycles, FindStalls,
     FindStragglers, FindRaised, FindFaultyDevices, FindGroupOrders, FindHeldResources,
-    FindStuckRequests;
+    FindStuckRequests, FindLoggedCauses;
 
 inline constexpr Rule* kRules[] = {
-    FindMismatches,  FindExits,         FindStopped,      FindSilent, FindAbsent,
-    FindCycles,      FindStalls,        FindStragglers,   FindRaised, FindFaultyDevices,
-    FindGroupOrders, FindHeldResources, FindStuckRequests};
+    FindMismatches,  FindExits,         FindStopped,       FindSilent,      FindAbsent,
+    FindCycles,      FindStalls,        FindStragglers,    FindRaised,      FindFaultyDevices,
+    FindGroupOrders, FindHeldResources, FindStuckRequests, FindLoggedCauses};
 
 // `ranks`, by the line of the user's code that they are on.
 inline std::map<std::optional<Frame>, RankSet> ByPlace(const Facts& facts, const RankSet& ranks) {

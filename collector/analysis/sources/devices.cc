@@ -1,8 +1,8 @@
 // What GPUs and network ports say. Only a fault that a device itself reports may lead to blame. No
 // real device has confirmed the thresholds, so they spare a rank or make it a suspect.
 #include <algorithm>
-#include <array>
 
+#include "collector/analysis/sources/known_errors.h"
 #include "collector/analysis/sources/sources.h"
 
 namespace hangscope {
@@ -13,12 +13,6 @@ constexpr int kComputingMemoryPercent = 5;
 constexpr int kComputingPowerPercent = 60;
 constexpr int64_t kMovingBytesPerSecond = 10'000'000;
 constexpr int kThrottledClockPercent = 80;
-
-// By NVIDIA's catalogue, these end the work of every process on the GPU. Others, such as 13 and 31,
-// are one process's own, which may be another user's.
-bool StopsTheGpu(const XidEvent& xid) {
-  return std::ranges::count(std::array{48, 62, 64, 74, 79, 95, 119, 120, 140, 143}, xid.code) > 0;
-}
 
 class DeviceReader {
  public:
@@ -71,7 +65,7 @@ class DeviceReader {
     bool faulty = lasting;
     bool troubled = gpu.error != 0 || gpu.NewEccErrors() > 0 || gpu.nvlinks_lost > 0;
     for (const XidEvent& xid : gpu.xids) {
-      if (StillSince(ranks, xid.age_ms)) (StopsTheGpu(xid) ? faulty : troubled) = true;
+      if (StillSince(ranks, xid.age_ms)) (XidOf(xid.code).stops_the_gpu ? faulty : troubled) = true;
     }
     if (faulty) facts_.device_faults.push_back({&host, &gpu, ranks, placed, lasting});
     if (troubled) troubled_ |= ranks;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "collector/analysis/sources/frames.h"
+#include "collector/analysis/sources/known_errors.h"
 #include "collector/analysis/sources/sources.h"
 
 namespace hangscope {
@@ -23,23 +24,9 @@ bool Has(const std::string& text, std::initializer_list<std::string_view> marks)
                              [&](std::string_view mark) { return text.find(mark) != text.npos; });
 }
 
-// That is what another rank's fault looks like from here.
-bool AreOfCommunication(const std::vector<Exception>& exceptions) {
-  // A job may pass an error on inside the message of its own.
-  const auto mention = [&](std::initializer_list<std::string_view> marks) {
-    return std::ranges::any_of(exceptions, [&](const Exception& one) {
-      return Has(one.type, marks) || Has(one.message, marks);
-    });
-  };
-  // A GPU's errors are its own, unless they come of reaching another's memory.
-  if (mention({"CUDA error: "})) return mention({"peer GPU", "NVLink", "nvlink"});
-  return mention({"DistBackendError", "DistNetworkError", "DistStoreError"}) ||
-         (mention({"RuntimeError"}) &&
-          mention({"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"}));
-}
-
 bool FailedInCommunication(const RankFacts& its) {
   const Ending& ending = EndingOf(its);
+  if (!ending.passed_on_from.empty()) return true;
   if (ending.signal != SIGABRT || !ending.exceptions.empty())
     return AreOfCommunication(ending.exceptions);
   // Gloo and NCCL's watchdog abort on a bad message or a timeout.

@@ -286,6 +286,19 @@ bool JoinsProcesses(const Stack& stack) {
   });
 }
 
+bool RunsCommand(const Stack& stack) {
+  return std::ranges::any_of(
+      stack, [](const Frame& frame) { return ShortPath(frame.file) == "subprocess.py"; });
+}
+
+bool InRayTrainBarrier(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return ShortPath(frame.file) == "ray/train/v2/_internal/execution/collective_impl.py" ||
+           (ShortPath(frame.file).starts_with("ray/train/") &&
+            frame.function == "_sync_checkpoint_dir_name_across_ranks");
+  });
+}
+
 bool AwaitsRayTasks(const Stack& stack) {
   const Frame& top = InnermostPython(stack);
   return top.function == "main_loop" && ShortPath(top.file) == "ray/_private/worker.py";

@@ -60,5 +60,7 @@ bool WaitsForChild(const Stack& stack);
 bool JoinsProcesses(const Stack& stack);
 // It is a Ray worker's loop, with no task in hand.
 bool AwaitsRayTasks(const Stack& stack);
+bool InRayTrainBarrier(const Stack& stack);
+bool RunsCommand(const Stack& stack);
 
 }  // namespace hangscope

@@ -139,6 +139,8 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   facts.details = snapshot.details;
   facts.profiles = snapshot.profiles;
   if (snapshot.knocks) facts.knocks = *snapshot.knocks;
+  if (snapshot.log) facts.log = &*snapshot.log;
+  facts.repeats = snapshot.repeats;
   if (snapshot.history) facts.history = &*snapshot.history;
 
   AddProcesses(look, facts);
@@ -149,7 +151,9 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   AddCloseUps(snapshot, facts);
   AddFailures(facts);
   // One look cannot tell stuck from moving, but a dying job gives no second.
-  if (!facts.live || facts.compared || !facts.failures.empty()) AddRecordedWaits(facts);
+  if (facts.log != nullptr ? facts.recorded
+                           : !facts.live || facts.compared || !facts.failures.empty())
+    AddRecordedWaits(facts);
   AddWaitsByCounts(snapshot, facts);
   AddWaitsByStacks(snapshot, facts);
   AddRequestWaits(snapshot, facts);
@@ -158,6 +162,7 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   AddResourceWaits(snapshot, facts);
   AddWaitsAtExit(facts);
   MarkTimeouts(facts);
+  AddLoggedWaits(facts);
   return made;
 }
 

@@ -26,6 +26,18 @@ bool Listens(const Resource& target) {
   return target.kind == Resource::kClients || target.kind == Resource::kMessages || target.accepted;
 }
 
+// On a queue, a condition or an event that another thread serves, or in a loop that looks and naps.
+bool MayAwaitItsServer(const StackGroup& main) {
+  if (main.frames.empty() || main.states.empty()) return false;
+  const auto in_loader = [](const Frame& frame) {
+    return ShortPath(frame.file).starts_with("torch/utils/data/");
+  };
+  return (ShortPath(main.frames.front().file) == "threading.py" && !JoinsThread(main.frames) &&
+          std::ranges::none_of(main.frames, in_loader)) ||
+         (main.states[0].call.ends_with("nanosleep") &&
+          main.states[0].timer_seconds.value_or(0) <= 2);
+}
+
 // This is how a leader hands out work.
 bool OnlyReceives(const Wait& wait, const Facts& facts) {
   const auto is_handout = [](std::string_view operation) {
@@ -44,6 +56,8 @@ class RequestFinder {
       : holdings_(snapshot.holdings), facts_(facts) {
     for (const Wait& wait : facts.waits.all) {
       (OnlyReceives(wait, facts) ? leaders_ : needed_) |= wait.missing;
+      if (wait.call != nullptr && wait.call->operation.find("barrier") != std::string::npos)
+        at_barrier_ |= wait.missing;
       free_ = free_ - wait.waiters;
     }
     for (const World& world : facts.worlds) {
@@ -54,6 +68,7 @@ class RequestFinder {
   }
 
   void Run() {
+    if (!ray_jobs_.empty()) AddTrainBarriers();
     AddIdleWorkers();
     for (const auto& [number, close_up] : facts_.close_ups) {
       if (free_.Contains(number) && !without_task_.Contains(number)) Add(number, close_up);
@@ -86,21 +101,37 @@ class RequestFinder {
         return its.stack != nullptr && AwaitsRayTasks(*its.stack);
       });
       without_task_ |= idle;
-      for (const RankSet& some : {idle & needed_, idle - needed_}) {
+      const auto has_name = [](const RankFacts& its) {
+        return its.placed != nullptr && its.placed->info.ray && !its.placed->info.ray->name.empty();
+      };
+      // An actor that is no rank is in nobody's way while it has no task.
+      for (const RankSet& some : {idle & needed_, (idle & facts_.world) - needed_}) {
         if (some.empty()) continue;
+        // Its task may have come, and lack an argument that another worker owes.
+        const RankSet owing = Overlap(some, needed_) ? (job.workers & free_) - idle : RankSet();
         // Other jobs can call an actor that has a name.
-        const bool named = !facts_
-                                .Where(some,
-                                       [](const RankFacts& its) {
-                                         return its.placed != nullptr && its.placed->info.ray &&
-                                                !its.placed->info.ray->name.empty();
-                                       })
-                                .empty();
         found_.push_back({.waiters = some,
-                          .missing = job.drivers,
+                          .missing = job.drivers | owing,
                           .need = NeedOf(some, false),
-                          .guessed = named});
+                          .guessed = !owing.empty() || !facts_.Where(some, has_name).empty()});
       }
+    }
+  }
+
+  // ray.train.report is a barrier, which goes through an actor and so leaves no record.
+  void AddTrainBarriers() {
+    for (const RankSet& world : facts_.EachWorld()) {
+      const RankSet inside = facts_.Where((world & free_) - facts_.woken, [](const RankFacts& its) {
+        return its.stack != nullptr && InRayTrainBarrier(*its.stack);
+      });
+      if (inside.empty() || inside == world) continue;
+      free_ = free_ - inside;
+      needed_ |= world - inside;
+      AddWait({.type = Wait::kByStacks,
+               .waiters = inside,
+               .missing = world - inside,
+               .seconds = facts_[inside.First()].still_seconds},
+              inside.First(), facts_);
     }
   }
 
@@ -116,11 +147,14 @@ class RequestFinder {
       const Resource& target = TargetOf(other);
       if (!other.helper.empty() || !IsChannel(target) || !MayWakeAnother(other.frames, false))
         continue;
-      listens |= Listens(target) && (part || facts_[number].place->call == "queue.get");
+      listens |= Listens(target) && (part || MayAwaitItsServer(close_up.seen->groups.front()));
       if (part && !Listens(target) && !facts_.working.yes.Contains(number))
         AddChannel(number, target);
     }
     if (listens && part) fronts_.Add(number);
+    // Some servers meet at a barrier before each request.
+    if (listens && at_barrier_.Contains(number))
+      facts_.communicating.no = facts_.communicating.no - RankSet{number};
     if (listens && !part && !needed_.Contains(number))
       found_.push_back({.waiters = {number}, .need = Wait::kMayBeIdle, .guessed = true});
   }
@@ -128,7 +162,7 @@ class RequestFinder {
   void AddChannel(Rank number, const Resource& target) {
     Awaited& channel = facts_.channels.emplace_back(Awaited{target, {number}});
     const bool asks = target.kind == Resource::kRayResults ||
-                      (target.kind == Resource::kSocket && !target.accepted);
+                      (target.kind == Resource::kSocket && !target.accepted && !target.paired);
     Wait wait{.awaited = &channel, .waiters = {number}, .need = NeedOf({number}, asks)};
     if (target.kind == Resource::kRayResults) {
       wait.guessed = !FindActors(channel);
@@ -158,7 +192,7 @@ class RequestFinder {
   RankSet Feeders(const RankSet& among) const {
     return (among & facts_.world) | facts_.Where(among - facts_.world, [&](const RankFacts& its) {
       const auto close_up = facts_.close_ups.find(facts_.NumberOf(its));
-      return its.stack == nullptr || !JoinsProcesses(*its.stack) ||
+      return its.stack == nullptr || !JoinsProcesses(*its.stack) || RunsCommand(*its.stack) ||
              close_up == facts_.close_ups.end() || close_up->second.has_own_threads;
     });
   }
@@ -192,6 +226,8 @@ class RequestFinder {
     });
     const RankSet at_task = workers - without_task_;
     channel.holders = Overlap(named, at_task) ? named & at_task : at_task;
+    // An async actor runs no code while its tasks await something.
+    if (channel.holders.empty()) channel.holders = named - facts_.world;
     return Overlap(named, at_task);
   }
 
@@ -227,8 +263,9 @@ class RequestFinder {
   Facts& facts_;
   const RankSet heard_ = facts_.everyone - facts_.exited - facts_.unheard;
   RankSet free_ = heard_ - facts_.moving - facts_.stopped;
-  RankSet leaders_;  // whose peers wait to receive from them
-  RankSet needed_;   // by any other wait
+  RankSet leaders_;     // whose peers wait to receive from them
+  RankSet at_barrier_;  // whose peers wait for them in one
+  RankSet needed_;      // by any other wait
   std::map<std::string, RayJob> ray_jobs_;
   RankSet without_task_;
   RankSet fronts_;

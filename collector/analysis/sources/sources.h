@@ -23,6 +23,7 @@ void AddDevices(const Snapshot& snapshot, Facts& facts);
 void AddResourceWaits(const Snapshot& snapshot, Facts& facts);
 void AddWaitsAtExit(Facts& facts);
 void MarkTimeouts(Facts& facts);
+void AddLoggedWaits(Facts& facts);
 
 // Whoever only asks has none, and goes by the watchdog's default.
 double SlowLimitOf(const Snapshot& snapshot);

@@ -138,8 +138,11 @@ void AddStacks(const Look& look, Facts& facts) {
     if (!group.delegating.empty() && AwaitsOtherThreads(group.frames))
       delegating |= group.delegating;
   }
+  // One that has only left its group may run on, and in a living job its present stack says more.
+  const bool dying = std::ranges::any_of(
+      look.directory, [](const auto& entry) { return entry.second.info.Failed(); });
   for (const StackGroup& group : look.tracebacks) {
-    for (const Rank rank : (group.ranks & facts.world).ToVector())
+    for (const Rank rank : (group.ranks & (dying ? facts.world : facts.exited)).ToVector())
       facts.ranks[rank].stack = &group.frames;
   }
   facts.working.no = facts.working.no - facts.on_gpu;

@@ -4,6 +4,7 @@
 
 #include "collector/analysis/rules/rules.h"
 #include "collector/analysis/sources/sources.h"
+#include "collector/analysis/verdict/attribution.h"
 #include "collector/analysis/verdict/docket.h"
 
 namespace hangscope {
@@ -204,7 +205,9 @@ void DecideQuietJob(const Facts& facts, const Policy& policy, Verdict& verdict) 
     verdict.state = healthy ? JobState::kHealthy : JobState::kUnknown;
     verdict.wants_another_look = another_look;
   };
-  if (!facts.live) {
+  if (facts.log != nullptr && !facts.recorded) {
+    say(Verdict::kInLogs, false, false);
+  } else if (!facts.live) {
     const RankSet dumped = facts.Where(facts.world, [](const RankFacts& its) { return its.row; });
     say(Verdict::kInDumps,
         dumped == facts.world && facts.stale.empty() && !facts.summary->groups.empty(), false);
@@ -216,7 +219,10 @@ void DecideQuietJob(const Facts& facts, const Policy& policy, Verdict& verdict) 
     say(Verdict::kPaused, true, false);
   } else if (going.empty() && Within(facts.world - facts.exited, facts.idle) &&
              !facts.idle.empty()) {
-    say(Verdict::kIdle, true, early);
+    const auto asks = [](const Wait& wait) {
+      return wait.type == Wait::kRequest && wait.need == Wait::kAsked;
+    };
+    say(Verdict::kIdle, std::ranges::none_of(facts.waits.all, asks), early);
   } else if (!facts.recorded && going.empty()) {
     say(Verdict::kNoRecords, false, facts.watched_seconds < policy.least_watch_seconds);
   } else if (!facts.recorded) {
@@ -268,6 +274,7 @@ Verdict Decide(std::shared_ptr<const Facts> facts, const WaitGraph& graph,
   const bool has_news = !is_old(verdict.findings.front());
   for (Finding& finding : verdict.findings) {
     finding.followers = finding.followers - implicated;
+    finding.attribution = Attribute(*facts, finding);
     verdict.wants_another_look |= finding.doubt && facts->live;
     if (!finding.doubt && !(has_news && is_old(finding)))
       verdict.state = std::max(verdict.state, finding.state);

@@ -10,6 +10,10 @@ bool IsFailure(const Claim& claim) {
   return std::holds_alternative<FailureDetail>(claim.detail);
 }
 
+bool IsLogged(const Claim& claim) {
+  return std::holds_alternative<LogDetail>(claim.detail);
+}
+
 bool IsDeviceFault(const Claim& claim) {
   return std::holds_alternative<DeviceDetail>(claim.detail);
 }
@@ -45,7 +49,8 @@ int Precedence(const Case& one) {
 }
 
 bool HoldsUpTheJob(const Facts& facts, const Case& one) {
-  if (!one.trail.nearest.empty() || one.claim.kind == Kind::kStopped) return true;
+  if (!one.trail.nearest.empty() || one.claim.kind == Kind::kStopped || IsLogged(one.claim))
+    return true;
   return IsFailure(one.claim) && !facts.failures.back().outlived &&
          one.claim.cause.ranks == facts.failures.back().ended;
 }
@@ -72,7 +77,9 @@ class Precedents {
   void Add(Case& one) {
     const Kind kind = one.claim.kind;
     if (of_waits_ == nullptr && HoldsUpTheJob(facts_, one)) of_waits_ = &one;
-    if (of_failures_ == nullptr && one.after_failure && kind != Kind::kExited) of_failures_ = &one;
+    if (of_failures_ == nullptr && one.after_failure &&
+        (kind != Kind::kExited || IsLogged(one.claim)))
+      of_failures_ = &one;
     if (kind != Kind::kMismatch && kind != Kind::kExited && !IsDeviceFault(one.claim)) return;
     for (const auto* waits : {&one.trail.nearest, &one.trail.further}) {
       for (const size_t wait : *waits) {
@@ -101,7 +108,7 @@ std::vector<Case> MakeDocket(const Facts& facts, const WaitGraph& graph,
     const bool timed_out = std::ranges::any_of(
         trail.nearest, [&](size_t wait) { return facts.waits.all[wait].timed_out; });
     const bool after_failure = claim.kind == Kind::kMismatch ? dying
-                               : claim.kind == Kind::kExited ? IsFailure(claim)
+                               : claim.kind == Kind::kExited ? IsFailure(claim) || IsLogged(claim)
                                                              : timed_out;
     cases.push_back({std::move(claim), std::move(trail), after_failure});
   }

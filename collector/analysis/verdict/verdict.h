@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "collector/analysis/rules/claim.h"
+#include "collector/analysis/sources/known_errors.h"
 
 namespace hangscope {
 
@@ -18,6 +19,7 @@ struct Finding {
   RankSet followers;            // they failed, or were ended, only because of this
   std::vector<WaitLink> chain;  // nearest to the cause first
   double seconds = 0;           // how long it has lasted; 0 if unknown
+  Attribution attribution;
   std::optional<Frame> where;
   std::optional<Branching> branching;
   RankSet to_compare;
@@ -65,6 +67,7 @@ struct Verdict {
     kSuspended,
     kPaused,
     kInDumps,
+    kInLogs,
     kNoRecords,
     kReported,
     kMoving,

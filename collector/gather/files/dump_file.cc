@@ -1,6 +1,7 @@
 #include "collector/gather/files/dump_file.h"
 
 #include "schemas/base/error.h"
+#include "schemas/base/text.h"
 #include "schemas/dumps/pickle.h"
 #include "schemas/dumps/recorder_config.h"
 #include "schemas/dumps/recorder_dump.h"
@@ -24,6 +25,13 @@ bool MayBeDump(std::string_view head) {
   return IsLikeDump(head, "pg_config") || IsLikeDump(head, "entries");
 }
 
+// And not JSON, as a trace is.
+bool IsText(std::string_view head) {
+  const std::string_view start = head.substr(0, 64);
+  return head.find('\n') != head.npos && start.find('\0') == start.npos && !IsPickle(start) &&
+         !Trim(start).starts_with("{");
+}
+
 }  // namespace
 
 void DumpFileReader::Read(DumpFile& dump) {
@@ -36,6 +44,9 @@ void DumpFileReader::Read(DumpFile& dump) {
     dump.records = std::move(records);
   } catch (const Error& error) {
     dump.problem = error.what();
+    if (IsText(buffer_))
+      dump.looks =
+          buffer_.find('\n') + 1 < buffer_.size() ? DumpFile::kLikeLog : DumpFile::kLikeText;
     if (IsLikeDump(buffer_, "pg_config")) dump.looks = DumpFile::kLikeDump;
     if (IsSnapshotFile(buffer_)) dump.looks = DumpFile::kLikeSnapshot;
   }

@@ -13,7 +13,7 @@ namespace hangscope {
 inline constexpr size_t kMaxDumpBytes = 256 << 20;
 
 struct DumpFile {
-  enum Looks { kOther, kLikeDump, kLikeSnapshot };
+  enum Looks { kOther, kLikeText, kLikeLog, kLikeDump, kLikeSnapshot };
 
   SavedFile file;
   std::optional<RankCollectives> records;  // without its rank

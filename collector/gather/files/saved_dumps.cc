@@ -9,6 +9,7 @@
 #include "collector/gather/files/dump_runs.h"
 #include "collector/gather/files/eras.h"
 #include "collector/gather/files/saved_snapshot.h"
+#include "collector/gather/logs/saved_logs.h"
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
 
@@ -44,7 +45,8 @@ bool SomeAreMissing(const std::vector<DumpFile>& dumps) {
   if (!unsearched.empty())
     example = fmt::format(" ({}: {})", unsearched[0].path, unsearched[0].reason);
   throw Error(
-      "no flight recorder dump in {}{}: give the folder that TORCH_FR_DUMP_TEMP_FILE points into",
+      "no flight recorder dump in {}{}: give the job's log, or the folder that "
+      "TORCH_FR_DUMP_TEMP_FILE points into",
       Join(paths, ", "), example);
 }
 
@@ -181,9 +183,30 @@ SavedEvidence FromSnapshot(const SavedFile& file, std::vector<std::string> sourc
   return {ReadSnapshot(file), std::move(sources)};
 }
 
+std::vector<SavedFile> LogsAmong(const std::vector<DumpFile>& files) {
+  std::vector<SavedFile> logs;
+  for (const DumpFile& one : files) {
+    if (one.looks == DumpFile::kLikeText || one.looks == DumpFile::kLikeLog) {
+      if (MayBeLog(one.file)) logs.push_back(one.file);
+    }
+  }
+  return logs;
+}
+
+// Nothing if they show no failure, and so may be something else than logs.
+std::optional<SavedEvidence> FromLogs(const std::vector<SavedFile>& logs,
+                                      std::vector<std::string> sources, bool surely_logs) {
+  SavedEvidence evidence{{.looks = {Look()}}, std::move(sources)};
+  for (const SavedFile& log : logs) evidence.inputs.push_back(log.path);
+  if (!AddLogs(logs, evidence.snapshot, evidence.notes) && (!surely_logs || logs.empty()))
+    return std::nullopt;
+  return evidence;
+}
+
 }  // namespace
 
 SavedEvidence LoadEvidence(const std::vector<std::string>& paths) {
+  if (paths == std::vector<std::string>{"-"}) return *FromLogs({{"/dev/stdin", true}}, {}, true);
   if (const auto file = FindSnapshot(paths)) {
     SavedEvidence evidence = FromSnapshot({*file}, paths);
     // Newer dumps may lie beside the folder that it was found in.
@@ -200,13 +223,22 @@ SavedEvidence LoadEvidence(const std::vector<std::string>& paths) {
   std::vector<SkippedFile> unsearched = files.Unsearched();
   if (std::ranges::none_of(dumps, [](const DumpFile& dump) { return !!dump.records; })) {
     const auto count = std::ranges::count(dumps, DumpFile::kLikeSnapshot, &DumpFile::looks);
-    if (count == 0) RefuseWithoutDumps(paths, dumps, unsearched);
+    if (count == 0) {
+      const bool surely_logs =
+          std::ranges::any_of(
+              dumps, [](const DumpFile& one) { return one.looks == DumpFile::kLikeLog; }) &&
+          std::ranges::count(dumps, DumpFile::kLikeDump, &DumpFile::looks) == 0;
+      if (auto evidence = FromLogs(LogsAmong(dumps), files.Sources(), surely_logs))
+        return *std::move(evidence);
+      RefuseWithoutDumps(paths, dumps, unsearched);
+    }
     const SavedFile& file =
         std::ranges::find(dumps, DumpFile::kLikeSnapshot, &DumpFile::looks)->file;
     if (count > 1)
       throw Error("these paths hold {} snapshots: name one, such as {}", count, file.path);
     return FromSnapshot(file, files.Sources());
   }
+  const std::vector<SavedFile> logs = LogsAmong(dumps);
   DropOtherFiles(dumps, unsearched);
 
   SavedEvidence evidence{.inputs = files.Sources()};
@@ -214,6 +246,8 @@ SavedEvidence LoadEvidence(const std::vector<std::string>& paths) {
   for (const SkippedFile& file : unsearched) evidence.inputs.push_back(file.path);
   NumberDumps(dumps, evidence.notes);
   evidence.snapshot = SnapshotMaker(dumps, unsearched, evidence.notes).Run();
+  for (const SavedFile& log : logs) evidence.inputs.push_back(log.path);
+  if (!AddLogs(logs, evidence.snapshot, evidence.notes)) evidence.snapshot.log.reset();
   return evidence;
 }
 

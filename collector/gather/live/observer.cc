@@ -311,6 +311,10 @@ void Observer::AddDetails() {
   Rejudge();
 }
 
+void Observer::SetRepeats(bool repeats) {
+  if (std::exchange(snapshot_.repeats, repeats) != repeats) Rejudge();
+}
+
 void Observer::AskBeneath() {
   constexpr double kLeastWaitSeconds = 2;
   const Facts& facts = *verdict_.facts;

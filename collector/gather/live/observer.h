@@ -27,6 +27,8 @@ class Observer {
   // These add to the verdict on the ranks that it is about. The job may have ended meanwhile, and
   // the verdict then stands without them.
   void AddDetails();
+  // Whether the run before has died in the same way.
+  void SetRepeats(bool repeats);
   void AddProfiles(Duration duration);
 
   const Snapshot& Seen() const { return snapshot_; }

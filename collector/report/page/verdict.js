@@ -64,6 +64,8 @@ function findingDetails(finding) {
           h("div", {}, h("code", {}, text), " ", h("span.muted", {}, line)),
         ),
     ],
+    ["Traceback", finding.traceback[0] && h("pre", {}, finding.traceback.join("\n"))],
+    ["Action", finding.action !== "unknown" && `${finding.action} (${finding.domain})`],
     ["Next", finding.next_step && prose(finding.next_step)],
   ];
   return [place(finding), factList(facts)];

@@ -27,7 +27,12 @@ Json FindingView(const Facts& facts, const WordedFinding& finding) {
   if (const auto& began = finding.first_divergence)
     lines.push_back(fmt::format("it began at #{}, where {}", began->sequence, Describe(*began)));
   for (const std::string& line : finding.evidence) lines.push_back(Printable(line));
+  for (const Quote& one : finding.quotes)
+    lines.push_back(Printable(fmt::format("{}:{}: {}", BaseName(one.file), one.line, one.text)));
   return {{"kind", NameOf(finding.kind)},
+          {"domain", NameOf(finding.attribution.domain)},
+          {"action", NameOf(finding.attribution.action)},
+          {"traceback", JsonArray(Split(Trim(finding.traceback), '\n'), Printable)},
           {"summary", Printable(finding.summary)},
           {"culprits", finding.culprits.ToString()},
           {"suspects", finding.suspects.ToString()},

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <ranges>
 
+#include "collector/analysis/sources/known_errors.h"
 #include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
 
@@ -13,28 +13,8 @@ namespace hangscope {
 namespace {
 
 std::string DescribeXid(int32_t code) {
-  static const std::map<int32_t, std::string_view> kMeanings = {
-      {13, "a kernel raised an exception"},
-      {31, "a bad memory access"},
-      {43, "a kernel stopped on a fault"},
-      {45, "clean-up after an earlier error"},
-      {48, "an uncorrectable memory error"},
-      {63, "a memory row was remapped"},
-      {64, "remapping a memory row failed"},
-      {74, "an NVLink error"},
-      {79, "it fell off the bus"},
-      {94, "a contained memory error"},
-      {95, "an uncontained memory error"},
-      {119, "its firmware timed out"},
-      {120, "a firmware error"},
-      {62, "a microcontroller halted"},
-      {140, "an unrecovered memory error"},
-      {143, "it failed to start"},
-      {154, "it needs recovery, as `nvidia-smi -q` says"}};
-  // Blackwell has these in place of 74.
-  const auto meaning = kMeanings.find(code >= 144 && code <= 150 ? 74 : code);
-  return meaning == kMeanings.end() ? fmt::format("Xid {}", code)
-                                    : fmt::format("Xid {} ({})", code, meaning->second);
+  const std::string_view meaning = XidOf(code).meaning;
+  return meaning.empty() ? fmt::format("Xid {}", code) : fmt::format("Xid {} ({})", code, meaning);
 }
 
 }  // namespace

@@ -20,6 +20,16 @@ std::string ReportedSteps(const Facts& facts) {
   return text;
 }
 
+// The first wait for an answer from another world or part.
+std::string Requests(const Facts& facts) {
+  for (const Wait& wait : facts.waits.all) {
+    if (wait.type == Wait::kRequest && wait.need != Wait::kMayBeIdle && !wait.missing.empty())
+      return " " + Sentence(fmt::format("{} {} for {}", Label(wait.waiters),
+                                        Verb(wait.waiters, "waits", "wait"), Label(wait.missing)));
+  }
+  return "";
+}
+
 std::string Standstill(const Facts& facts) {
   const RankSet working = facts.working.yes & facts.world;
   std::vector<std::string> places = DescribePlaces(facts, facts.world - facts.exited);
@@ -58,6 +68,9 @@ std::string DescribeQuiet(const Snapshot& snapshot, const Verdict& verdict) {
       return "No rank waits for another in these dumps. If the job was hung, the cause lies "
              "outside the recorded collectives: `hangscope diagnose` on the live job sees the "
              "stacks.";
+    case Verdict::kInLogs:
+      return "The log shows no failure. A job that hangs prints none before its timeout: "
+             "`hangscope attach` can look at one that still runs.";
     case Verdict::kNoRecords:
       return fmt::format(
           "No rank is seen stuck in communication{}. Without records of the collectives, from a "
@@ -68,9 +81,13 @@ std::string DescribeQuiet(const Snapshot& snapshot, const Verdict& verdict) {
     case Verdict::kReported:
       return going + " reported progress." + ReportedSteps(facts);
     case Verdict::kMoving:
-      return going + " made progress, and none holds up another." + ReportedSteps(facts);
+      return going + " made progress, and none holds up another." + ReportedSteps(facts) +
+             Requests(facts);
     case Verdict::kIdle:
-      return "The job is idle: every rank waits for a request, or for a leader that does.";
+      return "The job is idle: every rank waits for a request, or for a leader that does. " +
+             Sentence("we see " +
+                      Join(DescribePlaces(facts, facts.everyone - facts.exited), "; ")) +
+             Requests(facts);
     case Verdict::kStandstill:
       break;
   }
@@ -105,6 +122,17 @@ std::string_view NameOf(Kind kind) {
   constexpr std::string_view kNames[] = {"mismatch", "exited", "stopped", "silent", "never_joined",
                                          "absent",   "cycle",  "stalled", "busy",   "straggler"};
   return kNames[static_cast<int>(kind)];
+}
+
+std::string_view NameOf(Domain domain) {
+  constexpr std::string_view kNames[] = {"unknown",  "code",    "data",     "resources",
+                                         "hardware", "network", "scheduler"};
+  return kNames[static_cast<int>(domain)];
+}
+
+std::string_view NameOf(Action action) {
+  constexpr std::string_view kNames[] = {"unknown", "fix", "restart", "replace_host"};
+  return kNames[static_cast<int>(action)];
 }
 
 std::string DescribeSteps(const Facts& facts, const RankSet& ranks) {
@@ -156,7 +184,7 @@ void NarrowTo(std::string_view name, const Facts& facts, Diagnosis& diagnosis) {
                                                                           : JobState::kUnknown;
   if (diagnosis.findings.empty()) {
     diagnosis.summary =
-        fmt::format("Nothing holds up {}. Without --world there {} {}.", Printable(name),
+        fmt::format("No finding involves {}. Without --world there {} {}.", Printable(name),
                     others == 1 ? "is" : "are", Count(others, "finding"));
     return;
   }

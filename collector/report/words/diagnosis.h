@@ -10,6 +10,8 @@ namespace hangscope {
 
 std::string_view NameOf(JobState state);
 std::string_view NameOf(Kind kind);
+std::string_view NameOf(Domain domain);
+std::string_view NameOf(Action action);
 
 // Where a finding shows in a group's collectives.
 struct Parting {
@@ -48,6 +50,8 @@ struct WordedFinding : Finding {
   std::vector<SourceLine> source;  // of the lines that it names
   std::vector<Difference> differences;
   std::vector<std::string> evidence;
+  std::string traceback;  // not printable
+  std::vector<Quote> quotes;
   std::string next_step;
 };
 

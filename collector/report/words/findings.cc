@@ -43,17 +43,6 @@ std::string DescribeRecord(const Facts& facts, const RankFacts& its,
                      Describe(group != nullptr ? group->group : own));
 }
 
-void AddFollowers(const Wording& wording) {
-  const RankSet& followers = wording.finding.followers;
-  if (followers.empty()) return;
-  const Facts& facts = wording.facts;
-  const Rank example = std::ranges::min(followers.ToVector(), {}, [&](Rank rank) {
-    return std::pair(!facts[rank].placed->info.Failed(), EndedAt(facts[rank]));
-  });
-  wording.AddEvidence("{} only followed: {} {}", Label(followers), Label(example),
-                      Describe(*facts[example].placed->info.ending));
-}
-
 void AddPartings(const Wording& wording) {
   for (const size_t index : wording.finding.waits) {
     const Wait& wait = wording.WaitAt(index);
@@ -107,6 +96,11 @@ std::string Describe(const Wait& wait) {
     case Wait::kByCounts:
       return fmt::format("collective #{} of NCCL's communicator {}", wait.sequence + 1,
                          Printable(wait.counted->hash));
+    case Wait::kLogged:
+      if (wait.logged->operation.empty()) return "an operation that timed out";
+      return Printable(
+          fmt::format("{} #{}{}", wait.logged->operation, wait.sequence,
+                      wait.logged->group.empty() ? "" : " of group " + wait.logged->group));
     case Wait::kAtExit:
       return "the job's end";
     case Wait::kResource:
@@ -174,57 +168,6 @@ void Word(const Wording& wording, const GroupOrderDetail& detail) {
   wording.AddEvidence("PyTorch pairs these calls up by their order, not by their members");
   wording.words.next_step =
       "Make every rank create every group, member or not, and in the same order.";
-}
-
-void Word(const Wording& wording, const FailureDetail& detail) {
-  const RankFacts& first = wording.facts[detail.first];
-  const Ending& ending = *first.placed->info.ending;
-  const RankSet& accused = wording.accused;
-  std::string& next_step = wording.words.next_step = "Read the end of its log.";
-  if (detail.cause == FailureDetail::kLeft) {
-    wording.Summarise("{} {} while others still needed {}", wording.Name(accused), Describe(ending),
-                      Verb(accused, "it", "them"));
-    next_step = "Make every rank run the same number of steps, and read the end of its log.";
-  } else if (detail.cause == FailureDetail::kAborted) {
-    wording.Summarise("{} {} with no timeout, so over an error of its GPU or of a link",
-                      wording.Name(accused), Describe(ending));
-  } else if (detail.cause == FailureDetail::kUnseen) {
-    const bool lost = detail.leavers.empty() && !accused.Contains(detail.first);
-    wording.Summarise("{} failed in communication, {}", wording.Name({detail.first}),
-                      lost ? "and nothing is heard from " + wording.Name(accused)
-                      : detail.leavers.empty() ? "and nothing shows which rank caused that"
-                                               : "after " + Label(detail.leavers) + " had left");
-    wording.AddEvidence("{} {}", Label(detail.first), Describe(ending));
-    if (first.place->line) wording.AddEvidence("in {}", Describe(*first.place->line));
-    next_step = detail.leavers.empty()
-                    ? "Check the network, and the logs of any host that is not heard."
-                    : "Make every rank run the same number of steps.";
-  } else if (wording.finding.culprits.empty()) {
-    wording.Summarise("{} {}, and {} had left too", wording.Name({detail.first}), Describe(ending),
-                      Label(accused - RankSet{detail.first}));
-  } else {
-    wording.Summarise("{} failed first: {} {}", wording.Name(accused), Verb(accused, "it", "each"),
-                      Describe(ending));
-    if (ending.alone)
-      next_step =
-          "Its launcher and its peers did not get that signal: find what sent it, such as "
-          "earlyoom.";
-    if (ending.out_of_memory)
-      next_step = "Lower its use of host memory, or ask for more; `dmesg` has the details.";
-  }
-}
-
-void Word(const Wording& wording, const RaisedDetail&) {
-  const RankSet& ranks = wording.accused;
-  const RankFacts& its = wording.facts[ranks.First()];
-  wording.Summarise(
-      "{} failed first: {} {}", wording.Name(ranks),
-      ranks.size() == 1 ? "it" : Label(ranks.First()),
-      Describe(Ending{.exceptions = wording.facts.raised.at(ranks.First()).raising->exceptions}));
-  wording.AddEvidence("its clean-up waits{}{}, so no traceback has been printed",
-                      its.place->call.empty() ? "" : " in " + Printable(its.place->call),
-                      its.place->line ? " at " + Describe(*its.place->line) : "");
-  wording.words.next_step = "Mend that error. After one, exit without waiting for the other ranks.";
 }
 
 void Word(const Wording& wording, const DeviceDetail& detail) {
@@ -340,7 +283,9 @@ WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Findin
   }
   AddRequests(wording);
   AddDetails(wording, snapshot.with_variables);
+  AddLastMinutes(wording);
   AddFollowers(wording);
+  AddQuotes(wording);
   AddPartings(wording);
   AddProcesses(wording);
   AddDeviceTrouble(snapshot.devices, words);

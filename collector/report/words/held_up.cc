@@ -106,6 +106,8 @@ void WordUnseen(const Wording& wording) {
             ? "it seems to wait for its GPU, in a kernel of its own or one that leaves no record"
             : "that call leaves no record, so we cannot see whom it waits for");
     words.next_step = "Compare the ranks with `hangscope request stacks`.";
+  } else if (facts.log != nullptr && !facts.recorded) {
+    words.next_step = "Read what it last printed. A rerun under `hangscope` would show its line.";
   } else if (facts.live && its.row != nullptr) {
     wording.AddEvidence("its stack was not read, and it may be in a wait with no record");
     words.next_step = "`hangscope diagnose --native` pauses it for a moment to read its stack.";
@@ -186,7 +188,7 @@ std::string NextStep(const Wording& wording, Rank rank) {
                        "Find what that line waits for; `hangscope request stacks {}` "
                        "shows the whole stack.",
                        FlagsFor(rank))
-                 : "A dump holds no stack of the present: read that rank's log, or rerun under "
+                 : "Files hold no stack of the present: read that rank's log, or rerun under "
                    "`hangscope`.";
   }
 }
@@ -254,7 +256,7 @@ void WordRecordedStall(const Wording& wording, const Wait& wait) {
     wording.Summarise("every member has entered {}, and it does not finish{}", Describe(wait),
                       others);
     words.next_step =
-        wait.group == nullptr
+        wait.group == nullptr && wait.logged == nullptr
             ? "Check MASTER_ADDR, MASTER_PORT, the network interface and any firewall."
             : "Check the network and GPUs of those hosts, and that all members pass the same root.";
   }

@@ -46,12 +46,12 @@ RankSet Naming::Shown(const RankSet& numbers) {
 }
 
 std::string_view NameOf(Role role) {
-  constexpr std::string_view kNames[] = {"rank", "process", "driver", "actor", "worker", "node"};
+  constexpr std::string_view kNames[] = {"rank", "process", "driver", "actor", "worker", "host"};
   return kNames[static_cast<int>(role)];
 }
 
 std::string Label(const RankSet& numbers) {
-  constexpr size_t kMostNamed = 4;
+  constexpr size_t kMostNamed = 3;
   if (AreBareRanks(numbers)) return numbers.Label();
   std::vector<std::string> names;
   RankSet left = numbers;

@@ -39,6 +39,12 @@ void Word(const Wording& wording, const DeviceDetail& detail);
 void Word(const Wording& wording, const GroupOrderDetail& detail);
 void Word(const Wording& wording, const ResourceDetail& detail);
 void Word(const Wording& wording, const RequestDetail& detail);
+void Word(const Wording& wording, const LogDetail& detail);
+void AddFollowers(const Wording& wording);
+// The traceback of the first of the accused, and what it was running out of.
+void AddLastMinutes(const Wording& wording);
+// The lines of a log that decide.
+void AddQuotes(const Wording& wording);
 // Of a lock or key that no rank holds.
 void WordUnheld(const Wording& wording, const Awaited& awaited);
 // Follows one of the accused into its own threads and helpers, and to what they wait for.

@@ -102,14 +102,41 @@ void AddReducers(const LocalRank& rank, Instant deadline, RankDetails& details) 
   // It needs the GIL, which a hung rank may keep.
 }
 
+void AddNotes(const LocalRank& rank, RankDetails& details) {
+  ProbeNotes notes = rank.probe->Notes();
+  details.settings = std::move(notes.settings);
+  const Masker masker(rank.info.pid);
+  // The rank has masked its messages, and source lines are held to more.
+  for (const std::string_view line : Split(Trim(notes.printed), '\n')) {
+    const size_t indent = line.find_first_not_of(" |");
+    const bool is_source =
+        indent >= 4 && indent != line.npos && !line.substr(indent).starts_with("File \"");
+    if (!notes.printed.empty())
+      details.traceback += std::string(is_source ? line.substr(0, indent) : line) +
+                           (is_source ? masker.Code(line.substr(indent)) : "") + "\n";
+  }
+  details.dead_thread = std::move(notes.dead_thread);
+}
+
+void AddGauges(const LocalRank& rank, const GaugeKeeper& keeper, RankDetails& details) {
+  for (Gauge& gauge : keeper.All()) {
+    if (gauge.IsOwn() ? gauge.slot == rank.info.slot && (gauge.Grew() || gauge.NearlyFull())
+                      : gauge.NearlyFull() || (gauge.Grew() && gauge.kind != Gauge::kDisk &&
+                                               2 * gauge.readings.back().used > gauge.limit))
+      details.gauges.push_back(std::move(gauge));
+  }
+}
+
 }  // namespace
 
 void HandleDetails(const Work& work) {
   const auto query = Decode<DetailsQuery>(work.answer->Arguments());
-  Decline(work, ForEachRank(work, [query, answer = work.answer](const LocalRank& rank) {
+  Decline(work,
+          ForEachRank(work, [query, answer = work.answer, view = work.view](const LocalRank& rank) {
             const Instant deadline = Clock::now() + (answer->Deadline() - Clock::now()) * 3 / 4;
             RankDetails details{rank.number};
-            if (rank.probe) details.settings = rank.probe->Notes().settings;
+            if (rank.probe) AddNotes(rank, details);
+            if (view->gauges != nullptr) AddGauges(rank, *view->gauges, details);
             AddFromMemory(rank, query, details);
             AddSource(rank, OwnAmong(query.lines, rank, deadline), details);
             if (query.reducers) AddReducers(rank, deadline, details);

@@ -55,6 +55,11 @@ class Reader {
     return latest_;
   }
 
+  Result Latest() {
+    const std::lock_guard lock(mutex_);
+    return latest_;
+  }
+
  private:
   const std::string name_;
   const std::function<Result(const Pids&)> read_;
@@ -88,8 +93,13 @@ struct Readers {
                                          [](const Pids&) { return Ports().Read(200ms); }};
 };
 
-Readers& BeginReading(const Pids& ranks) {
+Readers& TheReaders() {
   static Readers& readers = *new Readers;
+  return readers;
+}
+
+Readers& BeginReading(const Pids& ranks) {
+  Readers& readers = TheReaders();
   readers.gpus.Begin(ranks);
   readers.ports.Begin(ranks);
   return readers;
@@ -110,6 +120,10 @@ RankSet Numbered(const RankSet& pids, const Work& work) {
 }
 
 }  // namespace
+
+std::vector<Gpu> LastGpusRead() {
+  return TheReaders().gpus.Latest();
+}
 
 void WatchDevices(const std::vector<ProcessInfo>& processes) {
   Pids ranks;

@@ -21,6 +21,7 @@ bool State(const nlohmann::json& note, ProbeNotes& notes) {
   if (claim.rank < 0 || claim.rank >= claim.size || claim.size > kRankLimit) return false;
   notes.claim = std::move(claim);
   notes.ending.reset();  // It has come back, for a new group.
+  notes.traceback.clear();
   return true;
 }
 
@@ -67,7 +68,14 @@ void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
   ending.signal = note.value("signal", 0);
   Raising raised = RaisingIn(note, "exceptions");
   ending.exceptions = std::move(raised.exceptions);
-  notes.traceback = std::move(raised.traceback);
+  if (!raised.traceback.empty() && (notes.traceback.empty() || !ending.exceptions.empty()))
+    notes.traceback = std::move(raised.traceback);
+  if (ending.signal != 0) notes.traceback.clear();
+  if (note.contains("printed")) {
+    notes.printed = note.at("printed");
+    notes.dead_thread.clear();
+  }
+  ending.passed_on_from = RankSet::Of(note.value("passed_on_from", std::vector<Rank>()));
   ending.announced = ending.signal != 0 || !ending.exceptions.empty();
   if (ending.signal == SIGABRT) AddCudaError(pid, note, ending);
   if (const pid_t thread = note.value("thread", pid); thread != pid)
@@ -171,6 +179,9 @@ void ProbeNotes::Apply(std::string_view line, pid_t pid) try {
     raising = RaisingIn(note, "raising");
   } else if (note.contains("setup")) {
     ApplySetup(note, *this);
+  } else if (note.contains("dead_thread")) {
+    dead_thread = note.at("dead_thread");
+    printed = note.at("printed");
   } else if (note.contains("ray_job")) {
     ray = RayNoteIn(note);
   } else if (note.contains("starts")) {

@@ -56,7 +56,9 @@ struct ProbeNotes {
   // PyTorch's own dump could query a CUDA event that has been freed, or is part of a capture.
   bool loose_events = false;
   std::optional<Ending> ending;
-  Stack traceback;
+  Stack traceback;      // of its exception, or else of where it left
+  std::string printed;  // these two as in RankDetails
+  std::string dead_thread;
   std::optional<uint8_t> exit_code;   // that it has passed to exit
   std::shared_ptr<NcclRecords> nccl;  // once our NCCL plugin records
   std::string nccl_problem;

@@ -46,6 +46,7 @@ ProcessTracker::ProcessTracker(Options options)
 
 void ProcessTracker::Run() {
   const Instant start = Clock::now();
+  gauges_.Start([this] { return Latest()->ranks; });
   while (true) {
     AcceptProbes();
     Scan();
@@ -167,11 +168,12 @@ void ProcessTracker::Scan() {
   }
   view->ranks = table_.Rows();
   view->parts = parts_;
+  view->gauges = &gauges_;
   AgentStatus status = table_.Status();
   for (const auto& [slot, part] : parts_) status.processes.push_back(part.info);
-  options_.on_scan(
-      {tree_.LastSlot(), std::move(status), table_.Tracebacks(), vital_signs_.EarlierKills()},
-      urgent);
+  options_.on_scan({tree_.LastSlot(), std::move(status), table_.Tracebacks(),
+                    vital_signs_.EarlierKills(), gauges_.All()},
+                   urgent);
   lock.lock();
   view_ = view;
   scans_done_ = scan;
@@ -220,7 +222,9 @@ bool ProcessTracker::Measure(int64_t now_ns, bool release) {
       info.joined = row.probe->Joined();
     }
     vital_signs_.Measure(row, table_.Rows());
-    if (row.probe && info.ending && !info.ending->exceptions.empty() && row.traceback.empty())
+    if (!info.ending) row.traceback.clear();
+    if (row.probe && info.ending &&
+        (row.traceback.empty() || !info.Exited() || info.exited_ns == now_ns))
       row.traceback = row.probe->Notes().traceback;
     if (row.probe && row.probe->WaitStatus() && !info.Exited()) {
       info.state = ProcessState::kExited;

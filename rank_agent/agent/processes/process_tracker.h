@@ -9,6 +9,7 @@
 
 #include "broker/client/address.h"
 #include "broker/client/wakeup.h"
+#include "rank_agent/agent/gauges/gauge_keeper.h"
 #include "rank_agent/agent/processes/parts.h"
 #include "rank_agent/agent/processes/process_table.h"
 #include "rank_agent/agent/processes/vital_signs.h"
@@ -31,7 +32,8 @@ class ProcessTracker {
   struct View {
     std::map<Slot, LocalRank> ranks;
     std::map<Slot, LocalRank> parts;
-    std::vector<ProcessInfo> all;              // the living
+    std::vector<ProcessInfo> all;  // the living
+    const GaugeKeeper* gauges = nullptr;
     std::optional<Address> started_elsewhere;  // the store of ranks that the job starts over ssh
 
     // Null if it is neither.
@@ -72,6 +74,7 @@ class ProcessTracker {
   ProcessTree tree_;
   ProcessTable table_;
   VitalSigns vital_signs_;
+  GaugeKeeper gauges_{options_.memory.gauges};
   std::map<Slot, LocalRank> parts_;
   Probes probes_;
 

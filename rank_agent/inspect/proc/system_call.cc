@@ -116,12 +116,7 @@ Resource SocketBehind(const std::string& descriptor, uint64_t inode) {
   getxattr(descriptor.c_str(), "system.sockprotoname", protocol, sizeof(protocol) - 1);
   const bool tcp = std::string_view(protocol).starts_with("TCP");
   for (const TcpSocket& socket : tcp ? ListTcpSockets() : std::vector<TcpSocket>()) {
-    if (socket.inode != inode) continue;
-    return {.kind = Resource::kSocket,
-            .name = Endpoint(socket.peer_host, socket.peer_port),
-            .inode = inode,
-            .port = socket.port,
-            .shared = !socket.peer_host.starts_with("127.") && socket.peer_host != "::1"};
+    if (socket.inode == inode) return ResourceOf(socket);
   }
   return {Resource::kSocket, "", inode};
 }
@@ -146,6 +141,14 @@ bool CanWriteTo(pid_t pid, uint64_t pipe) {
 }
 
 }  // namespace
+
+Resource ResourceOf(const TcpSocket& socket) {
+  return {.kind = Resource::kSocket,
+          .name = Endpoint(socket.peer_host, socket.peer_port),
+          .inode = socket.inode,
+          .port = socket.port,
+          .shared = !socket.peer_host.starts_with("127.") && socket.peer_host != "::1"};
+}
 
 std::optional<SystemCall> SystemCall::Of(pid_t pid, pid_t thread) {
   // "running", or "-1 sp pc", or the number, six arguments, sp and pc.

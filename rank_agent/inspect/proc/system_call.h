@@ -11,6 +11,9 @@
 
 namespace hangscope {
 
+struct TcpSocket;
+Resource ResourceOf(const TcpSocket& socket);
+
 struct SystemCall {
   // Nothing if the thread is running or gone.
   static std::optional<SystemCall> Of(pid_t pid, pid_t thread);

@@ -59,6 +59,7 @@ def _watch_deepspeed(runners: ModuleType) -> None:
 
 def _watch_groups(c10d: ModuleType) -> None:
     with probe.contained("watching process groups"):
-        from . import groups
+        from . import caught, groups
 
         groups.watch(c10d)
+        caught.watch()

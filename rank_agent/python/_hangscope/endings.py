@@ -10,18 +10,9 @@ from . import patches, probe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import TracebackType
 
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
-_MOST_FRAMES = 64
-_MOST_CHARACTERS = 300
-_MOST_MASKED = 8192
-# What the analysis knows an error in communication by.
-_COMMUNICATION = (
-    *("gloo", "NCCL", "monitoredBarrier", "Socket Timeout"),
-    *("DistBackendError", "DistNetworkError", "DistStoreError"),
-)
 
 _announced = False
 _watching = False
@@ -55,13 +46,17 @@ class Raising:
         if not isinstance(error, Exception) or not probe.has_noted:
             return
         with probe.contained("noting an exception"):
-            frames = _frames(error)
+            from . import exceptions
+
+            frames = exceptions.frames(error)
             # A job may handle one in every step, and the notes have only so much room.
             place = (type(error).__name__, *frames[:1])
             _times_noted[place] = _times_noted.get(place, 0) + 1
             if _times_noted[place] <= 8:
                 self.noted = True
-                probe.note(raising=_describe(error, _plain_arguments), traceback=frames)
+                probe.note(
+                    raising=exceptions.describe(error, exceptions.plain_arguments), traceback=frames
+                )
 
     def __exit__(self, *_: object) -> None:
         if self.noted:
@@ -70,9 +65,14 @@ class Raising:
 
 
 def note_leaving() -> None:
+    """With its last line: where it has raised, or else where it is."""
     if probe.has_noted:
         with probe.contained("noting the exit"):
-            probe.note(ending_ns=time.time_ns())
+            from . import exceptions
+
+            error = sys.exc_info()[1]
+            frames = exceptions.frames(error) if error else exceptions.callers(sys._getframe())
+            probe.note(ending_ns=time.time_ns(), traceback=frames)
 
 
 def at_exit() -> None:
@@ -82,23 +82,29 @@ def at_exit() -> None:
         probe.has_noted or any(name in os.environ for name in _RANK_VARIABLES)
     ):
         _announce(error)
+    if caught := sys.modules.get(f"{__package__}.caught"):
+        caught.at_exit()
     note_leaving()
     probe.close()
 
 
-def _announce(error: BaseException) -> None:
+def announce(**fields: object) -> None:
     global _announced
+    if not _announced:
+        _announced = True
+        probe.note(ending_ns=time.time_ns(), **fields)
+        probe.library().hangscope_probe_announce()
+
+
+def _announce(error: BaseException) -> None:
     with probe.contained("noting an exception"):
         if _announced or not _ends_the_program(error):
             return
-        _announced = True
-        if isinstance(error, KeyboardInterrupt):
-            probe.note(ending_ns=time.time_ns(), signal=2)
-        else:
-            probe.note(
-                ending_ns=time.time_ns(), exceptions=_describe(error), traceback=_frames(error)
-            )
-        probe.library().hangscope_probe_announce()
+        from . import exceptions
+
+        announce(
+            **{"signal": 2} if isinstance(error, KeyboardInterrupt) else exceptions.fields(error)
+        )
 
 
 def _ends_the_program(error: BaseException) -> bool:
@@ -111,55 +117,3 @@ def _ends_the_program(error: BaseException) -> bool:
         outermost = outermost.f_back
     program = traceback.tb_frame.f_globals.get("__name__") in ("__main__", "runpy")
     return program and outermost is not traceback.tb_frame
-
-
-def _describe(
-    error: BaseException, text_of: Callable[[BaseException], str] = str
-) -> list[tuple[str, str, bool]]:
-    """Types, messages and whether hidden. A root cause can point to another rank."""
-    shown, root = _root_cause(error, past_hidden=False), _root_cause(error, past_hidden=True)
-    told = [error] if shown is error else [error, shown]
-    described = [(type(one).__name__, _first_line(one, text_of), False) for one in told]
-    # Of what `raise ... from None` has hidden, only this much is told, which spares the rank blame.
-    whole = f"{type(root).__name__}: {_first_line(root, text_of)}"
-    if root is not shown and (marks := [mark for mark in _COMMUNICATION if mark in whole]):
-        described.append((type(root).__name__, marks[0], True))
-    return described
-
-
-def _root_cause(error: BaseException, past_hidden: bool) -> BaseException:
-    seen = set()
-    while id(error) not in seen:
-        seen.add(id(error))
-        if error.__cause__ is not None:
-            error = error.__cause__
-        elif error.__context__ is not None and (past_hidden or not error.__suppress_context__):
-            error = error.__context__
-    return error
-
-
-def _plain_arguments(error: BaseException) -> str:
-    """The job may go on, and str() would run its code, or wait for a tensor that is on the GPU."""
-    parts = [*error.args, error.filename] if isinstance(error, OSError) else error.args
-    return ": ".join(part for part in parts if type(part) is str)
-
-
-def _first_line(error: BaseException, text_of: Callable[[BaseException], str]) -> str:
-    from . import masking
-
-    try:
-        line = text_of(error).strip().partition("\n")[0]
-    except Exception:
-        line = ""
-    # Masked before the cut, which could leave half a secret that no longer looks like one.
-    return masking.masked(line[:_MOST_MASKED])[:_MOST_CHARACTERS]
-
-
-def _frames(error: BaseException) -> list[tuple[str, str, int]]:
-    import traceback
-
-    frames = [
-        (frame.f_code.co_name, frame.f_code.co_filename, line or 0)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-    ]
-    return frames[::-1][:_MOST_FRAMES]

@@ -7,6 +7,7 @@ from typing import Any
 from . import patches, probe
 
 _cluster = ""
+_is_actor = False
 
 
 def watch(worker: ModuleType) -> None:
@@ -37,9 +38,12 @@ def _watch_loading(worker: ModuleType) -> None:
 
     @functools.wraps(load_class)
     def load_actor_class(self: object, job_id: Any, descriptor: Any) -> object:
+        global _is_actor
         with probe.contained("noting Ray's actor"):
             its = worker.global_worker
-            if its.mode == worker.WORKER_MODE:
+            # Later calls are for the classes of the handles that it is given.
+            if its.mode == worker.WORKER_MODE and not _is_actor and not its.actor_id.is_nil():
+                _is_actor = True
                 actor = {"actor": its.actor_id.hex(), "name": its.actor_name}
                 _note(job_id, driver=False, actor_class=descriptor.class_name, **actor)
         return load_class(self, job_id, descriptor)

@@ -1,0 +1,17 @@
+// Works out from the ranks' timeouts who never arrived.
+#pragma once
+
+#include "collector/gather/logs/log_events.h"
+
+namespace hangscope {
+
+struct Timeouts {
+  std::map<Rank, Speaker::Timeout> by_rank;
+  std::map<Rank, int64_t>
+      last_enqueued;  // in the default group, of those with nothing pending there
+  RankSet cut_off;    // they failed in communication in another way
+};
+
+std::vector<LoggedWait> WaitsOf(const Timeouts& timeouts, const RankSet& world);
+
+}  // namespace hangscope

@@ -1,0 +1,92 @@
+#include "collector/gather/logs/traceback_reader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "collector/gather/logs/log_line.h"
+#include "schemas/base/text.h"
+
+namespace hangscope {
+namespace {
+
+// The lines of other processes may lie between, and a traceback may be cut off.
+constexpr int kMostLinesBetweenFrames = 40;
+constexpr size_t kMostFrames = 64;
+constexpr size_t kMostTextBytes = 12 << 10;
+
+// "KeyError: 'id'", "a.b.Error" or "ray.exceptions.RayTaskError(KeyError): ...". A line of the
+// job's own, such as "INFO: step 5", has no such name.
+std::optional<Exception> ExceptionIn(std::string_view body) {
+  const std::string_view name = body.substr(0, body.find(':'));
+  const auto is_letter = [](unsigned char one) {
+    return std::isalnum(one) != 0 || Has("_.()<>", std::string(1, static_cast<char>(one)));
+  };
+  if (name.empty() || !std::ranges::all_of(name, is_letter)) return std::nullopt;
+  const std::string_view type = name.substr(name.rfind('.', name.find('(')) + 1);
+  const bool capitalised =
+      type.size() > 1 && std::isupper(static_cast<unsigned char>(type[0])) != 0 &&
+      std::ranges::any_of(type, [](unsigned char one) { return std::islower(one); });
+  if (!capitalised &&
+      (type == name || type.empty() || std::isalpha(static_cast<unsigned char>(type[0])) == 0))
+    return std::nullopt;
+  return Exception{std::string(type.substr(0, 100)),
+                   Masked(Trim(body.substr(std::min(name.size() + 1, body.size()))))};
+}
+
+}  // namespace
+
+bool TracebackReader::Read(std::string_view body, const std::string& file, int64_t line) {
+  if (Has(body, "Exception ignored ") || Has(body, "Exception in thread ")) {
+    next_ = kIgnored;
+  } else if (Has(body, "During handling of the above") || Has(body, "was the direct cause of")) {
+    next_ = kConsequence;
+    Keep("\n" + std::string(body) + "\n");
+  } else if (Has(body, kTracebackMark)) {
+    if (Has(body, "Original Traceback") || Has(body, "(RANK ")) next_ = kCause;
+    Begin();
+    Keep(reading_ == kCause ? body : "Traceback (most recent call last):");
+  } else if (const auto number =
+                 Has(body, "File \"") ? NumberAfter(body, "\", line ") : std::nullopt;
+             number && IsOpen()) {
+    if (frames_.size() == kMostFrames) frames_.erase(frames_.begin() + 1);
+    frames_.push_back({std::string(Trim(After(body, ", in ")).substr(0, 200)),
+                       std::string(After(body, "File \"", "\"").substr(0, 400)),
+                       static_cast<int32_t>(*number)});
+    lines_left_ = kMostLinesBetweenFrames;
+    Keep(body);
+  } else if (IsOpen()) {
+    --lines_left_;
+    const auto exception = frames_.empty() ? std::nullopt : ExceptionIn(body);
+    if (exception || body.starts_with(' ')) Keep(body);
+    if (!exception) return false;
+    // Only the last exception and the first cause are kept.
+    const auto place = [&](auto& list, auto item) {
+      if (list.size() == 2) list.erase(list.begin() + (reading_ == kCause ? 1 : 0));
+      list.insert(reading_ == kCause ? list.end() : list.begin(), std::move(item));
+    };
+    place(error_.exceptions, *exception);
+    place(error_.quotes, Quote{file, line, Masked(Trim(body))});
+    // Ray's message is the worker's traceback, with no heading.
+    const bool goes_on = exception->type.starts_with("RayTaskError");
+    if (reading_ != kCause || error_.exceptions.front().type.starts_with("RayTaskError"))
+      error_.frames.assign(frames_.rbegin(), frames_.rend());
+    frames_.clear();
+    reading_ = kCause;
+    if (!goes_on) lines_left_ = 0;
+    return true;
+  }
+  return false;
+}
+
+void TracebackReader::Begin() {
+  reading_ = std::exchange(next_, kAnother);
+  if (reading_ <= kIgnored) error_ = {.ignored = reading_ == kIgnored};
+  frames_.clear();
+  lines_left_ = kMostLinesBetweenFrames;
+}
+
+void TracebackReader::Keep(std::string_view body) {
+  if (error_.text.size() < kMostTextBytes) (error_.text += body.substr(0, 1000)) += '\n';
+}
+
+}  // namespace hangscope

@@ -1,0 +1,190 @@
+// The words for a job that has died: who failed first, and what led to it.
+#include <algorithm>
+
+#include "collector/analysis/sources/frames.h"
+#include "collector/analysis/sources/sources.h"
+#include "collector/report/words/wording.h"
+
+namespace hangscope {
+namespace {
+
+void AddStory(const Wording& wording, const Gauge& gauge) {
+  if (gauge.readings.empty()) return;
+  const auto [began, first] = gauge.readings.front();
+  const auto [ended, last] = gauge.readings.back();
+  const std::optional<Frame> line = InnermostUserFrame(gauge.grew_in);
+  wording.AddEvidence(
+      "{} {}{}{}", Printable(NameOf(gauge)),
+      gauge.Grew() ? fmt::format("grew from {} to {} in {}", DescribeAmount(gauge, first),
+                                 DescribeAmount(gauge, last),
+                                 DescribeSeconds(static_cast<double>(ended - began)))
+                   : "was at " + DescribeAmount(gauge, last),
+      line ? ", last seen in " + Describe(*line) : "",
+      gauge.limit > 0 ? "; the limit is " + DescribeAmount(gauge, gauge.limit) : "");
+}
+
+void QuoteOnce(const Wording& wording, const Quote& quote) {
+  constexpr size_t kMostQuotes = 6;
+  std::vector<Quote>& quotes = wording.words.quotes;
+  const auto same = [&](const Quote& other) {
+    return other.file == quote.file && other.line == quote.line;
+  };
+  if (quotes.size() < kMostQuotes && std::ranges::none_of(quotes, same)) quotes.push_back(quote);
+}
+
+}  // namespace
+
+void AddFollowers(const Wording& wording) {
+  const RankSet& followers = wording.finding.followers;
+  const auto* failure = std::get_if<FailureDetail>(&wording.finding.detail);
+  if (followers.empty() ||
+      (failure != nullptr && followers.Contains(failure->first) && wording.accused.empty()))
+    return;
+  const Facts& facts = wording.facts;
+  const Rank example = std::ranges::min(followers.ToVector(), {}, [&](Rank rank) {
+    return std::pair(!facts[rank].placed->info.Failed(), EndedAt(facts[rank]));
+  });
+  wording.AddEvidence("{} only followed: {} {}", Label(followers), Label(example),
+                      Describe(*facts[example].placed->info.ending));
+}
+
+void Word(const Wording& wording, const FailureDetail& detail) {
+  const RankFacts& first = wording.facts[detail.first];
+  const Ending& ending = *first.placed->info.ending;
+  const RankSet& accused = wording.accused;
+  std::string& next_step = wording.words.next_step = "Read the end of its log.";
+  if (detail.cause == FailureDetail::kLeft) {
+    wording.Summarise("{} {} while others still needed {}", wording.Name(accused), Describe(ending),
+                      Verb(accused, "it", "them"));
+    next_step = "Make every rank run the same number of steps, and read the end of its log.";
+  } else if (detail.cause == FailureDetail::kPassedOn) {
+    wording.Summarise("{} failed first, and passed the error on: {} {}", wording.Name(accused),
+                      Label(detail.first), Describe(ending));
+  } else if (detail.cause == FailureDetail::kAborted) {
+    wording.Summarise("{} {} with no timeout, so over an error of its GPU or of a link",
+                      wording.Name(accused), Describe(ending));
+  } else if (detail.cause == FailureDetail::kUnseen) {
+    const bool lost = detail.leavers.empty() && !accused.empty() && !accused.Contains(detail.first);
+    wording.Summarise("{} failed in communication, {}", wording.Name({detail.first}),
+                      lost ? "and nothing is heard from " + wording.Name(accused)
+                      : detail.leavers.empty() ? "and nothing shows which rank caused that"
+                                               : "after " + Label(detail.leavers) + " had left");
+    wording.AddEvidence("{} {}", Label(detail.first), Describe(ending));
+    if (first.place->line) wording.AddEvidence("in {}", Describe(*first.place->line));
+    next_step = wording.facts.log != nullptr ? "The cause is not in this log: find the other "
+                                               "hosts' logs, or rerun under `hangscope`."
+                : detail.leavers.empty()
+                    ? "Check the network, and the logs of any host that is not heard."
+                    : "Make every rank run the same number of steps.";
+  } else if (wording.finding.culprits.empty()) {
+    wording.Summarise("{} {}, {}", wording.Name({detail.first}), Describe(ending),
+                      accused.size() == 1
+                          ? "and the log does not show why"
+                          : "and " + Label(accused - RankSet{detail.first}) + " had left too");
+  } else {
+    wording.Summarise("{} failed first: {} {}", wording.Name(accused), Verb(accused, "it", "each"),
+                      Describe(ending));
+    if (ending.alone)
+      next_step =
+          "Its launcher and its peers did not get that signal: find what sent it, such as "
+          "earlyoom.";
+    if (ending.out_of_memory)
+      next_step = "Lower its use of host memory, or ask for more; `dmesg` has the details.";
+  }
+}
+
+void Word(const Wording& wording, const RaisedDetail&) {
+  const RankSet& ranks = wording.accused;
+  const RankFacts& its = wording.facts[ranks.First()];
+  wording.Summarise(
+      "{} failed first: {} {}", wording.Name(ranks),
+      ranks.size() == 1 ? "it" : Label(ranks.First()),
+      Describe(Ending{.exceptions = wording.facts.raised.at(ranks.First()).raising->exceptions}));
+  wording.AddEvidence("its clean-up waits{}{}, so no traceback has been printed",
+                      its.place->call.empty() ? "" : " in " + Printable(its.place->call),
+                      its.place->line ? " at " + Describe(*its.place->line) : "");
+  wording.words.next_step = "Mend that error. After one, exit without waiting for the other ranks.";
+}
+
+void Word(const Wording& wording, const LogDetail& detail) {
+  const JobLog& log = *wording.facts.log;
+  WordedFinding& words = wording.words;
+  if (const StrayError* stray = detail.stray) {
+    wording.Summarise(
+        "{} {}",
+        stray->pid == 0 ? "a process that the log does not name"
+                        : Printable(fmt::format("Ray's {} ({}{}pid {})", stray->actor, stray->host,
+                                                stray->host.empty() ? "" : ", ", stray->pid)),
+        Describe(stray->ending));
+    if (stray->pid != 0)
+      words.processes.push_back({Role::kActor, "", 0, stray->host, stray->pid, stray->actor, true});
+    words.there = {};
+    words.traceback = stray->traceback;
+    words.next_step = "Read the log around that line.";
+    QuoteOnce(wording, stray->quote);
+  } else if (const HostTrouble* host = detail.host) {
+    constexpr std::string_view kTroubles[] = {"lost an InfiniBand port", "failed, as Slurm says",
+                                              "ran out of memory"};
+    wording.Summarise(
+        "host {}{} {}{}", Printable(host->host),
+        host->ranks.empty() ? "" : " (" + Label(host->ranks) + ")", kTroubles[host->kind],
+        log.hosts.size() == 1 ? ""
+                              : fmt::format(", and there is trouble on {}",
+                                            Count(log.hosts.size() - 1, "more host")));
+    if (host->ranks.empty())
+      words.processes.push_back(
+          {.role = Role::kRayNode, .host = host->host, .culprit = log.hosts.size() == 1});
+    words.next_step = host->kind == HostTrouble::kOutOfMemory
+                          ? "Lower the job's use of host memory, or ask for more."
+                          : "Check that host and its links, and restart the job without it.";
+    for (const Quote& quote : host->quotes) QuoteOnce(wording, quote);
+  } else {
+    const std::string& reason = log.cancellation->reason;
+    wording.Summarise("the job was ended from outside{}, and no rank is at fault",
+                      reason.empty() ? "" : " (" + Printable(reason) + ")");
+    words.next_step = reason.find("TIME LIMIT") != reason.npos
+                          ? "Start it again, with more time. A job that hangs ends in the same way."
+                          : "Start it again.";
+    QuoteOnce(wording, log.cancellation->quote);
+  }
+}
+
+void AddLastMinutes(const Wording& wording) {
+  const RankDetails* details =
+      wording.accused.empty() ? nullptr : wording.facts.DetailsOf(wording.accused.First());
+  const bool died = wording.finding.kind == Kind::kExited;
+  if (died && wording.facts.repeats)
+    wording.AddEvidence("the run before died in the same way, at the same step");
+  if (details == nullptr) return;
+  for (const Gauge& gauge : details->gauges) {
+    // PyTorch keeps what it has once had of a GPU's memory.
+    if (died ? gauge.kind != Gauge::kGpuMemory ||
+                   wording.finding.attribution.domain == Domain::kResources
+             : gauge.kind != Gauge::kGpuMemory && gauge.NearlyFull())
+      AddStory(wording, gauge);
+  }
+  if (died == details->dead_thread.empty()) wording.words.traceback = details->traceback;
+  if (details->dead_thread.empty()) return;
+  wording.AddEvidence("its thread {} had died of {}", Printable(details->dead_thread),
+                      Printable(Split(Trim(details->traceback), '\n').back()));
+}
+
+void AddQuotes(const Wording& wording) {
+  const JobLog* log = wording.facts.log;
+  if (log == nullptr || std::holds_alternative<LogDetail>(wording.finding.detail)) return;
+  RankSet others = wording.finding.followers.FirstFew(1);
+  for (const WaitLink& link : wording.finding.chain) others |= link.ranks.FirstFew(1);
+  if (wording.accused.empty()) {
+    for (const StrayError& stray :
+         std::span(log->strays).first(std::min<size_t>(log->strays.size(), 2)))
+      QuoteOnce(wording, stray.quote);
+  }
+  for (const RankSet& ranks : {wording.accused.FirstFew(2), others}) {
+    for (const Rank rank : ranks.ToVector()) {
+      if (!log->quotes.contains(rank)) continue;
+      for (const Quote& quote : log->quotes.at(rank)) QuoteOnce(wording, quote);
+    }
+  }
+}
+
+}  // namespace hangscope

@@ -1,0 +1,123 @@
+"""Turns an exception into plain, masked values. Keeping the object would keep its tensors."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from types import FrameType
+
+from . import masking
+
+_MOST_FRAMES = 64
+_MOST_CHARACTERS = 300
+_MOST_MASKED = 8192
+_MOST_LINES = 300
+# What the analysis knows an error in communication by.
+_COMMUNICATION = (
+    *("gloo", "NCCL", "monitoredBarrier", "Socket Timeout"),
+    *("DistBackendError", "DistNetworkError", "DistStoreError"),
+)
+
+
+def fields(error: BaseException) -> dict[str, object]:
+    """Of the note that announces it."""
+    return {
+        "exceptions": describe(error),
+        "traceback": frames(error),
+        "printed": printed(error),
+        "passed_on_from": _failed_peers(error),
+    }
+
+
+def printed(error: BaseException) -> str:
+    text = "".join(traceback.TracebackException.from_exception(error).format())
+    lines = text.splitlines()
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = ["  ..."]
+    # Masked before the cut, which could leave half a secret that no longer looks like one.
+    masked = masking.masked("\n".join(line[:_MOST_MASKED] for line in lines))
+    return "".join(line[: 2 * _MOST_CHARACTERS] + "\n" for line in masked.splitlines())
+
+
+def _checkpoint_failures(error: BaseException) -> dict[int, tuple[BaseException, object]]:
+    """torch.distributed.checkpoint raises each rank's error on all of them."""
+    return getattr(error, "failures", {}) if type(error).__name__ == "CheckpointException" else {}
+
+
+def _failed_peers(error: BaseException) -> list[int]:
+    """Empty if this rank is one of those whose part of the checkpoint has failed."""
+    failures = _checkpoint_failures(error)
+    if not failures:
+        return []
+    import torch.distributed as dist
+
+    # They are numbered within the checkpoint's group, which only the frame that raised knows.
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    wrapper = frame.f_locals.get("self")
+    if getattr(wrapper, "rank", min(failures)) in failures:
+        return []
+    group = getattr(wrapper, "group", None)
+    known = group is not None and dist.is_initialized()
+    return sorted(dist.get_global_rank(group, rank) if known else rank for rank in failures)
+
+
+def describe(
+    error: BaseException, text_of: Callable[[BaseException], str] = str
+) -> list[tuple[str, str, bool]]:
+    """Types, messages and whether hidden. A root cause can point to another rank."""
+    shown, root = _root_cause(error, past_hidden=False), _root_cause(error, past_hidden=True)
+    told = [error] if shown is error else [error, shown]
+    described = [(type(one).__name__, _first_line(one, text_of), False) for one in told]
+    # Of what `raise ... from None` has hidden, only this much is told, which spares the rank blame.
+    whole = f"{type(root).__name__}: {_first_line(root, text_of)}"
+    if root is not shown and (marks := [mark for mark in _COMMUNICATION if mark in whole]):
+        described.append((type(root).__name__, marks[0], True))
+    return described
+
+
+def _root_cause(error: BaseException, past_hidden: bool) -> BaseException:
+    seen = set()
+    while id(error) not in seen:
+        seen.add(id(error))
+        if failures := _checkpoint_failures(error):
+            error = failures[min(failures)][0]
+        elif error.__cause__ is not None:
+            error = error.__cause__
+        elif error.__context__ is not None and (past_hidden or not error.__suppress_context__):
+            error = error.__context__
+    return error
+
+
+def plain_arguments(error: BaseException) -> str:
+    """The job may go on, and str() would run its code, or wait for a tensor that is on the GPU."""
+    parts = [*error.args, error.filename] if isinstance(error, OSError) else error.args
+    return ": ".join(part for part in parts if type(part) is str)
+
+
+def _first_line(error: BaseException, text_of: Callable[[BaseException], str]) -> str:
+    try:
+        line, _, rest = text_of(error).strip().partition("\n")
+        # A DataLoader gives its worker's exception only as text.
+        if rest.startswith("Original Traceback"):
+            line += " " + next((one for one in rest.splitlines()[1:] if one[:1] != " "), "")
+    except Exception:
+        line = ""
+    return masking.masked(line[:_MOST_MASKED])[:_MOST_CHARACTERS]
+
+
+def frames(error: BaseException) -> list[tuple[str, str, int]]:
+    found = [
+        (frame.f_code.co_name, frame.f_code.co_filename, line or 0)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    return found[::-1][:_MOST_FRAMES]
+
+
+def callers(frame: FrameType | None) -> list[tuple[str, str, int]]:
+    """The stack, without our own frames."""
+    found = [
+        (one.f_code.co_name, one.f_code.co_filename, line or 0)
+        for one, line in traceback.walk_stack(frame)
+        if one.f_globals.get("__package__") != __package__
+    ]
+    return found[:_MOST_FRAMES]

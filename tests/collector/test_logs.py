@@ -1,0 +1,395 @@
+"""`collector analyze` on console logs, made up here in the forms that each program prints."""
+
+import gzip
+import re
+
+import pytest
+from harness import one_line
+
+LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:561] Connection closed by peer [10.0.0.7]:4312"
+GLOO_TIMEOUT = "RuntimeError: [gloo/unbound_buffer.cc:78] Timed out waiting 9000ms for recv"
+PROGRESS = "".join(f"step {step} loss 0.{step} error_rate 0.1\n" for step in range(1, 9))
+
+
+def traceback(error, function="step", top="<module>"):
+    return (
+        "Traceback (most recent call last):\n"
+        f'  File "/app/train.py", line 40, in {top}\n    main()\n'
+        f'  File "/app/train.py", line 12, in {function}\n    work()\n{error}\n'
+    )
+
+
+def labelled(label, text):
+    return "".join(f"{label}{line}" for line in text.splitlines(keepends=True))
+
+
+def dies(rank, error, function="step"):
+    return labelled(f"[rank{rank}]: ", traceback(error, function))
+
+
+def torchrun(codes, first=0, host="node-a"):
+    """`codes` by local rank; the first is the one that it takes for the root cause."""
+    head = "0104 09:15:02.120000 77 site-packages/torch/distributed/elastic/api.py:900]"
+    (local, code), *_ = codes.items()
+    lines = [
+        f"W{head} Sending process {100 + one} closing signal SIGTERM"
+        for one in codes
+        if codes[one] == -15
+    ]
+    lines.append(
+        f"E{head} failed (exitcode: {code}) local_rank: {local} (pid: {100 + local}) of python"
+    )
+    lines.append(traceback("torch.distributed.elastic.multiprocessing.errors.ChildFailedError: "))
+    for local, code in codes.items():
+        lines += [f"  host      : {host}", f"  rank      : {first + local} (local_rank: {local})"]
+        lines.append(f"  exitcode  : {code} (pid: {100 + local})")
+    return "\n".join(lines) + "\n"
+
+
+def timeout(rank, sequence, in_group=None, group="0(default_pg)", operation="ALLREDUCE"):
+    own = rank if in_group is None else in_group
+    head = f"[rank{rank}]:[E104 09:15:02.1 ProcessGroupNCCL.cpp:600]"
+    return (
+        f"{head} [Rank {own}] Watchdog caught collective operation timeout: "
+        f"WorkNCCL(SeqNum={sequence}, OpType={operation}, NumelIn=8, NumelOut=8, "
+        "Timeout(ms)=600000) ran for 600003 milliseconds\n"
+        f"{head} [PG ID 0 PG GUID {group} Rank {own}]  failure detected by watchdog at work "
+        f"sequence id: {sequence} PG status: last enqueued work: {sequence}, "
+        f"last completed work: {sequence - 1}\n"
+    )
+
+
+def idle(rank, sequence):
+    return (
+        f"[rank{rank}]:[E104 09:15:03.1 ProcessGroupNCCL.cpp:1800] Received a dump signal due to a "
+        f"collective timeout from  rank 1 and we will try. Last enqueued NCCL work: {sequence}, "
+        f"last completed NCCL work: {sequence}.\n"
+    )
+
+
+def cuda(rank, error):
+    return (
+        f"[rank{rank}]:[E104 09:15:02.1 ProcessGroupNCCL.cpp:1895] [PG ID 1 PG GUID 3 Rank 0] "
+        f"Process group watchdog thread terminated with exception: CUDA error: {error}\n"
+    )
+
+
+def spawned(process, error):
+    parent = traceback("torch.multiprocessing.spawn.ProcessRaisedException: ")
+    child = traceback(error, "collate", "_wrap")
+    return f"{parent}\n-- Process {process} terminated with the following error:\n{child}"
+
+
+def checkpoint(rank, named):
+    own = traceback(
+        f"a.CheckpointException: CheckpointException ranks:dict_keys([{named}])", "save"
+    )
+    inner = traceback("OSError: [Errno 28] No space left on device", "write", "all_reduce")
+    return labelled(f"[rank{rank}]: ", own + inner.replace("last):", f"last): (RANK {named})"))
+
+
+def port(task, host, event):
+    return f"{task}: {host}:71:72 [0] transport/net_ib.cc:95 NCCL WARN NET/IB : {event}\n"
+
+
+CANCELLED = (
+    "slurmstepd: error: *** JOB 7 ON node-a CANCELLED AT 2027-01-04T09:15:02 DUE TO {} ***\n"
+)
+RAISED = (
+    dies(0, LOST)
+    + dies(2, "KeyError: 'label'", "collate")
+    + dies(1, LOST)
+    + torchrun({0: 1, 1: 1, 2: 1, 3: -15})
+)
+ECC = "uncorrectable ECC error encountered"
+FLAP = port(1, "node-b", "Got async event : port error")
+REMOTE = "0: [Rank 0] NCCL watchdog thread terminated with exception: NCCL error: remote\n"
+
+# Each with its culprits, suspects, domain, action and some of its words.
+CASES = {
+    "a victim is the root cause": (RAISED, [2], [], "code", "fix", "KeyError: 'label'"),
+    "two errors in no known order": (
+        dies(1, "KeyError: 1") + dies(3, "OSError: 2"),
+        [],
+        [1, 3],
+        "code",
+        "fix",
+        "",
+    ),
+    "killed": (dies(0, LOST) + torchrun({1: -9, 0: -15}), [1], [], "unknown", "restart", "SIGKILL"),
+    "killed by torchrun": (
+        dies(0, "KeyError: 1") + torchrun({0: 1, 1: -15}).replace("-15 (pid", "-9 (pid"),
+        [0],
+        [],
+        "code",
+        "fix",
+        "KeyError",
+    ),
+    "left": (
+        dies(0, LOST) + dies(2, LOST) + torchrun({0: 1, 2: 1, 3: -15}),
+        [],
+        [1],
+        "unknown",
+        "unknown",
+        "status 0",
+    ),
+    "only victims": (
+        dies(0, LOST) + dies(1, LOST),
+        [],
+        [],
+        "unknown",
+        "unknown",
+        "nothing shows which",
+    ),
+    "gloo's timeout": (
+        "".join(dies(rank, GLOO_TIMEOUT) for rank in (0, 1, 3)),
+        [],
+        [2],
+        "unknown",
+        "unknown",
+        "timed out",
+    ),
+    "one never came": (
+        timeout(1, 78) + timeout(2, 78) + idle(0, 77),
+        [0],
+        [],
+        "unknown",
+        "unknown",
+        "never entered ALLREDUCE #78",
+    ),
+    "one is silent": (
+        timeout(0, 78) + timeout(2, 78),
+        [],
+        [1],
+        "unknown",
+        "unknown",
+        "ALLREDUCE #78",
+    ),
+    "two say that they are idle": (
+        timeout(0, 78) + timeout(3, 78) + idle(1, 77) + idle(2, 77),
+        [],
+        [1, 2],
+        "unknown",
+        "unknown",
+        "",
+    ),
+    "most are silent": (
+        timeout(0, 78) + timeout(63, 78),
+        [],
+        [],
+        "unknown",
+        "unknown",
+        "cannot see whom",
+    ),
+    "all came": (timeout(0, 78) + timeout(1, 78), [], [], "unknown", "unknown", "does not finish"),
+    "another call": (
+        timeout(0, 78) + timeout(1, 78, operation="BROADCAST") + timeout(2, 78),
+        [],
+        [1],
+        "unknown",
+        "unknown",
+        "",
+    ),
+    "ranks within a group": (
+        "".join(timeout(rank, 9, rank // 2, "4(dp)") for rank in (1, 5, 7))
+        + "".join(timeout(rank, 78) for rank in (0, 2, 3, 4, 6)),
+        [],
+        [3],
+        "unknown",
+        "unknown",
+        "#9 of group 4(dp)",
+    ),
+    "memory of a GPU": (dies(0, LOST) + cuda(5, ECC), [5], [], "hardware", "replace_host", ECC),
+    "an illegal address": (
+        cuda(5, "an illegal memory access was encountered"),
+        [5],
+        [],
+        "unknown",
+        "restart",
+        "",
+    ),
+    "mp.spawn": (spawned(2, "KeyError: 'label'"), [2], [], "code", "fix", "collate"),
+    "mp.spawn shows a victim": (
+        spawned(2, LOST),
+        [],
+        [],
+        "unknown",
+        "unknown",
+        "nothing shows which",
+    ),
+    "mp.spawn on one host of two": (
+        labelled("1: ", spawned(2, "KeyError: 'label'")),
+        [],
+        [],
+        "code",
+        "fix",
+        "KeyError",
+    ),
+    "before the first group": (
+        traceback("UnicodeDecodeError: bad") + torchrun({1: 1, 0: -15}),
+        [],
+        [1],
+        "data",
+        "fix",
+        "Unicode",
+    ),
+    "a local rank's label": (
+        labelled("[default1]:", traceback("KeyError: 1")) + torchrun({1: 1, 0: -15}, 8),
+        [9],
+        [],
+        "code",
+        "fix",
+        "",
+    ),
+    "a checkpoint": (
+        "".join(checkpoint(rank, 1) for rank in range(3)),
+        [1],
+        [],
+        "resources",
+        "fix",
+        "No space",
+    ),
+    "a subgroup's checkpoint": (
+        "".join(checkpoint(rank, 1) for rank in (4, 5, 6)),
+        [],
+        [4, 5, 6],
+        "resources",
+        "fix",
+        "No space",
+    ),
+    "preempted": (
+        dies(1, "RuntimeError: DataLoader worker (pid 9) is killed by signal: Terminated.")
+        + CANCELLED.format("PREEMPTION"),
+        [],
+        [],
+        "scheduler",
+        "restart",
+        "PREEMPTION",
+    ),
+    "failed long before the limit": (
+        dies(1, "KeyError: 1") + PROGRESS + CANCELLED.format("TIME LIMIT"),
+        [1],
+        [],
+        "code",
+        "fix",
+        "",
+    ),
+    "a port": (
+        FLAP + port(1, "node-b", "Got completion from peer 10.0.0.1<9> with error 12,") + REMOTE,
+        [1],
+        [],
+        "network",
+        "replace_host",
+        "node-b",
+    ),
+    "a node": (
+        "srun: error: Node failure on node-c\n" + CANCELLED.format("NODE FAILURE"),
+        [],
+        [],
+        "hardware",
+        "replace_host",
+        "node-c",
+    ),
+    "a restart": (
+        dies(1, "OSError: 1") + torchrun({1: 1}).partition("\n")[0] + "\n" + PROGRESS + RAISED,
+        [2],
+        [],
+        "code",
+        "fix",
+        "label",
+    ),
+}
+
+
+def analyze(site, content, name="job.log", status=1):
+    (site.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return site.ask("analyze", name, status=status)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_log_gets_what_it_can_support(site, name):
+    log, culprits, suspects, domain, action, words = CASES[name]
+    verdict = analyze(site, PROGRESS + log)
+    (finding,) = verdict["findings"]
+    assert (verdict["state"], finding["culprits"], finding["suspects"]) == (
+        "failed",
+        culprits,
+        suspects,
+    )
+    assert (finding["domain"], finding["action"]) == (domain, action)
+    assert words in site.collector("analyze", "job.log").stdout
+    lines = (PROGRESS + log).splitlines()
+    assert finding["quotes"]
+    assert all(quote["text"] in lines[quote["line"] - 1] for quote in finding["quotes"])
+
+
+def interleaved(log):
+    ranks = [re.findall(rf"^\[rank{rank}\].*\n", log, re.MULTILINE) for rank in range(3)]
+    return "".join(map("".join, zip(*ranks, strict=True)))
+
+
+SAVED = {
+    "colours": lambda log: labelled("\x1b[1;31m", log).replace("Error", "\x1b[35mError\x1b[0m"),
+    "progress bars": lambda log: log.replace(
+        "[rank2]: Trace", " 10%|#  |\r 20%|## |[rank2]: Trace"
+    ),
+    "CRLF": lambda log: log.replace("\n", "\r\n"),
+    "timestamps": lambda log: labelled("2027-01-04T09:15:02.123456789Z ", log),
+    "bracketed times": lambda log: labelled("[2027-01-04 09:15:02] ", log),
+    "syslog's times": lambda log: labelled("Jan  4 09:15:02 ", log),
+    "srun --label": lambda log: labelled(" 0: ", log),
+    "kubectl": lambda log: labelled("[pod/train-0/main] ", log),
+    "gzip": lambda log: gzip.compress(log.encode()),
+    "UTF-16": lambda log: log.encode("utf-16"),
+    "cut off": lambda log: log[:-30],
+    "gzip cut off": lambda log: gzip.compress((log + PROGRESS * 9000).encode())[:-20],
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+@pytest.mark.parametrize("name", ["a victim is the root cause", "killed", "a local rank's label"])
+def test_how_a_log_was_saved_changes_nothing(site, name, how):
+    log = CASES[name][0]
+    (clean,), (saved,) = (analyze(site, one)["findings"] for one in (log, SAVED[how](log)))
+    assert (saved["summary"], saved["where"]) == (clean["summary"], clean["where"])
+
+
+def test_tracebacks_are_told_apart_line_by_line(site):
+    (finding,) = analyze(site, interleaved(RAISED))["findings"]
+    assert (finding["culprits"], finding["followers"]) == ([2], [0, 1])
+    assert finding["traceback"] == traceback("KeyError: 'label'", "collate")
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        "",
+        "retrying\n" + traceback("ConnectionResetError: reset", "read", "fetch"),
+        "Exception ignored in: <function close>\n" + traceback("OSError: closed"),
+        FLAP + port(1, "node-b", "Got completion from peer 10.0.0.1<9> with error 12,"),
+        "[rank3]:[W104 09:15:02.1 TCPStore.cpp:125] recvValue failed\nframe #0: c10::Error\n",
+    ],
+)
+def test_what_healthy_jobs_print_is_no_failure(site, noise):
+    verdict = analyze(site, PROGRESS + noise + PROGRESS, status=3)
+    assert (verdict["state"], verdict["findings"]) == ("unknown", [])
+
+
+def test_standard_input_is_read(site):
+    assert "Rank 2" in site.collector("analyze", "-", input=RAISED).stdout
+
+
+def test_only_the_latest_run_in_a_folder_is_judged(site):
+    (site.folder / "slurm-9.out").write_text(dies(2, "OSError: old"))
+    (site.folder / "slurm-10.out").write_text(RAISED)
+    result = site.collector("analyze", ".")
+    assert ("KeyError" in result.stdout, "set aside 1 log" in result.stderr) == (True, True)
+    (site.folder / "other.log").write_text(dies(2, "OSError: old"))
+    assert "different runs" in one_line(site.collector("analyze", "other.log", "slurm-10.out"))
+
+
+def test_a_secret_is_masked_and_a_control_code_is_text(site):
+    analyze(site, dies(1, "ValueError: https://me:hunter2secret@host/x?sig=abc123 \x07"))
+    report = site.collector("analyze", "job.log").stdout
+    assert "ValueError" in report
+    assert not re.search("hunter2|abc123|\x07", report)

@@ -1,0 +1,75 @@
+"""A death has its cause, its story and its owner, and its plain log never names another rank."""
+
+import re
+
+import pytest
+from harness import JOBS, full_only, torch_python
+from watching import incidents, only_incident, verdict_in, watch
+
+
+def died(site, job):
+    assert job.finish() != 0
+    state, finding = only_incident(site, job)
+    assert (state, finding["culprits"]) == ("failed", [1])
+    (site.folder / "job.log").write_text(job.output.replace("hangscope: ", ""))
+    for logged in site.ask("analyze", "job.log", status=1)["findings"]:
+        assert logged["culprits"] in ([], [1])
+        assert logged["suspects"] == [] or 1 in logged["suspects"]
+    return finding
+
+
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=full_only)])
+def test_an_exception_under_mp_spawn_is_told_whole(site, method):
+    env = {"HOW": "raise", "METHOD": method}
+    finding = died(site, site.launch(torch_python(), JOBS / "deaths.py", env=env, watch=[]))
+    assert (finding["where"]["function"], finding["domain"], finding["action"]) == (
+        "read_label",
+        "code",
+        "fix",
+    )
+    chain = r"KeyError: 'label'.*direct cause.*ValueError: a bad record\nfrom https://me:\*\*\*@"
+    assert re.search(chain, finding["traceback"], re.DOTALL)
+    assert "direct cause" in (incidents(site)[0] / "report.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("how", "function", "words", "domain"),
+    [
+        ("caught", "read_label", "raised ValueError", "code"),
+        ("checkpoint", "save", "No space left on device", "resources"),
+        ("leave", "stop_early", "still needed it", "code"),
+    ],
+)
+def test_a_death_has_its_line_and_its_owner(site, how, function, words, domain):
+    hook = 'echo "owner: $HANGSCOPE_DOMAIN $HANGSCOPE_ACTION"'
+    job = watch(site, "deaths", "--on-incident", hook, ranks=3, HOW=how)
+    finding = died(site, job)
+    assert (finding["where"]["function"], words in finding["summary"]) == (function, True)
+    assert f"owner: {domain} fix" in job.output
+
+
+def test_a_rank_that_is_killed_outright_has_its_story(site):
+    finding = died(site, watch(site, "deaths", ranks=3, HOW="grow"))
+    assert re.search(r"its memory grew from .* to .*; the limit is", " ".join(finding["evidence"]))
+    assert (finding["domain"], finding["action"]) == ("resources", "fix")
+
+
+@full_only
+def test_a_hang_shows_the_thread_that_has_died(site):
+    _, finding = only_incident(
+        site, watch(site, "deaths", "--hang-after", 3, ranks=3, HOW="thread")
+    )
+    assert "its thread feeder had died of" in " ".join(finding["evidence"])
+    assert "KeyError: 'label'" in finding["traceback"]
+
+
+def test_an_exit_that_is_called_off_is_no_failure(site):
+    job = watch(site, "deaths", ranks=3, HOW="retried")
+    assert (job.finish(), job.warnings) == (0, [])
+
+
+def test_the_same_crash_after_a_restart_is_to_be_fixed(site):
+    job = watch(site, "failing", ranks=2, culprit=1, torchrun=["--max-restarts=1"], HOW="crash")
+    job.finish()
+    actions = [verdict_in(folder)["findings"][0]["action"] for folder in incidents(site)]
+    assert actions == ["restart", "fix"]

@@ -208,6 +208,33 @@ CASES = {
         "restart",
         "",
     ),
+    "nccl2's error": (
+        "[rank3]:[E] [TC][rank=3][name=0] CUDA error during start event query: "
+        f"CUDA error: {ECC}\n",
+        [3],
+        [],
+        "hardware",
+        "replace_host",
+        ECC,
+    ),
+    "nccl2's timeout": (
+        "".join(
+            f"[rank{one}]:[E] [TC][rank=0] Operation timed out after 6641 ms\n" for one in (0, 2)
+        ),
+        [],
+        [1],
+        "unknown",
+        "unknown",
+        "timed out",
+    ),
+    "an abort without a word": (
+        torchrun({1: -6, 0: -15}),
+        [],
+        [1],
+        "unknown",
+        "restart",
+        "SIGABRT",
+    ),
     "mp.spawn": (spawned(2, "KeyError: 'label'"), [2], [], "code", "fix", "collate"),
     "mp.spawn shows a victim": (
         spawned(2, LOST),

@@ -105,3 +105,16 @@ def test_a_job_that_makes_groups_and_graphs_is_unharmed_by_a_thousand_questions(
         for verdict in (answer for answer in answers if "findings" in answer):
             assert CASES[name].errors(verdict) == [], verdict
         expect_no_harm(job)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, case in CASES.items() if "TIMEOUT" in case.env or name == "cuda_error"]
+)
+def test_a_dead_jobs_log_names_no_other_rank(rig, name, site):
+    case = case_with(name)
+    with watch(rig, case) as job:
+        assert job.process.finish() != 0
+        (site.folder / "job.log").write_text(job.process.output)
+    (finding,) = site.ask("analyze", "job.log", status=1)["findings"]
+    assert finding["culprits"] in ([], [case.culprit]), finding["summary"]
+    assert finding["suspects"] == [] or case.culprit in finding["suspects"], finding["summary"]

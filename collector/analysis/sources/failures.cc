@@ -93,8 +93,11 @@ Failure FailureOf(const Facts& facts, const std::vector<Rank>& ranks) {
   if (!cut_off.empty() && !Within(failure.own, facts.WorldsOf(cut_off)))
     failure.own = failure.own - cut_off;
   // Nothing but a code tells its own fault from one that it caught and passed on.
-  failure.outright = those(failure.own, [](const ProcessInfo& info) {
-    return info.ending->signal != 0 || !info.ending->exceptions.empty();
+  // Nor does a log show which thread has aborted, and most often it is a watchdog.
+  failure.outright = those(failure.own, [&](const ProcessInfo& info) {
+    const int32_t signal = info.ending->signal;
+    return (signal != 0 && (signal != SIGABRT || facts.log == nullptr)) ||
+           !info.ending->exceptions.empty();
   });
   if (failure.failed.empty()) return failure;
 

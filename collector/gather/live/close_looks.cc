@@ -51,7 +51,7 @@ RankSet MayServeOrAsk(const Facts& facts, double least_seconds) {
     });
   };
   const RankSet parts = facts.Where(facts.everyone - facts.world, [](const RankFacts& its) {
-    return its.stack != nullptr && !JoinsProcesses(*its.stack);
+    return its.stack != nullptr && (!JoinsProcesses(*its.stack) || RunsCommand(*its.stack));
   });
   if (!facts.compared || (parts.empty() && !facts.HasSeveralWorlds()))
     return free(awaited).FirstFew(kMost);

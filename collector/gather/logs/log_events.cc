@@ -25,7 +25,8 @@ constexpr std::string_view kMarks[] = {kTracebackMark,
                                        "terminated with",
                                        "what():",
                                        "async exception",
-                                       "due to timeout",
+                                       "Operation timed out",
+                                       "CUDA error during",
                                        "Error Snippet",
                                        "NET/IB :",
                                        "closing signal",
@@ -152,7 +153,7 @@ class FileReader {
                          static_cast<Rank>(NumberAfter(body, "[Rank ").value_or(-1)),
                          "",
                          QuoteOf(body)};
-    } else if (Has(body, "due to timeout") && Has(body, "Aborting process") && !speaker.timeout) {
+    } else if (Has(body, "[TC]") && Has(body, "Operation timed out") && !speaker.timeout) {
       speaker.timeout = {.quote = QuoteOf(body)};
     } else if (Has(body, "last enqueued") && speaker.timeout && speaker.timeout->group.empty()) {
       // Before 2.5 only the default group's number is the same on every rank.
@@ -163,8 +164,9 @@ class FileReader {
                last == NumberAfter(body, "last completed NCCL work: ")) {
       speaker.last_enqueued = {*last, QuoteOf(body)};
     }
-    for (const std::string_view mark : {"terminated with exception: ", "async exception: ",
-                                        "what():  ", "Watchdog caught ", "Aborting process "}) {
+    for (const std::string_view mark :
+         {"terminated with exception: ", "async exception: ", "what():  ", "Watchdog caught ",
+          "CUDA error during ", "Operation timed out after "}) {
       const std::string_view message = After(body, mark);
       if (message.empty() || speaker.tracebacks.IsOpen()) continue;
       const std::string type = Has(body, "CUDA error") ? "AcceleratorError"

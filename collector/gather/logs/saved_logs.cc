@@ -232,14 +232,13 @@ class Reconciler {
     Ending& ending = deaths_[rank].ending = {.signal = std::max(-exit.code, 0),
                                              .exit_code = std::max(exit.code, -1)};
     log_.quotes[rank].push_back(exit.quote);
-    // With no word of its own, an abort is most often a watchdog's, and an error may be unlabelled.
-    if (ending.signal == SIGABRT && !log_.strays.empty()) {
-      const bool followed = std::ranges::all_of(log_.strays, [](const StrayError& one) {
-        return AreOfCommunication(one.ending.exceptions);
-      });
-      ending = followed ? Ending{.signal = SIGABRT, .thread = "gloo or nccl"}
-                        : Ending{.exit_code = 128 + SIGABRT};
-    }
+    const auto of_communication = [](const StrayError& one) {
+      return AreOfCommunication(one.ending.exceptions);
+    };
+    // C++ prints its last words without a label.
+    if (ending.signal == SIGABRT && !log_.strays.empty() &&
+        std::ranges::all_of(log_.strays, of_communication))
+      ending.thread = "of gloo or nccl";
   }
 
   // torchrun says nothing of a rank that has exited with 0, and has a line for every other.

@@ -1,6 +1,8 @@
 """A death has its cause, its story and its owner, and its plain log never names another rank."""
 
+import os
 import re
+import signal
 
 import pytest
 from harness import JOBS, full_only, torch_python
@@ -59,13 +61,21 @@ def test_a_hang_shows_the_thread_that_has_died(site):
     _, finding = only_incident(
         site, watch(site, "deaths", "--hang-after", 3, ranks=3, HOW="thread")
     )
-    assert "its thread feeder had died of" in " ".join(finding["evidence"])
+    assert "its thread feeder raised ValueError" in " ".join(finding["evidence"])
     assert "KeyError: 'label'" in finding["traceback"]
 
 
 def test_an_exit_that_is_called_off_is_no_failure(site):
     job = watch(site, "deaths", ranks=3, HOW="retried")
     assert (job.finish(), job.warnings) == (0, [])
+
+
+@full_only
+def test_an_exit_on_a_signal_is_not_laid_to_the_exception_at_hand(site):
+    job = watch(site, "deaths", ranks=3, HOW="preempted").wait_for_output("BACKING-OFF")
+    os.kill(job.child("pt_elastic"), signal.SIGTERM)
+    job.finish()
+    assert "raised ValueError" not in job.output
 
 
 def test_the_same_crash_after_a_restart_is_to_be_fixed(site):

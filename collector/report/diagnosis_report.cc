@@ -94,7 +94,7 @@ std::string Details(const WordedFinding& finding) {
     table.Add({&line == finding.evidence.data() ? "evidence" : "", line});
   for (const Quote& quote : finding.quotes)
     table.Add({&quote == finding.quotes.data() ? "log" : "",
-               fmt::format("{}:{}: {}", BaseName(quote.file), quote.line, quote.text)});
+               fmt::format("{}:{}: {}", quote.file, quote.line, quote.text)});
   // Only of a death, since a hang's next step says more.
   if (const auto [domain, action] = finding.attribution;
       finding.state == JobState::kFailed && action != Action::kUnknown)

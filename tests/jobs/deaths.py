@@ -30,8 +30,12 @@ def keep_predictions():
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+class Runner:
+    quit = sys.exit
+
+
 def stop_early():
-    sys.exit(0)
+    Runner().quit(0)
 
 
 def save(rank, step):
@@ -54,7 +58,7 @@ def strike():
             read_label({})
         except ValueError:
             logging.exception("giving up")
-        sys.exit(2)
+            sys.exit(2)
     if HOW == "thread":
         batches = queue.Queue()
         threading.Thread(target=lambda: batches.put(read_label({})), name="feeder").start()
@@ -67,6 +71,12 @@ def strike():
                 sys.exit(1)
         except SystemExit:
             pass
+    if HOW == "preempted":
+        try:
+            read_label({})
+        except ValueError:
+            print("BACKING-OFF", flush=True)
+            threading.Event().wait()
     if HOW == "grow":
         keep_predictions()
     if HOW == "leave":
@@ -75,6 +85,8 @@ def strike():
 
 def train(rank, meeting):
     dist.init_process_group("gloo", meeting, rank=rank, world_size=3)
+    if HOW == "preempted":
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         for step in range(8) if HOW == "retried" else itertools.count():
             if HOW == "checkpoint":

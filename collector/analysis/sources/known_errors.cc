@@ -1,4 +1,5 @@
 #include "collector/analysis/sources/known_errors.h"
+#include "schemas/base/text.h"
 
 #include <algorithm>
 
@@ -66,11 +67,26 @@ constexpr KnownError kErrors[] = {
     {"unhandled cuda error", kEither},
     {"Connection closed by peer", kEither},
     {"remote worker", kEither},
+    {"No CUDA GPUs are available", kEither},
+    {"CUDA driver initialization failed", kEither},
+    {"CUDA unknown error", kEither},
+    {"Transport endpoint is not connected", kEither},
+    {"ActorDiedError", kEither},
+    {"WorkerCrashedError", kEither},
+    {"ConnectTimeout", kBadLink},
+    {"Connection timed out", kBadLink},
+    {"Connection refused", kBadLink},
+    {"Server Error", kBadLink},
+    {"Service Unavailable", kBadLink},
+    {"ServiceUnavailable", kBadLink},
+    {"SlowDown", kBadLink},
     {"ConnectionError", kBadLink},
     {"ConnectionResetError", kBadLink},
     {"ConnectionRefusedError", kBadLink},
     {"ReadTimeout", kBadLink},
     {"name resolution", kBadLink},
+    {"TimeoutError", kEither},
+    {"timed out", kEither},
     {"UnidentifiedImageError", kBadData},
     {"image file is truncated", kBadData},
     {"UnicodeDecodeError", kBadData},
@@ -116,6 +132,9 @@ bool AreOfCommunication(const std::vector<Exception>& exceptions) {
   // A GPU's errors are its own, unless they come of reaching another's memory.
   if (Mention(exceptions, {"CUDA error: "}))
     return Mention(exceptions, {"peer GPU", "NVLink", "nvlink"});
+  // NCCL's last warning, where that is plainly about this process.
+  if (Mention(exceptions, {"'out of memory'", "No space left on device", "Duplicate GPU detected"}))
+    return false;
   return Mention(exceptions, {"DistBackendError", "DistNetworkError", "DistStoreError"}) ||
          (Mention(exceptions, {"RuntimeError"}) &&
           Mention(exceptions, {"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"}));
@@ -126,6 +145,17 @@ std::optional<Attribution> AttributionOf(const std::vector<Exception>& exception
     if (Mention(exceptions, {mark})) return attribution;
   }
   return std::nullopt;
+}
+
+std::vector<Exception> LastExceptionIn(std::string_view traceback) {
+  const size_t last_frame = std::min(traceback.rfind("  File \""), traceback.size());
+  for (const std::string_view line : Split(traceback.substr(last_frame), '\n')) {
+    if (line.empty() || line.starts_with(' ')) continue;
+    const size_t colon = std::min(line.find(':'), line.size());
+    return {{std::string(line.substr(0, colon)),
+             std::string(Trim(line.substr(std::min(colon + 1, line.size()))))}};
+  }
+  return {};
 }
 
 KnownXid XidOf(int32_t code) {

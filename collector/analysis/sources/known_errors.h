@@ -22,6 +22,9 @@ bool AreOfCommunication(const std::vector<Exception>& exceptions);
 // Nothing if none of them is known.
 std::optional<Attribution> AttributionOf(const std::vector<Exception>& exceptions);
 
+// The one that a traceback ends with; nothing if there is none.
+std::vector<Exception> LastExceptionIn(std::string_view traceback);
+
 struct KnownXid {
   int32_t code = 0;
   std::string_view meaning;

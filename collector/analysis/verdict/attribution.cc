@@ -37,8 +37,12 @@ Attribution OfEnding(const Ending& ending, const RankDetails* details) {
 
 struct Attributor {
   Attribution operator()(const FailureDetail& detail) const {
-    if (detail.cause == FailureDetail::kLeft)
-      return finding.culprits.empty() ? Attribution() : kBug;
+    if (detail.cause == FailureDetail::kLeft) {
+      const RankDetails* its = facts.DetailsOf(detail.first);
+      return finding.culprits.empty()
+                 ? Attribution()
+                 : OfExceptions(LastExceptionIn(its == nullptr ? "" : its->traceback));
+    }
     const Ending& ending = *facts[detail.first].placed->info.ending;
     return detail.cause == FailureDetail::kUnseen ? Attribution()
                                                   : OfEnding(ending, facts.DetailsOf(detail.first));
@@ -104,6 +108,11 @@ Attribution Attribute(const Facts& facts, const Finding& finding) {
   // A host is condemned only where the evidence names it.
   const bool named = !finding.culprits.empty() || std::holds_alternative<LogDetail>(finding.detail);
   if (found.action == Action::kReplaceHost && !named) found.action = Action::kRestart;
+  // Hosts do not all break at once: it is more likely the image, or the driver that it asks for.
+  if (found.action == Action::kReplaceHost &&
+      std::holds_alternative<FailureDetail>(finding.detail) && finding.culprits.size() > 1 &&
+      2 * finding.culprits.size() > facts.world.size())
+    found = {};
   if (facts.repeats && finding.kind == Kind::kExited && found.action != Action::kReplaceHost)
     found = {found.domain == Domain::kUnknown ? Domain::kCode : found.domain, Action::kFix};
   return found;

@@ -193,13 +193,17 @@ std::vector<SavedFile> LogsAmong(const std::vector<DumpFile>& files) {
   return logs;
 }
 
+bool AddLogsTo(SavedEvidence& evidence, const std::vector<SavedFile>& logs) {
+  if (!AddLogs(logs, evidence.snapshot, evidence.notes)) return false;
+  for (const SavedFile& log : logs) evidence.inputs.push_back(log.path);
+  return true;
+}
+
 // Nothing if they show no failure, and so may be something else than logs.
 std::optional<SavedEvidence> FromLogs(const std::vector<SavedFile>& logs,
                                       std::vector<std::string> sources, bool surely_logs) {
   SavedEvidence evidence{{.looks = {Look()}}, std::move(sources)};
-  for (const SavedFile& log : logs) evidence.inputs.push_back(log.path);
-  if (!AddLogs(logs, evidence.snapshot, evidence.notes) && (!surely_logs || logs.empty()))
-    return std::nullopt;
+  if (!AddLogsTo(evidence, logs) && (!surely_logs || logs.empty())) return std::nullopt;
   return evidence;
 }
 
@@ -246,8 +250,7 @@ SavedEvidence LoadEvidence(const std::vector<std::string>& paths) {
   for (const SkippedFile& file : unsearched) evidence.inputs.push_back(file.path);
   NumberDumps(dumps, evidence.notes);
   evidence.snapshot = SnapshotMaker(dumps, unsearched, evidence.notes).Run();
-  for (const SavedFile& log : logs) evidence.inputs.push_back(log.path);
-  if (!AddLogs(logs, evidence.snapshot, evidence.notes)) evidence.snapshot.log.reset();
+  if (!AddLogsTo(evidence, logs)) evidence.snapshot.log.reset();
   return evidence;
 }
 

@@ -37,7 +37,10 @@ constexpr std::string_view kMarks[] = {kTracebackMark,
                                        "rank      : ",
                                        "exitcode  : ",
                                        "srun: error",
-                                       "CANCELLED AT"};
+                                       "CANCELLED AT",
+                                       "exits with return",
+                                       "oom_kill event",
+                                       "oom-kill event"};
 static_assert(std::ranges::all_of(kMarks,
                                   [](auto mark) { return mark.size() >= MarkFinder::kShortest; }));
 
@@ -81,16 +84,17 @@ class FileReader {
     // A last line that is cut off could say something else than it did.
     if (!begun.empty() && Has(begun, ": ") && open_count_ > 0 && !Has(begun, "RuntimeError"))
       OnLine(begun);
-    events_.line_counts[file_.path] = line_;
   }
 
  private:
   void OnLine(std::string_view text) {
     static const MarkFinder kFinder(kMarks);
+    constexpr int64_t kOrdinaryLines = 100;
     constexpr int64_t kMostLinesOpen = 200'000;
     ++line_;
     const bool marked = kFinder.Finds(text);
-    if (marked) marked_at_ = line_;
+    if (marked) marked_at_ = eventful_at_ = line_;
+    if (line_ == eventful_at_ + kOrdinaryLines) OnGoingOn();
     if (!marked && (open_count_ == 0 || line_ - marked_at_ > kMostLinesOpen)) return;
     const std::string plain =
         WithoutColours(text.substr(text.size() - std::min(text.size(), kLongestLine)));
@@ -111,10 +115,23 @@ class FileReader {
     ReadPython(line.body, key, speaker);
   }
 
+  // After an ending from which jobs are started again, this is the next attempt.
+  void OnGoingOn() {
+    events_.went_on[file_.path].insert(line_);
+    if (!std::exchange(may_restart_, false)) return;
+    events_.attempt_began[file_.path] = ended_at_ = line_;
+    events_.cancelled_at.erase(file_.path);
+    if (events_.cancellation && events_.cancellation->quote.file == file_.path)
+      events_.cancellation.reset();
+    std::erase_if(events_.troubles,
+                  [&](const auto& one) { return one.second.quotes.front().file == file_.path; });
+  }
+
   Quote QuoteOf(std::string_view body) const { return {file_.path, line_, Masked(Trim(body))}; }
 
   void ReadPython(std::string_view body, const Speaker::Key& key, Speaker& speaker) {
     const bool was_open = speaker.tracebacks.IsOpen();
+    if (was_open) eventful_at_ = line_;
     const bool whole = speaker.tracebacks.Read(body, file_.path, line_);
     open_count_ += static_cast<int>(speaker.tracebacks.IsOpen()) - static_cast<int>(was_open);
     if (!whole || speaker.tracebacks.Last().ignored) return;
@@ -146,6 +163,7 @@ class FileReader {
 
   bool ReadNative(std::string_view body, const Speaker::Key& key, Speaker& speaker) {
     if (Has(body, "NET/IB :")) return ReadPort(body, speaker), true;
+    if (speaker.timeout && speaker.timeout->quote.line < ended_at_) speaker.timeout.reset();
     if (Has(body, "Watchdog caught") && !speaker.timeout) {
       speaker.timeout = {std::string(After(body, "OpType=", ",)")),
                          NumberAfter(body, "SeqNum=").value_or(0),
@@ -165,8 +183,8 @@ class FileReader {
       speaker.last_enqueued = {*last, QuoteOf(body)};
     }
     for (const std::string_view mark :
-         {"terminated with exception: ", "async exception: ", "what():  ", "Watchdog caught ",
-          "CUDA error during ", "Operation timed out after "}) {
+         {"thread terminated with exception: ", "async exception: ", "what():  ",
+          "Watchdog caught ", "CUDA error during ", "Operation timed out after "}) {
       const std::string_view message = After(body, mark);
       if (message.empty() || speaker.tracebacks.IsOpen()) continue;
       const std::string type = Has(body, "CUDA error") ? "AcceleratorError"
@@ -217,14 +235,18 @@ class FileReader {
       // Restarts go unannounced, but a launcher says this once for each attempt.
       const auto [earlier, first] =
           failed_at_.try_emplace({node, NumberAfter(After(body, "."), " ").value_or(0)}, line_);
-      if (!first && line_ - earlier->second > 1)
-        events_.attempt_began[file_.path] = std::exchange(earlier->second, line_) + 1;
+      if (!first) {
+        int64_t& began = events_.attempt_began[file_.path];
+        began = std::max(began, std::exchange(earlier->second, line_) + 1);
+      }
+      may_restart_ = true;
       events_.exits.push_back({.node = node,
                                .local_rank = Number(body, "local_rank: "),
                                .pid = Number(body, "(pid: "),
                                .code = Number(body, "exitcode: "),
                                .quote = QuoteOf(body)});
     } else if (Has(body, "host      : ")) {
+      may_restart_ = false;  // It has given up.
       listed = {.node = node, .host = std::string(Trim(After(body, "host      : ")))};
     } else if (Has(body, "rank      : ")) {
       listed.rank = Number(body, "rank      : ");
@@ -247,6 +269,12 @@ class FileReader {
                                .quote = QuoteOf(body)});
       events_.has_launcher = true;
       return false;  // It ends a traceback too.
+    } else if (Has(body, "exits with return code = ") || Has(body, "terminated with code ")) {
+      // DeepSpeed's and Lightning's, which give no global rank.
+      events_.exits.push_back(
+          {.node = node,
+           .code = Number(body, Has(body, "code = ") ? "code = " : "with code "),
+           .quote = QuoteOf(body)});
     } else {
       return Has(body, "traceback : ");  // A copy of what the rank has printed itself.
     }
@@ -260,6 +288,12 @@ class FileReader {
       if (!events_.cancellation || (events_.cancellation->reason.empty() && !reason.empty()))
         events_.cancellation = {reason, QuoteOf(body)};
       events_.cancelled_at.try_emplace(file_.path, line_);
+      may_restart_ |= !reason.empty() && reason != "TIME LIMIT";
+      return true;
+    }
+    if (Has(body, "oom_kill event") || Has(body, "oom-kill event")) {
+      events_.exits.push_back(
+          {.node = node, .code = -SIGKILL, .out_of_memory = true, .quote = QuoteOf(body)});
       return true;
     }
     if (!Has(body, "srun: error")) return false;
@@ -295,6 +329,9 @@ class FileReader {
   int32_t folders_rank_ = -1;
   int64_t line_ = 0;
   int64_t marked_at_ = 0;
+  int64_t eventful_at_ = 0;  // or within a traceback
+  int64_t ended_at_ = 0;     // the attempt before
+  bool may_restart_ = false;
   int open_count_ = 0;           // tracebacks
   std::map<Node, Exit> listed_;  // in torchrun's table of failures
   std::map<std::pair<Node, int64_t>, int64_t> failed_at_;

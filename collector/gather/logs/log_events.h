@@ -49,6 +49,7 @@ struct Exit {
   std::string host;
   int32_t pid = 0;
   int32_t code = 0;  // a signal's number is negative
+  bool out_of_memory = false;
   Quote quote;
 };
 
@@ -60,9 +61,9 @@ struct LogEvents {
   std::optional<JobLog::Cancellation> cancellation;
   // These three are lines, by file.
   std::map<std::string, int64_t> cancelled_at;
-  std::map<std::string, int64_t> attempt_began;  // the last one, if there was a restart
-  std::map<std::string, int64_t> line_counts;
-  bool has_launcher = false;  // so that a task of Slurm's is a whole host
+  std::map<std::string, int64_t> attempt_began;      // the last one, if there was a restart
+  std::map<std::string, std::set<int64_t>> went_on;  // each after many lines of ordinary output
+  bool has_launcher = false;                         // so that a task of Slurm's is a whole host
 };
 
 // Passes over a file that is not text. Throws Error only for one that was named.

@@ -46,6 +46,13 @@ bool TakeLabel(LogLine& line) {
     line.task = AsRank(line.node = text.substr(first, last - first));
     return Drop(text, last + 1), true;
   }
+  // Docker Compose's "trainer-1  | ".
+  if (const size_t space = text.find(' '), bar = text.find_first_not_of(' ', space);
+      line.node.empty() && space > 0 && bar != text.npos && text.substr(bar).starts_with("| ") &&
+      Has(kDigits, text.substr(space - 1, 1))) {
+    line.node = text.substr(0, space);
+    return Drop(text, bar + 1), true;
+  }
   const size_t close = text.find_first_of("])");
   if (close == text.npos) return false;
   const std::string_view label = text.substr(0, close + 1);

@@ -30,8 +30,8 @@ void KeepLatestRun(std::vector<SavedFile>& files, std::vector<std::string>& note
 
 bool IsLaunchers(const Exception& exception) {
   constexpr std::string_view kTypes[] = {
-      "ChildFailedError",   "SignalException",   "ProcessRaisedException", "ProcessExitedException",
-      "CalledProcessError", "KeyboardInterrupt", "WorkerGroupError",       "TrainingFailedError"};
+      "ChildFailedError",   "SignalException",  "ProcessRaisedException", "ProcessExitedException",
+      "CalledProcessError", "WorkerGroupError", "TrainingFailedError"};
   return std::ranges::count(kTypes, exception.type) > 0;
 }
 
@@ -39,8 +39,7 @@ bool IsLaunchers(const Exception& exception) {
 bool ReachedTheTop(const PrintedError& error) {
   constexpr std::string_view kOutermost[] = {"<module>", "_run_module_as_main", "_bootstrap",
                                              "_wrap"};
-  return error.frames.empty() || std::ranges::count(kOutermost, error.frames.back().function) > 0 ||
-         error.exceptions.front().type.starts_with("RayTaskError");
+  return std::ranges::count(kOutermost, error.outermost) > 0;
 }
 
 bool ComesOfTermination(const PrintedError& error) {
@@ -65,6 +64,7 @@ class Reconciler {
     LearnRanks();
     for (const auto& [key, speaker] : events_.speakers) AddSpeaker(key, speaker);
     for (const Exit& exit : events_.exits) AddExit(exit);
+    AddCaught();
     AddLeavers();
     PassOnCheckpointErrors();
     AddHosts();
@@ -142,14 +142,31 @@ class Reconciler {
     return RankOf(key.node, speaker.local_rank, speaker.task);
   }
 
-  // A traceback without "[rankN]:" may be of work that was tried again.
   bool IsFatal(const Speaker::Key& key, const PrintedError& error) const {
-    constexpr int64_t kLastLines = 200;
-    if (IsLaunchers(error.exceptions.front()) || !IsCurrent(error.quotes.front())) return false;
-    if (key.rank >= 0 || error.frames.empty()) return true;
     const Quote& last = error.quotes.front();
-    return ReachedTheTop(error) &&
-           (!events_.exits.empty() || events_.line_counts.at(last.file) - last.line < kLastLines);
+    if (!IsCurrent(last) || error.exceptions.front().type == "KeyboardInterrupt") return false;
+    if (error.frames.empty()) return true;
+    if (!ReachedTheTop(error)) return false;
+    if (key.rank >= 0) return true;
+    // Without "[rankN]:" it may have been caught at the top, and then the job goes on.
+    return !IsLaunchers(error.exceptions.front()) &&
+           (WentOnAfter(last) == INT64_MAX || LeadsToAnExit(last));
+  }
+
+  int64_t WentOnAfter(const Quote& quote) const {
+    const auto runs = events_.went_on.find(quote.file);
+    if (runs == events_.went_on.end()) return INT64_MAX;
+    const auto next = runs->second.upper_bound(quote.line);
+    return next == runs->second.end() ? INT64_MAX : *next;
+  }
+
+  // With a status, as when Hydra has caught an error and printed it.
+  bool LeadsToAnExit(const Quote& quote) const {
+    return IsCurrent(quote) &&
+           std::ranges::any_of(events_.exits, [&, end = WentOnAfter(quote)](const Exit& exit) {
+             return exit.code > 0 && exit.quote.file == quote.file &&
+                    exit.quote.line > quote.line && exit.quote.line < end;
+           });
   }
 
   void AddSpeaker(const Speaker::Key& key, const Speaker& speaker) {
@@ -163,7 +180,11 @@ class Reconciler {
       log_.quotes[rank].push_back(speaker.last_enqueued->second);
     }
     for (const PrintedError& error : speaker.errors) {
-      if (!IsFatal(key, error)) continue;
+      if (!IsFatal(key, error)) {
+        if (key.rank < 0 && !ReachedTheTop(error) && LeadsToAnExit(error.quotes.front()))
+          caught_ = &error;
+        continue;
+      }
       if (!ComesOfTermination(error) &&
           (error.frames.empty() || !AreOfCommunication(error.exceptions)))
         NoteFailure(error.quotes.front());
@@ -208,6 +229,12 @@ class Reconciler {
       if (Has(origin, "ray::") && error.exceptions.size() > 1)
         stray.ending.exceptions = {error.exceptions.back()};
     }
+    if (const std::string& message = error.exceptions.front().message;
+        Has(message, "class_name: ")) {
+      stray.actor = After(message, "class_name: ", " ");
+      stray.host = After(message, " ip: ", " ");
+      stray.pid = static_cast<int32_t>(NumberAfter(message, " pid: ").value_or(0));
+    }
     log_.strays.push_back(std::move(stray));
   }
 
@@ -217,11 +244,20 @@ class Reconciler {
     const bool asked = (ended != events_.ended_by_launcher.end() &&
                         ended->second.contains(exit.pid) && exit.pid > 0) ||
                        exit.code == -SIGTERM || exit.code == -SIGINT || exit.code == -SIGHUP ||
-                       // srun kills the rest without a word.
+                       // Once it has cancelled the step, srun kills the rest.
                        (exit.task >= 0 && exit.code == -SIGKILL &&
-                        exit.quote.line != events_.exits.front().quote.line);
+                        events_.cancelled_at.contains(exit.quote.file) &&
+                        events_.cancelled_at.at(exit.quote.file) < exit.quote.line);
     if (!IsCurrent(exit.quote)) return;
     if (!asked) NoteFailure(exit.quote);
+    if (rank < 0 && exit.local_rank < 0 && exit.task < 0 && !asked &&
+        (exit.code < 0 || log_.strays.empty()))
+      log_.strays.push_back({{.signal = std::max(-exit.code, 0),
+                              .exit_code = std::max(exit.code, -1),
+                              .out_of_memory = exit.out_of_memory},
+                             {},
+                             "",
+                             exit.quote});
     if (rank < 0) return;
     Know(rank);
     listed_.Add(rank);
@@ -239,6 +275,13 @@ class Reconciler {
     if (ending.signal == SIGABRT && !log_.strays.empty() &&
         std::ranges::all_of(log_.strays, of_communication))
       ending.thread = "of gloo or nccl";
+  }
+
+  // It counts only for a rank that has exited with a status and no word of its own.
+  void AddCaught() {
+    const auto is_mute = [](const auto& one) { return one.second.ending.exit_code > 0; };
+    if (caught_ != nullptr && log_.strays.empty() && std::ranges::any_of(deaths_, is_mute))
+      AddStray({}, *caught_);
   }
 
   // torchrun says nothing of a rank that has exited with 0, and has a line for every other.
@@ -345,6 +388,7 @@ class Reconciler {
   RankSet listed_;                 // by a launcher
   RankDirectory placed_;
   std::map<Rank, Death> deaths_;
+  const PrintedError* caught_ = nullptr;
   Timeouts timeouts_;
 };
 
@@ -352,6 +396,7 @@ class Reconciler {
 
 bool MayBeLog(const SavedFile& file) {
   std::string name(BaseName(file.path));
+  if (name == "report.txt") return file.named;  // One of ours.
   std::ranges::transform(name, name.begin(),
                          [](unsigned char letter) { return std::tolower(letter); });
   return file.named ||

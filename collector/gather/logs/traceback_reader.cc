@@ -23,11 +23,11 @@ std::optional<Exception> ExceptionIn(std::string_view body) {
   };
   if (name.empty() || !std::ranges::all_of(name, is_letter)) return std::nullopt;
   const std::string_view type = name.substr(name.rfind('.', name.find('(')) + 1);
-  const bool capitalised =
-      type.size() > 1 && std::isupper(static_cast<unsigned char>(type[0])) != 0 &&
-      std::ranges::any_of(type, [](unsigned char one) { return std::islower(one); });
-  if (!capitalised &&
-      (type == name || type.empty() || std::isalpha(static_cast<unsigned char>(type[0])) == 0))
+  const bool camel_case =
+      std::ranges::count_if(type, isupper) > 1 && std::ranges::any_of(type, islower);
+  const bool of_a_module =
+      type != name && !type.empty() && std::isalpha(static_cast<unsigned char>(type[0])) != 0;
+  if (type.ends_with("Warning") || !(camel_case || of_a_module || type == "Exception"))
     return std::nullopt;
   return Exception{std::string(type.substr(0, 100)),
                    Masked(Trim(body.substr(std::min(name.size() + 1, body.size()))))};
@@ -38,12 +38,13 @@ std::optional<Exception> ExceptionIn(std::string_view body) {
 bool TracebackReader::Read(std::string_view body, const std::string& file, int64_t line) {
   if (Has(body, "Exception ignored ") || Has(body, "Exception in thread ")) {
     next_ = kIgnored;
+    ignored_at_ = line;
   } else if (Has(body, "During handling of the above") || Has(body, "was the direct cause of")) {
     next_ = kConsequence;
     Keep("\n" + std::string(body) + "\n");
   } else if (Has(body, kTracebackMark)) {
     if (Has(body, "Original Traceback") || Has(body, "(RANK ")) next_ = kCause;
-    Begin();
+    Begin(line);
     Keep(reading_ == kCause ? body : "Traceback (most recent call last):");
   } else if (const auto number =
                  Has(body, "File \"") ? NumberAfter(body, "\", line ") : std::nullopt;
@@ -56,6 +57,7 @@ bool TracebackReader::Read(std::string_view body, const std::string& file, int64
     Keep(body);
   } else if (IsOpen()) {
     --lines_left_;
+    if (in_message_) return ReadRestOfMessage(Trim(body));
     const auto exception = frames_.empty() ? std::nullopt : ExceptionIn(body);
     if (exception || body.starts_with(' ')) Keep(body);
     if (!exception) return false;
@@ -70,15 +72,31 @@ bool TracebackReader::Read(std::string_view body, const std::string& file, int64
     const bool goes_on = exception->type.starts_with("RayTaskError");
     if (reading_ != kCause || error_.exceptions.front().type.starts_with("RayTaskError"))
       error_.frames.assign(frames_.rbegin(), frames_.rend());
+    if (reading_ != kCause) error_.outermost = frames_.front().function;
     frames_.clear();
     reading_ = kCause;
-    if (!goes_on) lines_left_ = 0;
+    in_message_ = exception->type == "ActorDiedError" || Has(exception->message, "NCCL error");
+    if (!goes_on) lines_left_ = in_message_ ? 6 : 0;
     return true;
   }
   return false;
 }
 
-void TracebackReader::Begin() {
+// Ray goes on to name the actor, and NCCL to give its last warning.
+bool TracebackReader::ReadRestOfMessage(std::string_view body) {
+  const bool warning = error_.text.ends_with("Last error:\n");
+  if (!warning && body != "Last error:" && !body.starts_with("class_name: ") &&
+      !body.starts_with("pid: ") && !body.starts_with("ip: "))
+    return false;
+  Keep(body);
+  error_.exceptions.front().message += " " + Masked(body);
+  return true;
+}
+
+void TracebackReader::Begin(int64_t line) {
+  // Python prints some of those that it ignores without a traceback.
+  if (next_ == kIgnored && line > ignored_at_ + kMostLinesBetweenFrames) next_ = kAnother;
+  in_message_ = false;
   reading_ = std::exchange(next_, kAnother);
   if (reading_ <= kIgnored) error_ = {.ignored = reading_ == kIgnored};
   frames_.clear();

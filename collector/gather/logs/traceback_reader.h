@@ -13,6 +13,7 @@ struct PrintedError {
   Stack frames;
   std::string text;
   std::vector<Quote> quotes;  // of each of the exceptions
+  std::string outermost;      // function
   bool ignored = false;       // Python went on
 };
 
@@ -28,14 +29,17 @@ class TracebackReader {
   // What the next traceback is to the last.
   enum Next { kAnother, kIgnored, kConsequence, kCause };
 
-  void Begin();
+  void Begin(int64_t line);
+  bool ReadRestOfMessage(std::string_view body);
   void Keep(std::string_view body);
 
   PrintedError error_;
   Stack frames_;
   Next next_ = kAnother;
   Next reading_ = kAnother;
+  int64_t ignored_at_ = 0;
   int lines_left_ = 0;
+  bool in_message_ = false;
 };
 
 }  // namespace hangscope

@@ -164,9 +164,16 @@ void AddLastMinutes(const Wording& wording) {
       AddStory(wording, gauge);
   }
   if (died == details->dead_thread.empty()) wording.words.traceback = details->traceback;
-  if (details->dead_thread.empty()) return;
-  wording.AddEvidence("its thread {} had died of {}", Printable(details->dead_thread),
-                      Printable(Split(Trim(details->traceback), '\n').back()));
+  const Ending last{.exceptions = LastExceptionIn(details->traceback)};
+  if (last.exceptions.empty()) return;
+  const PlacedRank* placed = wording.facts[details->rank].placed;
+  if (!details->dead_thread.empty()) {
+    wording.AddEvidence("its thread {} {}, and died", Printable(details->dead_thread),
+                        Describe(last));
+  } else if (died && placed != nullptr && placed->info.ending &&
+             placed->info.ending->exceptions.empty()) {
+    wording.words.summary += " " + Sentence("just before, it " + Describe(last));
+  }
 }
 
 void AddQuotes(const Wording& wording) {
@@ -174,7 +181,7 @@ void AddQuotes(const Wording& wording) {
   if (log == nullptr || std::holds_alternative<LogDetail>(wording.finding.detail)) return;
   RankSet others = wording.finding.followers.FirstFew(1);
   for (const WaitLink& link : wording.finding.chain) others |= link.ranks.FirstFew(1);
-  if (wording.accused.empty()) {
+  if (wording.finding.culprits.empty() && wording.finding.kind == Kind::kExited) {
     for (const StrayError& stray :
          std::span(log->strays).first(std::min<size_t>(log->strays.size(), 2)))
       QuoteOnce(wording, stray.quote);

@@ -215,7 +215,7 @@ std::string DescribeSeconds(double seconds) {
 
 std::string Sentence(std::string text) {
   if (!text.empty()) text[0] = static_cast<char>(std::toupper(text[0]));
-  return text + '.';
+  return text.ends_with('.') ? text : text + '.';
 }
 
 }  // namespace hangscope

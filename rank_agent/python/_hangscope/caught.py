@@ -3,22 +3,40 @@ it exits with a status, and those that end a thread."""
 
 import functools
 import os
+import signal
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn
+from types import FrameType
+from typing import Any, TypeGuard
 
 from . import endings, exceptions, patches, probe
 
-# An exception that was printed longer before the exit may have nothing to do with it.
+# An exception that was printed longer before the exit is not worth showing.
 _RECENT_SECONDS = 2
 _MOST_THREADS = 8
+_ASKING_TO_END = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
-_last: tuple[int, float, dict[str, object]] | None = None  # with its pid and time
-_exiting: tuple[SystemExit, dict[str, object], int] | None = None
+_Fields = dict[str, object]
+# Each begins with a pid, since a forked child inherits them.
+_printed: tuple[int, float, _Fields] | None = None
+_exiting: tuple[int, SystemExit, _Fields] | None = None
 _threads_noted = 0
+
+
+class _LikeBuiltin:
+    """Unlike a function, it does not become a method when a class holds it."""
+
+    def __init__(self, module: str, name: str, call: Callable[..., object]) -> None:
+        self.__module__, self.__name__, self.__qualname__, self._call = module, name, name, call
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self._call(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self.__name__
 
 
 def watch() -> None:
@@ -30,57 +48,72 @@ def watch() -> None:
 
 def at_exit() -> None:
     with probe.contained("noting the exit"):
-        if (
-            _exiting is None
-            or _exiting[2] != os.getpid()
-            or (last := _exiting[0].__traceback__) is None
-        ):
-            return
-        # Otherwise the job has caught that too, and gone on.
-        if last.tb_frame.f_back is None or last.tb_frame.f_code.co_name == "_bootstrap":
-            _tell(_exiting[1])
+        if _exiting and _exiting[0] == os.getpid() and (last := _exiting[1].__traceback__):
+            # Otherwise the job has caught that too, and gone on.
+            if last.tb_frame.f_back is None or last.tb_frame.f_code.co_name == "_bootstrap":
+                _tell(_exiting[2])
+
+
+def _catcher(error: BaseException | None) -> str:
+    code = (
+        error.__traceback__.tb_frame.f_code if error is not None and error.__traceback__ else None
+    )
+    return f"{code.co_filename} {code.co_name}" if code else ""
 
 
 def _is_a_rank(error: BaseException | None) -> bool:
-    if threading.current_thread() is not threading.main_thread():
-        return False
-    first = error and error.__traceback__ and error.__traceback__.tb_frame.f_code
-    return probe.is_heard() or bool(
-        first and first.co_filename.endswith("torch/multiprocessing/spawn.py")
-    )
+    spawned = _catcher(error).endswith("torch/multiprocessing/spawn.py _wrap")
+    return (probe.is_heard() or spawned) and threading.current_thread() is threading.main_thread()
 
 
-def _remember(error: object) -> None:
-    global _last
-    if (
-        isinstance(error, BaseException)
-        and _is_a_rank(error)
-        and not isinstance(error, KeyboardInterrupt | SystemExit)
-    ):
-        _last = os.getpid(), time.monotonic(), exceptions.fields(error)
+def _is_failure(error: BaseException | None) -> TypeGuard[BaseException]:
+    return not isinstance(error, KeyboardInterrupt | SystemExit | None) and _is_a_rank(error)
 
 
 def _remembering(call: Callable[..., object]) -> Callable[..., object]:
     @functools.wraps(call)
     def wrapper(*args: object, **kwargs: object) -> object:
+        global _printed
         with probe.contained("noting an exception"):
-            if (error := sys.exc_info()[1]) is not None:
-                _remember(error)
+            if _is_failure(error := sys.exc_info()[1]):
+                # Any other catcher may go on, and then the exception is only worth showing.
+                last = _catcher(error).endswith("multiprocessing/process.py _bootstrap")
+                fields: _Fields = (
+                    exceptions.fields(error) if last else {"printed": exceptions.printed(error)}
+                )
+                _printed = os.getpid(), time.monotonic(), fields
         return call(*args, **kwargs)
 
     return wrapper
 
 
-def _reason(status: object, frame: Any) -> dict[str, object]:
+def _in_signal_handler(frame: FrameType) -> bool:
+    """Such an exit has nothing to do with the exception that the job was handling."""
+    handlers = [signal.getsignal(number) for number in _ASKING_TO_END]
+    codes = [getattr(getattr(one, "func", one), "__code__", None) for one in handlers]
+    return any(one.f_code in codes for one, _ in traceback.walk_stack(frame))
+
+
+def _reason(status: object) -> _Fields:
     """The fields of the note for an exit with this status. Empty if it is no rank's."""
-    if status not in (0, None):
-        _remember(sys.exc_info()[1])
-        if _last and _last[0] == os.getpid() and time.monotonic() - _last[1] < _RECENT_SECONDS:
-            return _last[2]
-    return {"traceback": exceptions.callers(frame)} if _is_a_rank(None) else {}
+    error, frame = sys.exc_info()[1], sys._getframe()
+    failed = status not in (0, None, *(128 + number for number in _ASKING_TO_END))
+    if failed and _is_failure(error) and not _in_signal_handler(frame):
+        return exceptions.fields(error)
+    if not _is_a_rank(None):
+        return {}
+    fields: _Fields = {"traceback": exceptions.callers(frame)}
+    if (
+        failed
+        and _printed
+        and _printed[0] == os.getpid()
+        and time.monotonic() - _printed[1] < _RECENT_SECONDS
+    ):
+        fields |= _printed[2]
+    return fields
 
 
-def _tell(reason: dict[str, object]) -> None:
+def _tell(reason: _Fields) -> None:
     if "exceptions" in reason:
         endings.announce(**reason)
     elif reason:
@@ -90,39 +123,30 @@ def _tell(reason: dict[str, object]) -> None:
 def _watch_exits() -> None:
     leave, leave_at_once = sys.exit, os._exit
 
-    @functools.wraps(leave)
-    def exit(status: Any = None, /) -> NoReturn:
+    def exit(status: Any = None, /) -> None:
         global _exiting
         reason = {}
         with probe.contained("noting the exit"):
-            reason = _reason(status, sys._getframe())
+            # multiprocessing exits again, with the status that it has caught.
+            again = _exiting and exceptions.callers(sys._getframe())[0][0] == "spawn_main"
+            reason = {} if again else _reason(status)
         try:
             leave(status)
         except SystemExit as leaving:
-            # multiprocessing exits again, with the status that it has caught.
-            again = (
-                _exiting
-                and status not in (0, None)
-                and "exceptions" not in reason
-                and sys._getframe(1).f_code.co_name == "spawn_main"
-            )
-            if reason and not again:
-                _exiting = leaving, reason, os.getpid()
+            if reason:
+                _exiting = os.getpid(), leaving, reason
             raise
 
-    @functools.wraps(leave_at_once)
-    def _exit(status: int) -> NoReturn:
+    def _exit(status: int) -> None:
         try:
-            if status != 0:
-                at_exit()
+            at_exit()
             with probe.contained("noting the exit"):
-                _tell(_reason(status, sys._getframe()))
+                _tell(_reason(status))
         finally:
             leave_at_once(status)
 
-    _exit.__module__ = "os"  # Where pickle is to find it.
-    patches.replace(sys, "exit", exit)
-    patches.replace(os, "_exit", _exit)
+    patches.replace(sys, "exit", _LikeBuiltin("sys", "exit", exit))
+    patches.replace(os, "_exit", _LikeBuiltin("os", "_exit", _exit))
 
 
 def _watch_threads() -> None:

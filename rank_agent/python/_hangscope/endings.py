@@ -71,8 +71,14 @@ def note_leaving() -> None:
             from . import exceptions
 
             error = sys.exc_info()[1]
-            frames = exceptions.frames(error) if error else exceptions.callers(sys._getframe())
-            probe.note(ending_ns=time.time_ns(), traceback=frames)
+            if not isinstance(error, Exception):
+                probe.note(ending_ns=time.time_ns(), traceback=exceptions.callers(sys._getframe()))
+                return
+            # Its peers may fail, and be judged, before the exception has reached the top.
+            printed = exceptions.printed(error) if exceptions.is_plain(error) else ""
+            probe.note(
+                ending_ns=time.time_ns(), traceback=exceptions.frames(error), printed=printed
+            )
 
 
 def at_exit() -> None:

@@ -30,13 +30,25 @@ def fields(error: BaseException) -> dict[str, object]:
 
 
 def printed(error: BaseException) -> str:
-    text = "".join(traceback.TracebackException.from_exception(error).format())
+    try:
+        text = "".join(traceback.TracebackException.from_exception(error).format())
+    except Exception:  # Its class has methods of its own that fail.
+        return ""
     lines = text.splitlines()
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = ["  ..."]
     # Masked before the cut, which could leave half a secret that no longer looks like one.
     masked = masking.masked("\n".join(line[:_MOST_MASKED] for line in lines))
     return "".join(line[: 2 * _MOST_CHARACTERS] + "\n" for line in masked.splitlines())
+
+
+def is_plain(error: BaseException) -> bool:
+    """Whether it can be printed without running the job's code or waiting for a GPU."""
+    return all(
+        type(type(one).__str__) is type(object.__str__)
+        and all(type(part) in (str, int) for part in one.args)
+        for one in (error, _root_cause(error, past_hidden=False))
+    )
 
 
 def _checkpoint_failures(error: BaseException) -> dict[int, tuple[BaseException, object]]:

@@ -38,7 +38,7 @@ def test_an_exception_under_mp_spawn_is_told_whole(site, method):
     ("how", "function", "words", "domain"),
     [
         ("caught", "read_label", "raised ValueError", "code"),
-        ("checkpoint", "save", "No space left on device", "resources"),
+        pytest.param("checkpoint", "save", "No space left on device", "resources", marks=full_only),
         ("leave", "stop_early", "still needed it", "code"),
     ],
 )
@@ -78,6 +78,7 @@ def test_an_exit_on_a_signal_is_not_laid_to_the_exception_at_hand(site):
     assert "raised ValueError" not in job.output
 
 
+@full_only
 def test_the_same_crash_after_a_restart_is_to_be_fixed(site):
     job = watch(site, "failing", ranks=2, culprit=1, torchrun=["--max-restarts=1"], HOW="crash")
     job.finish()

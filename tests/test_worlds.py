@@ -118,7 +118,7 @@ def request(job, kind):
     [
         ("broadcast", "forward"),
         ("queue", "reply"),
-        ("ring", "forward"),
+        pytest.param("ring", "forward", marks=full_only),
         pytest.param("pipe", "forward", marks=full_only),
         pytest.param("queue", "forward", marks=full_only),
         pytest.param("broadcast", "reply", marks=full_only),

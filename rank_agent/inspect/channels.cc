@@ -174,7 +174,8 @@ class ChannelFinder {
     std::set<uint64_t> inodes;
     for (const std::string_view line : Split(watched, '\n')) {
       if (line.starts_with("tfd:"))
-        inodes.insert(InodeIn(LinkOf(std::atoi(std::string(line.substr(4)).c_str()))));
+        inodes.insert(
+            InodeIn(LinkOf(std::strtol(std::string(line.substr(4)).c_str(), nullptr, 10))));
     }
     return inodes;
   }

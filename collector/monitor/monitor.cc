@@ -34,7 +34,10 @@ RankSet WhatToEnd(const Facts& facts, const Finding& finding) {
   const RankSet stuck = facts.WorldsOf(finding.Implicated() | finding.waiting);
   const World* world = stuck.empty() ? nullptr : WorldOf(facts.worlds, stuck.First());
   if (world != nullptr && !world->ray_job.empty()) return WholeJobs(facts.worlds, stuck);
-  return stuck.empty() || Within(facts.world - facts.exited, stuck) ? RankSet() : stuck;
+  const RankSet apart = facts.Where(facts.world - facts.exited - stuck, [](const RankFacts& its) {
+    return its.placed != nullptr && !its.placed->info.is_helper;
+  });
+  return apart.empty() ? RankSet() : stuck;
 }
 
 }  // namespace

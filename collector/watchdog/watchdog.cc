@@ -218,8 +218,10 @@ class Watchdog {
     Remark(fmt::format("ending {}, as --on-hang terminate asks",
                        only.empty() ? "the job" : Label(now)));
     job.SetTimeout(timeout_);
-    for (const auto& [ranks, reason] : job.Terminate(now))
-      Remark(fmt::format("cannot end {}: {}", Label(ranks), Describe(reason)));
+    for (const auto& [ranks, reason] : job.Terminate(now)) {
+      if (reason.code != Reason::kExited)
+        Remark(fmt::format("cannot end {}: {}", Label(ranks), Describe(reason)));
+    }
   }
 
   void Record(const Observer& observer, const Diagnosis& diagnosis) {

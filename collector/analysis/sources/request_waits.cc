@@ -121,10 +121,11 @@ class RequestFinder {
   // ray.train.report is a barrier, which goes through an actor and so leaves no record.
   void AddTrainBarriers() {
     for (const RankSet& world : facts_.EachWorld()) {
-      const RankSet inside = facts_.Where((world & free_) - facts_.woken, [](const RankFacts& its) {
+      const RankSet inside = facts_.Where(world & free_, [](const RankFacts& its) {
         return its.stack != nullptr && InRayTrainBarrier(*its.stack);
       });
-      if (inside.empty() || inside == world) continue;
+      // Nothing counts these barriers, so only one that has slept since the last look is late.
+      if (inside.empty() || (world - inside - facts_.woken).empty()) continue;
       free_ = free_ - inside;
       needed_ |= world - inside;
       AddWait({.type = Wait::kByStacks,

@@ -194,6 +194,7 @@ struct Candidate {
   bool failed = false;
   bool helpers = true;
   bool replaced = false;
+  bool abandoned = false;  // some of its ranks have moved on to another
 };
 
 // An elastic job comes back at another size or port. A world is replaced once another has begun
@@ -230,6 +231,10 @@ void PutMainFirst(std::vector<Candidate>& worlds) {
       }
     }
   }
+  for (Candidate& world : worlds) {
+    const Membership& its = InForce(world.holders.front());
+    world.abandoned = moved_on.contains({its.size, its.store});
+  }
   const bool one_goes_on = std::ranges::any_of(worlds, [](const Candidate& world) {
     return world.living && world.stated && !world.helpers && !world.replaced;
   });
@@ -248,7 +253,8 @@ std::string RayJobOf(const ProcessInfo& process) {
 // Beside the main world. Whatever runs in a Slurm shell looks like a world of one.
 bool IsWorthWatching(const Candidate& world, int64_t now_ns) {
   constexpr int64_t kTimeToExamineNs = 60'000'000'000;
-  if (world.replaced || (!world.stated && (world.size == 1 || world.helpers))) return false;
+  if (world.replaced || world.abandoned || (!world.stated && (world.size == 1 || world.helpers)))
+    return false;
   if (world.helpers) return world.living;
   return !world.exited || (world.failed && world.last_loss_ns > now_ns - kTimeToExamineNs);
 }

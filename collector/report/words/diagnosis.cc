@@ -167,6 +167,11 @@ Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict) {
   const bool in_doubt = verdict.findings.front().doubt.has_value();
   if (in_doubt) diagnosis.summary = DescribeDoubt(*verdict.facts, verdict.findings.front());
   for (const Finding& finding : verdict.findings) {
+    // Another world's death is told once.
+    const Facts& facts = *verdict.facts;
+    if (!diagnosis.findings.empty() && facts.HasSeveralWorlds() && finding.kind == Kind::kExited &&
+        finding.episode && facts.history->episodes[*finding.episode].reported)
+      continue;
     if (in_doubt || !finding.doubt)
       diagnosis.findings.push_back(InWords(snapshot, *verdict.facts, finding));
   }

@@ -142,6 +142,7 @@ def _watch_exits() -> None:
             at_exit()
             with probe.contained("noting the exit"):
                 _tell(_reason(status))
+                endings.await_release()
         finally:
             leave_at_once(status)
 

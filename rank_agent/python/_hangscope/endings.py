@@ -71,11 +71,12 @@ def note_leaving() -> None:
             from . import exceptions
 
             error = sys.exc_info()[1]
-            if not isinstance(error, Exception):
+            if error is None:
                 probe.note(ending_ns=time.time_ns(), traceback=exceptions.callers(sys._getframe()))
                 return
             # Its peers may fail, and be judged, before the exception has reached the top.
-            printed = exceptions.printed(error) if exceptions.is_plain(error) else ""
+            failed = isinstance(error, Exception) and exceptions.is_plain(error)
+            printed = exceptions.printed(error) if failed else ""
             probe.note(
                 ending_ns=time.time_ns(), traceback=exceptions.frames(error), printed=printed
             )
@@ -100,6 +101,12 @@ def announce(**fields: object) -> None:
         _announced = True
         probe.note(ending_ns=time.time_ns(), **fields)
         probe.library().hangscope_probe_announce()
+
+
+def await_release() -> None:
+    """For an exit that runs no exit handlers, so that its peers are still there to be looked at."""
+    if _announced and probe.is_heard():
+        probe.close()
 
 
 def _announce(error: BaseException) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 
 from . import masking
@@ -118,18 +118,17 @@ def _first_line(error: BaseException, text_of: Callable[[BaseException], str]) -
 
 
 def frames(error: BaseException) -> list[tuple[str, str, int]]:
-    found = [
+    return _innermost(reversed(list(traceback.walk_tb(error.__traceback__))))
+
+
+def callers(frame: FrameType) -> list[tuple[str, str, int]]:
+    return _innermost(traceback.walk_stack(frame))
+
+
+def _innermost(stack: Iterable[tuple[FrameType, int]]) -> list[tuple[str, str, int]]:
+    """Without our own."""
+    return [
         (frame.f_code.co_name, frame.f_code.co_filename, line or 0)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-    ]
-    return found[::-1][:_MOST_FRAMES]
-
-
-def callers(frame: FrameType | None) -> list[tuple[str, str, int]]:
-    """The stack, without our own frames."""
-    found = [
-        (one.f_code.co_name, one.f_code.co_filename, line or 0)
-        for one, line in traceback.walk_stack(frame)
-        if one.f_globals.get("__package__") != __package__
-    ]
-    return found[:_MOST_FRAMES]
+        for frame, line in stack
+        if frame.f_globals.get("__package__") != __package__
+    ][:_MOST_FRAMES]

@@ -318,6 +318,14 @@ CASES = {
         "fix",
         "KeyError",
     ),
+    "a shortened traceback": (
+        labelled("[rank1]: ", traceback("KeyError: 1", top="main")),
+        [1],
+        [],
+        "code",
+        "fix",
+        "",
+    ),
     "mp.spawn": (spawned(2, "KeyError: 'label'"), [2], [], "code", "fix", "collate"),
     "mp.spawn shows a victim": (
         spawned(2, LOST),
@@ -476,7 +484,7 @@ def test_tracebacks_are_told_apart_line_by_line(site):
         "",
         "retrying\n" + traceback("ConnectionResetError: reset", "read", "fetch"),
         "eval job 3 terminated with exception: timeout; retrying\n",
-        labelled("[rank1]: ", traceback("OSError: reset", "read", "fetch")),
+        labelled("[rank1]: ", traceback("OSError: reset", "read", "fetch")) + PROGRESS * 20,
         dies(1, "OSError: 1") + torchrun({1: 1}).partition("\n")[0] + "\n" + PROGRESS * 20,
         "Exception ignored in: <function close>\n" + traceback("OSError: closed"),
         FLAP + port(1, "node-b", "Got completion from peer 10.0.0.1<9> with error 12,"),

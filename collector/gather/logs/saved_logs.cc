@@ -146,8 +146,10 @@ class Reconciler {
     const Quote& last = error.quotes.front();
     if (!IsCurrent(last) || error.exceptions.front().type == "KeyboardInterrupt") return false;
     if (error.frames.empty()) return true;
+    // A job may put that label on one that it has caught.
+    if (key.rank >= 0)
+      return ReachedTheTop(error) || WentOnAfter(last) == INT64_MAX || LeadsToAnExit(last);
     if (!ReachedTheTop(error)) return false;
-    if (key.rank >= 0) return true;
     // Without "[rankN]:" it may have been caught at the top, and then the job goes on.
     return !IsLaunchers(error.exceptions.front()) &&
            (WentOnAfter(last) == INT64_MAX || LeadsToAnExit(last));

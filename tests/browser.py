@@ -70,9 +70,12 @@ class Perfetto:
         return self.query("select name, value from stats where severity != 'info' and value > 0")
 
     def slices_outside_their_parent(self):
+        """Not torch.profiler's Python calls, which we copy as they are and which may overlap."""
         return self.query("""
             select child.name, parent.name from slice child join slice parent
-            on child.parent_id = parent.id where child.ts + child.dur > parent.ts + parent.dur""")
+            on child.parent_id = parent.id where child.ts + child.dur > parent.ts + parent.dur
+            and child.category is not 'python_function'
+            and parent.category is not 'python_function'""")
 
     def flows(self):
         """Each as (from rank, its slice's name, to rank, its slice's name)."""

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import JOBS, Site, full_only, torch_python, wait_for
+from harness import JOBS, ROOT, Site, full_only, torch_python, wait_for
 from serving import ON_ANY_PORT, Server, see, tab
 from watching import incidents, only_incident
 
@@ -106,6 +106,11 @@ def test_a_long_rollout_is_slow_and_is_not_ended(site, env):
     (site.folder / "go").touch()
     job.wait_for_output("step 6")
     assert incidents(site) == []
+
+
+def test_a_generator_that_is_starved_of_its_core_is_only_slow(site):
+    verdict = site.ask("analyze", ROOT / "tests/recorded/starved_generator.hangscope", status=1)
+    assert verdict["state"] == "slow"
 
 
 def request(job, kind):

@@ -59,7 +59,11 @@ std::optional<Claim> ClaimOn(const Facts& facts, const WaitGraph& graph, const R
     });
   };
   const bool seen = CloseUpOf(facts, ranks.First()) != nullptr;
-  const bool works = Overlap(ranks, facts.working.yes | facts.on_gpu | facts.spinning);
+  // On a crowded host one that computes may get too little of a core to count.
+  const bool runs = seen && !all([](Rank, const CloseUp& its) {
+                      return its.Last().states.empty() || its.Last().states[0].state != kRunning;
+                    });
+  const bool works = runs || Overlap(ranks, facts.working.yes | facts.on_gpu | facts.spinning);
   const bool asleep = seen && !works && !Overlap(ranks, facts.woken);
   const bool blocked = asleep && all([](Rank, const CloseUp& its) { return its.blocked_untimed; });
   const bool served =

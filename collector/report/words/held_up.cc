@@ -52,7 +52,8 @@ std::string Doing(const RankFacts& its, Kind kind) {
   if (kind == Kind::kExited) return "last seen there";
   if (kind == Kind::kStopped) return "stopped";
   if (kind != Kind::kBusy) return "blocked" + in_call;
-  return (OnlyWaits(its) ? "waiting" : "working") + in_call + ": " + Describe(its.work);
+  return (OnlyWaits(its) ? "waiting" : "working") + in_call +
+         (its.work == WorkSigns() ? "" : ": " + Describe(its.work));
 }
 
 void AddLastRecord(const Wording& wording) {

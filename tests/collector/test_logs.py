@@ -4,6 +4,7 @@ import gzip
 import re
 
 import pytest
+from collector.dump_folders import save
 from harness import one_line
 
 LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:561] Connection closed by peer [10.0.0.7]:4312"
@@ -494,6 +495,22 @@ def test_tracebacks_are_told_apart_line_by_line(site):
 def test_what_healthy_jobs_print_is_no_failure(site, noise):
     verdict = analyze(site, PROGRESS + noise + PROGRESS, status=3)
     assert (verdict["state"], verdict["findings"]) == ("unknown", [])
+
+
+@pytest.mark.parametrize(
+    ("log", "state", "kind"),
+    [
+        (PROGRESS, "hung", "absent"),
+        (timeout(0, 6), "failed", "absent"),
+        (RAISED, "failed", "exited"),
+    ],
+)
+def test_a_log_and_dumps_are_judged_together(site, log, state, kind):
+    save(site)
+    (site.folder / "dumps/job.log").write_text(log)
+    verdict = site.ask("analyze", "dumps", status=1)
+    (finding,) = verdict["findings"]
+    assert (verdict["state"], finding["kind"], finding["culprits"]) == (state, kind, [2])
 
 
 def test_standard_input_is_read(site):

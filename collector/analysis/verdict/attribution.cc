@@ -131,7 +131,7 @@ std::string SignatureOfDeath(const Verdict& verdict) {
   const Ending& ending = *its.placed->info.ending;
   const Frame line = its.place->line.value_or(Frame());
   return fmt::format("{} {} {} {}:{} {}", ending.signal,
-                     ending.exit_code * ending.exceptions.empty(),
+                     ending.exceptions.empty() ? ending.exit_code : 0,
                      ending.exceptions.empty() ? "" : ending.exceptions.back().type, line.file,
                      line.line, reports ? its.activity->step : entries.back().Sequence());
 }

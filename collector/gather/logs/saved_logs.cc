@@ -329,8 +329,12 @@ class Reconciler {
                         raised.size() + 1 >= static_cast<size_t>(size_);
     for (const Rank rank : (raised - (global ? named : RankSet())).ToVector()) {
       Ending& ending = deaths_[rank].ending;
-      if (global) ending.passed_on_from = named;
-      if (!global) ending = {.exit_code = 1}, AddStray({}, *deaths_[rank].error);
+      if (global) {
+        ending.passed_on_from = named;
+      } else {
+        ending = {.exit_code = 1};
+        AddStray({}, *deaths_[rank].error);
+      }
     }
   }
 

@@ -105,17 +105,17 @@ void AddReducers(const LocalRank& rank, Instant deadline, RankDetails& details) 
 void AddNotes(const LocalRank& rank, RankDetails& details) {
   ProbeNotes notes = rank.probe->Notes();
   details.settings = std::move(notes.settings);
+  details.dead_thread = std::move(notes.dead_thread);
+  if (notes.printed.empty()) return;
   const Masker masker(rank.info.pid);
   // The rank has masked its messages, and source lines are held to more.
   for (const std::string_view line : Split(Trim(notes.printed), '\n')) {
     const size_t indent = line.find_first_not_of(" |");
     const bool is_source =
         indent >= 4 && indent != line.npos && !line.substr(indent).starts_with("File \"");
-    if (!notes.printed.empty())
-      details.traceback += std::string(is_source ? line.substr(0, indent) : line) +
-                           (is_source ? masker.Code(line.substr(indent)) : "") + "\n";
+    details.traceback += std::string(is_source ? line.substr(0, indent) : line) +
+                         (is_source ? masker.Code(line.substr(indent)) : "") + "\n";
   }
-  details.dead_thread = std::move(notes.dead_thread);
 }
 
 void AddGauges(const LocalRank& rank, const GaugeKeeper& keeper, RankDetails& details) {

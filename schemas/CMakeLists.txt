@@ -16,12 +16,16 @@ add_library(schemas STATIC
   snapshot/snapshot_file.cc
   snapshot/worlds.cc
   summary/communicators.cc
+  summary/frames.cc
   summary/free_time.cc
   summary/group_table.cc
   summary/habit.cc
   summary/merger.cc
   summary/operations.cc
+  summary/period.cc
   summary/rank_summary.cc
+  summary/spots.cc
+  summary/step_finder.cc
   summary/summary.cc)
 target_include_directories(schemas SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR})
 target_compile_definitions(schemas PRIVATE MSGPACK_NO_BOOST HANGSCOPE_VERSION="${PROJECT_VERSION}")

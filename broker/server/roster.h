@@ -1,4 +1,6 @@
 // The agents of the job: when each was last heard, and what it last reported. It knows no rank.
+// Heartbeats slow down as the job grows: at one a second, 16,384 agents kept two cores too busy to
+// finish connecting. A missed answer usually shows a silent host sooner.
 #pragma once
 
 #include <map>

@@ -3,6 +3,7 @@ add_library(analysis STATIC
   profile/gpu_time.cc
   profile/meetings.cc
   profile/profile_analysis.cc
+  profile/step_profile.cc
   profile/time_use.cc
   profile/traffic.cc
   rules/absent.cc
@@ -11,16 +12,19 @@ add_library(analysis STATIC
   rules/exited.cc
   rules/faulty_device.cc
   rules/group_order.cc
+  rules/heavy_stage.cc
   rules/held_resource.cc
   rules/logged.cc
   rules/mismatch.cc
   rules/raised.cc
   rules/request.cc
   rules/silent.cc
-  rules/slow_stage.cc
+  rules/slow_peer.cc
+  rules/slowdown.cc
   rules/stalled.cc
   rules/stopped.cc
   rules/straggler.cc
+  rules/uneven.cc
   rules/witnesses.cc
   sources/branching.cc
   sources/call_sites.cc
@@ -28,7 +32,6 @@ add_library(analysis STATIC
   sources/counted_waits.cc
   sources/devices.cc
   sources/failures.cc
-  sources/frames.cc
   sources/known_errors.cc
   sources/logged_waits.cc
   sources/lost_time.cc
@@ -38,8 +41,12 @@ add_library(analysis STATIC
   sources/reports.cc
   sources/request_waits.cc
   sources/resource_waits.cc
+  sources/rounds.cc
+  sources/spot_shares.cc
   sources/stacks.cc
+  sources/trend.cc
   sources/work.cc
+  sources/workloads.cc
   verdict/attribution.cc
   verdict/checks.cc
   verdict/decide.cc

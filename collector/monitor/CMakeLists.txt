@@ -1,2 +1,2 @@
-add_library(monitor STATIC blind_spots.cc episodes.cc monitor.cc pulse.cc)
+add_library(monitor STATIC blind_spots.cc episodes.cc monitor.cc pace_news.cc pulse.cc)
 target_link_libraries(monitor PUBLIC analysis)

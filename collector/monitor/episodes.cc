@@ -155,7 +155,8 @@ bool Episodes::AnySeemsOver() const {
 }
 
 bool Episodes::AnyUnreported() const {
-  return std::ranges::any_of(followed_, [](const Followed& one) { return !one.reported_at; });
+  return std::ranges::any_of(
+      followed_, [](const Followed& one) { return !one.reported_at && !IsBlameless(one.kind); });
 }
 
 }  // namespace hangscope

@@ -59,6 +59,8 @@ Actions Monitor::Step(const Event& event, Instant now) {
     attended_until_ = time_ + Seconds(kAttentionSpan);
   } else if (const auto* pulse = std::get_if<Pulse>(&event)) {
     OnPulse(*pulse, actions);
+  } else if (const auto* trends = std::get_if<std::span<const Trend>>(&event)) {
+    if (attempt_.pace.OnTrends(*trends, actions.notices)) LookBy(time_);
   } else if (const auto* verdict = std::get_if<const Verdict*>(&event)) {
     OnVerdict(**verdict, actions);
   }
@@ -67,7 +69,8 @@ Actions Monitor::Step(const Event& event, Instant now) {
     actions.look = attempt_.wants_samples ? Actions::kSampleAndLook : Actions::kLook;
   }
   if (actions.look != Actions::kNone) last_look_ = time_;
-  busy_ = actions.look != Actions::kNone || actions.report || actions.settled || actions.mention;
+  busy_ = actions.look != Actions::kNone || actions.report || actions.settled ||
+          !actions.mentions.empty();
   return actions;
 }
 
@@ -250,6 +253,11 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
   if (waits && !now.wants_samples) LookBy(time_);
   now.wants_samples = waits || (!facts.recorded && asked_at_);
   for (size_t i = 0; i < verdict.findings.size(); ++i) {
+    if (IsBlameless(verdict.findings[i].kind)) {
+      if (Unattended() && !actions.report && now.pace.Tell(verdict.findings[i]))
+        actions.mentions.push_back(i);
+      continue;
+    }
     if (Unattended()) Weigh(verdict, i, actions);
     Schedule(verdict.findings[i], now.episodes[i], waits);
   }
@@ -315,8 +323,8 @@ void Monitor::Weigh(const Verdict& verdict, size_t index, Actions& actions) {
     if (worth_a_line) attempt_.reported_stragglers |= finding.Implicated();
   }
   worth_a_line |= finding.may_be_at_work && !incident && time_ - episode.since >= HangLimit();
-  if (worth_a_line && !std::exchange(episode.noticed, true) && !actions.mention)
-    actions.mention = index;
+  if (worth_a_line && !std::exchange(episode.noticed, true) && actions.mentions.empty())
+    actions.mentions.push_back(index);
 }
 
 void Monitor::Schedule(const Finding& finding, const Episodes::Followed& episode, bool sampled) {

@@ -9,6 +9,7 @@
 
 #include "collector/monitor/blind_spots.h"
 #include "collector/monitor/episodes.h"
+#include "collector/monitor/pace_news.h"
 #include "schemas/base/clock.h"
 
 namespace hangscope {
@@ -22,7 +23,7 @@ struct Question {
   bool fresh = false;
 };
 // A verdict is that of the look just asked for, on a snapshot that Monitor::Brief has filled in.
-using Event = std::variant<Tick, Question, Pulse, const Verdict*>;
+using Event = std::variant<Tick, Question, Pulse, std::span<const Trend>, const Verdict*>;
 
 struct Actions {
   enum Look { kNone, kLook, kSampleAndLook, kExamineFailure };
@@ -30,8 +31,8 @@ struct Actions {
   bool restarted = false;  // earlier looks are of other processes
   Look look = kNone;
   std::vector<Notice> notices;
-  std::optional<size_t> mention;  // a finding that is worth a line
-  bool settled = false;           // the verdict answers the question
+  std::vector<size_t> mentions;  // findings that are worth a line
+  bool settled = false;          // the verdict answers the question
   bool report = false;
   bool release = false;  // ranks that have announced a failure
   bool terminate = false;
@@ -64,6 +65,7 @@ class Monitor {
   // All that a restart of the job undoes.
   struct Attempt {
     Episodes episodes;
+    PaceNews pace;
     std::vector<Cohort> cohorts;
     bool has_moved = false;
     double last_clear = 0;

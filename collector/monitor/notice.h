@@ -13,6 +13,7 @@ struct Notice {
     kLostSight,
     kHeardAgain,
     kRecovered,
+    kBackToSpeed,  // `seconds` are a step's
     kFailedSince,  // the open incident
     kNoProof,      // so the job is not ended yet
     kStandstill,

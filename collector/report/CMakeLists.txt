@@ -15,6 +15,7 @@ add_library(words STATIC
   words/held_up.cc
   words/naming.cc
   words/notices.cc
+  words/pace.cc
   words/phrases.cc
   words/reasons.cc)
 target_link_libraries(words PUBLIC analysis)
@@ -33,6 +34,8 @@ add_library(report STATIC
   snapshot_folder.cc
   stacks_report.cc
   status_report.cc
+  steps_report.cc
+  summary_report.cc
   text/stack_lines.cc
   text/stack_tree.cc
   text/text_table.cc

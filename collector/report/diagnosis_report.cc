@@ -102,6 +102,7 @@ std::string Details(const WordedFinding& finding) {
         {"action",
          fmt::format("{}{}", NameOf(action),
                      domain == Domain::kUnknown ? "" : fmt::format(" ({})", NameOf(domain)))});
+  if (finding.step && !IsOfPace(finding.kind)) table.Add({"when", Describe(*finding.step)});
   table.Add({"next", finding.next_step});
   return table.Render("  ");
 }
@@ -193,6 +194,11 @@ Json FindingJson(const WordedFinding& finding) {
                  [](const Quote& one) {
                    return Json{{"file", one.file}, {"line", one.line}, {"text", one.text}};
                  })},
+      {"step", finding.step ? Json(finding.step->step) : Json()},
+      {"price", finding.price > 0 ? Json(finding.price) : Json()},
+      {"lost_seconds_per_step", finding.lost_seconds > 0 ? Json(finding.lost_seconds) : Json()},
+      {"slowdown", finding.slowdown ? ToJson(*finding.slowdown) : Json()},
+      {"stage_ranks", ToJson(finding.kind == Kind::kHeavyStage ? finding.there : RankSet())},
       {"next_step", finding.next_step}};
 }
 
@@ -208,6 +214,8 @@ std::string DiagnosisText(const Diagnosis& diagnosis) {
   std::string text = Headline(diagnosis) + " ";
   if (!diagnosis.summary.empty())
     text += diagnosis.summary + (diagnosis.findings.empty() ? "\n" : "\n\nSo far: ");
+  if (diagnosis.findings.empty() && diagnosis.step)
+    text += fmt::format("  when  {}\n", Describe(*diagnosis.step));
   for (size_t i = 0; i < diagnosis.findings.size() && i < kMostFindings; ++i) {
     text += (i == 0 ? "" : "\nAlso: ") + Printable(diagnosis.findings[i].summary) + "\n" +
             Details(diagnosis.findings[i]);
@@ -235,11 +243,15 @@ std::string DiagnosisJson(const Diagnosis& diagnosis, const StacksAnswer* stacks
                           const Explanation* explanation) {
   const Naming naming(diagnosis.worlds);
   const bool explained = !diagnosis.summary.empty() || diagnosis.findings.empty();
-  Json json = {{"state", NameOf(diagnosis.state)},
-               {"summary", explained ? diagnosis.summary : diagnosis.findings.front().summary},
-               {"world", diagnosis.worlds.empty() ? "" : diagnosis.worlds.front().name},
-               {"findings", JsonArray(diagnosis.findings, FindingJson)},
-               {"unanswered", ToJson(diagnosis.unanswered)}};
+  Json json = {
+      {"state", NameOf(diagnosis.state)},
+      {"summary", explained ? diagnosis.summary : diagnosis.findings.front().summary},
+      {"world", diagnosis.worlds.empty() ? "" : diagnosis.worlds.front().name},
+      {"step", diagnosis.step ? Json(diagnosis.step->step) : Json()},
+      {"step_seconds",
+       diagnosis.step && diagnosis.step->seconds > 0 ? Json(diagnosis.step->seconds) : Json()},
+      {"findings", JsonArray(diagnosis.findings, FindingJson)},
+      {"unanswered", ToJson(diagnosis.unanswered)}};
   if (stacks != nullptr) json.update(StacksByWorld(*stacks));
   if (explanation != nullptr) json["explanation"] = ExplanationJson(*explanation);
   return Serialise(json);

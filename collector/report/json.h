@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "collector/report/words/naming.h"
 #include "collector/report/words/reasons.h"
@@ -43,6 +44,18 @@ Json ToJson(const std::vector<Item>& items) {
 
 struct WordedFinding;
 Json FindingJson(const WordedFinding& finding);
+
+struct Slowdown;
+Json ToJson(const Slowdown& slowdown);
+
+struct StepHistory;
+// Of the first world that has steps: null without one. The view is for the page's plots.
+Json StepsJson(std::span<const StepHistory> histories, const Worlds& worlds);
+Json StepsView(std::span<const StepHistory> histories, const Worlds& worlds);
+
+struct Spot;
+Json PhasesJson(const std::map<Spot, double>& shares);
+Json LinesJson(const std::map<Spot, double>& shares);
 
 struct HostDevices;
 Json DevicesJson(const std::vector<HostDevices>& hosts);

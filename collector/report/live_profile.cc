@@ -43,8 +43,8 @@ ProfileReport Conclude(ClusterProfile& profile, const Worlds& worlds) {
   const ProfileConclusion& conclusion = summary.conclusion;
   if (conclusion.verdict.state != JobState::kSlow) return {summary, {.worlds = worlds}};
   Diagnosis diagnosis = InWords(*conclusion.snapshot, conclusion.verdict);
-  diagnosis.findings.front().next_step =
-      "In the trace, arrows lead from it to the ranks that wait.";
+  if (WordedFinding& first = diagnosis.findings.front(); first.kind == Kind::kStraggler)
+    first.next_step = "In the trace, arrows lead from it to the ranks that wait.";
   return {summary, std::move(diagnosis)};
 }
 

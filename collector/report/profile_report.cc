@@ -4,6 +4,7 @@
 
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/json.h"
+#include "collector/report/steps_report.h"
 #include "collector/report/text/text_table.h"
 #include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
@@ -12,10 +13,6 @@ namespace hangscope {
 namespace {
 
 constexpr size_t kMostClassesShown = 8;
-
-std::string Percent(double share) {
-  return fmt::format("{:.0f}%", 100 * std::clamp(share, 0.0, 1.0));
-}
 
 // The longest first.
 std::vector<std::pair<RankSet, double>> WaitedFor(const TimeUse& use, double least, size_t most) {
@@ -28,17 +25,84 @@ std::vector<std::pair<RankSet, double>> WaitedFor(const TimeUse& use, double lea
   return found;
 }
 
-std::string Shortly(Frame frame) {
-  constexpr size_t kLongest = 60;
-  if (frame.function.size() > kLongest) frame.function = frame.function.substr(0, kLongest) + "...";
-  frame.file = BaseName(frame.file);
-  return Describe(frame);
+std::string DescribeBytes(double bytes) {
+  constexpr std::string_view kUnits[] = {"B", "kB", "MB", "GB", "TB"};
+  size_t unit = 0;
+  for (; bytes >= 999.5 && unit + 1 < std::size(kUnits); ++unit) bytes /= 1000;
+  return fmt::format("{:.3g} {}", bytes, kUnits[unit]);
+}
+
+// The most bytes first.
+auto Heaviest(const TrafficByCall& traffic) {
+  std::vector<std::pair<TrafficByCall::key_type, Traffic>> rows(traffic.begin(), traffic.end());
+  std::ranges::stable_sort(rows, {}, [](const auto& row) { return -row.second.bytes; });
+  return rows;
+}
+
+std::string TrafficText(const StepProfile& steps) {
+  constexpr size_t kMostRows = 6;
+  const char* const each = steps.step_seconds > 0 ? "STEP" : "SECOND";
+  TextTable table;
+  table.Add({"COLLECTIVE", "GROUP", fmt::format("CALLS A {}", each),
+             fmt::format("BYTES A {}", each), "BUS BANDWIDTH"});
+  const auto rows = Heaviest(steps.traffic);
+  for (const auto& [call, its] : std::span(rows).first(std::min(rows.size(), kMostRows))) {
+    table.Add({call.first, call.second.empty() ? "-" : call.second,
+               fmt::format("{:.3g}", its.calls), its.bytes > 0 ? DescribeBytes(its.bytes) : "-",
+               its.seconds > 0 && its.timed_bytes > 0
+                   ? fmt::format("{}{}/s", its.exact ? "" : "at least ",
+                                 DescribeBytes(its.bus_factor * its.timed_bytes / its.seconds))
+                   : "-"});
+  }
+  return rows.empty() ? "" : "\n" + table.Render();
+}
+
+std::string StepsText(const ProfileReport& report) {
+  constexpr double kFewSteps = 3;
+  const StepProfile& steps = report.summary.conclusion.steps;
+  const std::string phases = PhasesText(steps.spots);
+  std::string text = steps.step_seconds > 0 ? "A step takes " + DescribeStepTime(steps.step_seconds)
+                                            : "No steps were found in the collectives";
+  text += (phases.empty() ? "" : (steps.step_seconds > 0 ? ": " : ". The time goes to ") + phases) +
+          ".\n";
+  if (steps.exposed)
+    text += fmt::format("Communication that nothing overlaps takes {} of the time.\n",
+                        Percent(*steps.exposed));
+  if (steps.step_seconds > 0 && steps.steps < kFewSteps) {
+    text +=
+        fmt::format("The window held only {}, too few to judge by{}.\n",
+                    Count(std::lround(steps.steps), "whole step"),
+                    report.query && !report.summary.conclusion.stuck
+                        ? fmt::format(": take --duration {:.0f}", std::ceil(6 * steps.step_seconds))
+                        : "");
+  }
+  const std::string lines = LinesText(steps.spots);
+  return text + (lines.empty() ? "" : "\n" + lines) + TrafficText(steps);
+}
+
+Json StepsJson(const StepProfile& steps) {
+  const auto traffic_json = [](const auto& row) {
+    const auto& [call, its] = row;
+    return Json{{"operation", call.first},
+                {"group", call.second},
+                {"calls", its.calls},
+                {"bytes", its.bytes},
+                {"bus_bytes_per_second",
+                 its.seconds > 0 ? Json(its.bus_factor * its.timed_bytes / its.seconds) : Json()},
+                {"exact", its.exact}};
+  };
+  return {{"step_seconds", steps.step_seconds > 0 ? Json(steps.step_seconds) : Json()},
+          {"whole_steps", steps.steps},
+          {"phases", PhasesJson(steps.spots)},
+          {"exposed_communication", steps.exposed ? Json(*steps.exposed) : Json()},
+          {"lines", LinesJson(steps.spots)},
+          {"collectives", JsonArray(Heaviest(steps.traffic), traffic_json)}};
 }
 
 std::string ClassesText(const std::vector<RankClass>& classes) {
   TextTable table;
   TextTable gpus;
-  table.Add({"RANKS", "WORKING", "WAITING", "FOR", "MORE THAN THE OTHERS IN"});
+  table.Add({"RANKS", "WORKING", "BLOCKED", "WAITING", "FOR", "MORE THAN THE OTHERS IN"});
   gpus.Add({"RANKS", "GPU COMPUTE", "COMMUNICATION", "BOTH AT ONCE", "IDLE"});
   RankSet rest;
   bool has_gpus = false;
@@ -52,8 +116,9 @@ std::string ClassesText(const std::vector<RankClass>& classes) {
     std::vector<std::string> whom;
     for (const auto& [others, share] : WaitedFor(use, 0.05, 2))
       whom.push_back(fmt::format("{} ({})", Label(others), Percent(share)));
-    std::vector<std::string> row = {Brief(ranks), Percent(1 - use.waiting), Percent(use.waiting),
-                                    whom.empty() ? "-" : Join(whom, ", "), "-"};
+    std::vector<std::string> row = {
+        Brief(ranks),         Percent(1 - use.waiting - use.blocked), Percent(use.blocked),
+        Percent(use.waiting), whom.empty() ? "-" : Join(whom, ", "),  "-"};
     for (const auto& [frame, share, peers_share] : differs_in) {
       row.back() =
           fmt::format("{}: {} against {}", Shortly(frame), Percent(share), Percent(peers_share));
@@ -131,6 +196,7 @@ Json ClassJson(const RankClass& alike) {
   return {{"ranks", ToJson(alike.ranks)},
           {"who", Label(alike.ranks)},
           {"working_seconds", use.seconds * (1 - use.waiting)},
+          {"blocked_seconds", use.seconds * use.blocked},
           {"waiting_seconds", use.seconds * use.waiting},
           {"waited_for", JsonArray(WaitedFor(use, 0.001, 16), wait_json)},
           {"differs_in", JsonArray(alike.differs_in, difference_json)},
@@ -146,7 +212,7 @@ std::string ProfileText(const ProfileReport& report) {
   const std::string unanswered = UnansweredText(report.diagnosis.unanswered);
   if (summary.ranks.empty())
     return "No rank gave a profile, so no trace was written.\n" + unanswered;
-  std::string text = fmt::format("{}\n{}\n{}", Conclusion(report),
+  std::string text = fmt::format("{}\n{}\n{}\n{}", Conclusion(report), StepsText(report),
                                  ClassesText(summary.conclusion.classes), WhatWasWritten(report));
   for (const auto& [ranks, reason] : summary.cut_short)
     text += fmt::format("Sampling of {} ended early: {}\n", Label(ranks), Printable(reason.detail));
@@ -172,6 +238,7 @@ std::string ProfileJson(const ProfileReport& report) {
                {"clock_error_seconds", summary.clock_error_ns / 1e9},
                {"findings", JsonArray(report.diagnosis.findings, FindingJson)},
                {"classes", JsonArray(summary.conclusion.classes, ClassJson)},
+               {"time", StepsJson(summary.conclusion.steps)},
                {"notes", ToJson(summary.notes)},
                {"unanswered", ToJson(report.diagnosis.unanswered)}};
   if (report.query) {

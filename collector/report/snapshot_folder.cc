@@ -35,19 +35,20 @@ std::string TraceOf(const std::vector<RankProfile>& profiles) {
   throw Error("cannot save {} ({})", folder.string(), problem.message());
 }
 
-std::error_code WriteFiles(const fs::path& folder, const Snapshot& snapshot,
-                           const Diagnosis& diagnosis) {
+Files FilesOf(const Snapshot& snapshot, const Diagnosis& diagnosis) {
   const Look& look = snapshot.looks.back();
   const Naming naming(snapshot.worlds);
-  std::vector<std::pair<std::string_view, std::string>> files = {
-      {kSnapshotFileName, WriteSnapshotFile(snapshot)},
-      {"report.txt",
-       DiagnosisText(diagnosis) + TracebackText(diagnosis) + "\n" +
-           StackTree(WithoutOnlookers({look.stacks}, snapshot.worlds), look.directory, false)},
-      {"report.html", HtmlReport(snapshot, diagnosis)},
-      {"verdict.json", DiagnosisJson(diagnosis)}};
+  Files files = {{kSnapshotFileName, WriteSnapshotFile(snapshot)},
+                 {"report.txt", DiagnosisText(diagnosis) + TracebackText(diagnosis) + "\n" +
+                                    StackTree(WithoutOnlookers({look.stacks}, snapshot.worlds),
+                                              look.directory, false)},
+                 {"report.html", HtmlReport(snapshot, diagnosis)},
+                 {"verdict.json", DiagnosisJson(diagnosis)}};
   if (!snapshot.profiles.empty()) files.emplace_back("profile.json", TraceOf(snapshot.profiles));
+  return files;
+}
 
+std::error_code WriteFiles(const fs::path& folder, const Files& files) {
   for (const auto& [name, content] : files) {
     const UniqueFd file(
         open((folder / name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
@@ -66,10 +67,14 @@ fs::path DraftBeside(const fs::path& path) {
 
 void SaveSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
                         const Diagnosis& diagnosis) {
+  SaveFolder(folder, FilesOf(snapshot, diagnosis));
+}
+
+void SaveFolder(const fs::path& folder, const Files& files) {
   const fs::path draft = DraftBeside(folder);
   std::error_code problem;
   fs::create_directories(draft, problem);
-  if (!problem) problem = WriteFiles(draft, snapshot, diagnosis);
+  if (!problem) problem = WriteFiles(draft, files);
   if (!problem) fs::rename(draft, folder, problem);
   std::error_code ignored;
   fs::remove_all(draft, ignored);
@@ -78,7 +83,7 @@ void SaveSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
 
 void FillSnapshotFolder(const fs::path& folder, const Snapshot& snapshot,
                         const Diagnosis& diagnosis) {
-  if (const std::error_code problem = WriteFiles(folder, snapshot, diagnosis))
+  if (const std::error_code problem = WriteFiles(folder, FilesOf(snapshot, diagnosis)))
     Fail(folder, problem);
 }
 

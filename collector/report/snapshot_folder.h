@@ -18,4 +18,8 @@ void SaveSnapshotFolder(const std::filesystem::path& folder, const Snapshot& sna
 void FillSnapshotFolder(const std::filesystem::path& folder, const Snapshot& snapshot,
                         const Diagnosis& diagnosis);
 
+using Files = std::vector<std::pair<std::string_view, std::string>>;  // names and contents
+// As SaveSnapshotFolder.
+void SaveFolder(const std::filesystem::path& folder, const Files& files);
+
 }  // namespace hangscope

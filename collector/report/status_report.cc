@@ -4,6 +4,7 @@
 
 #include "collector/report/devices_report.h"
 #include "collector/report/json.h"
+#include "collector/report/steps_report.h"
 #include "collector/report/text/text_table.h"
 #include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
@@ -165,7 +166,7 @@ std::string StatusText(const JobStatus& status) {
     if (placed.info.pausing && placed.info.state == ProcessState::kAlive) pausing.Add(rank);
   }
   if (!pausing.empty()) text += fmt::format("\nWithin an announced pause: {}\n", Label(pausing));
-  text += DevicesText(status.devices) + HandlersText(status.handlers);
+  text += TrendText(status.steps) + DevicesText(status.devices) + HandlersText(status.handlers);
   if (status.malformed_messages > 0) {
     text += fmt::format("\nThe broker has dropped {}.\n",
                         Count(status.malformed_messages, "malformed message"));
@@ -204,6 +205,7 @@ std::string StatusJson(const JobStatus& status) {
                     {"other_worlds", std::move(other_worlds)},
                     {"parts", JsonArray(status.parts, part_json)},
                     {"other_processes", JsonArray(status.others, other_json)},
+                    {"steps", StepsJson(status.steps, {})},
                     {"handlers", JsonArray(status.handlers, handler_json)},
                     {"devices", DevicesJson(status.devices)},
                     {"malformed_messages", status.malformed_messages},

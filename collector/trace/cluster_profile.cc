@@ -138,8 +138,7 @@ void ClusterProfile::Measure(Rank rank, Entry& entry) {
   std::optional<TraceTimes> times;
   if (entry.survey) {
     times = std::move(entry.survey->times);
-    times->window.begin -= entry.clock.offset_ns;
-    times->window.end -= entry.clock.offset_ns;
+    times->MoveBack(entry.clock.offset_ns);
     if (const size_t count = entry.survey->unreadable_events)
       Note(rank, fmt::format("{} left out as malformed", Count(count, "event")));
     if (const size_t count = entry.survey->events_not_utf8)

@@ -4,5 +4,6 @@ add_library(watchdog STATIC
   incident_hook.cc
   incident_store.cc
   job_log.cc
+  run_record.cc
   watchdog.cc)
 target_link_libraries(watchdog PUBLIC report)

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "collector/analysis/verdict/attribution.h"
+#include "collector/gather/live/panel.h"
 #include "collector/report/diagnosis_report.h"
 #include "collector/report/words/naming.h"
 #include "collector/report/words/notices.h"
@@ -16,6 +17,7 @@
 #include "collector/watchdog/archive.h"
 #include "collector/watchdog/incident_hook.h"
 #include "collector/watchdog/job_log.h"
+#include "collector/watchdog/run_record.h"
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
 
@@ -68,6 +70,8 @@ class Watchdog {
       }
     }
     options_.on_dismissal();
+    if (summary_due_) run_.Conclude(settings_.output);
+    summary_due_ = false;
     if (hook_.valid()) hook_.wait();
     // A thread that is stuck in a hung file system would keep the job's log open past our exit.
     if (options_.launchers_job) dup2(STDOUT_FILENO, STDERR_FILENO);
@@ -82,7 +86,7 @@ class Watchdog {
     while (!InputHasEnded(1h)) {
     }
     options_.on_dismissal();
-    while (!options_.page_only_timeout && (connected_ || hooks_running_ > 0))
+    while (!options_.page_only_timeout && (connected_ || summary_due_ || hooks_running_ > 0))
       std::this_thread::sleep_for(10ms);
     _exit(0);
   }
@@ -109,6 +113,7 @@ class Watchdog {
       attended_ |= question.has_value();
       if (question) Act(job, observer, *question);
       if (ours) Act(job, observer, Tick());
+      if (ours && Clock::now() >= next_histories_) FollowPace(job, observer);
       if (ours && settings_.every && Clock::now() >= next_snapshot_) SaveSnapshot(job);
       if (to_terminate_ && hooks_running_ == 0) Terminate(job);
       heard += Clock::now() - began;
@@ -119,6 +124,20 @@ class Watchdog {
     job.SetTimeout(300ms);
     job.Ping();
     OnPulse(job, observer, job.Roster().TakePulse());
+    if (summary_due_) run_.Update(job.Histories(PanelOf(job.Renumber())), job.Numbering());
+  }
+
+  void FollowPace(LiveJob& job, Observer& observer) {
+    // Often at first, for the summary of a short run on other nodes.
+    next_histories_ = Clock::now() + std::clamp<Duration>((Clock::now() - began_) / 4, 2s, 10s);
+    if (job.Roster().WorldSize() == 0) return;
+    // The observer's numbers hold until its next look.
+    const Worlds worlds = observer.Seen().looks.empty() ? job.Renumber() : job.Numbering();
+    std::vector<StepHistory> histories = job.Histories(PanelOf(worlds));
+    if (audience_ != nullptr) audience_->OnHistories(histories, worlds);
+    const std::vector<Trend> trends = TrendsOf(histories, worlds);
+    Act(job, observer, std::span(trends));
+    if (summary_due_) run_.Update(std::move(histories), worlds);
   }
 
   void Show(const Pulse& pulse) const {
@@ -139,6 +158,7 @@ class Watchdog {
 
   void OnPulse(LiveJob& job, Observer& observer, const Pulse& pulse) {
     if (!pulse.job.empty()) job_id_ = pulse.job;
+    summary_due_ = settings_.summary && !options_.page_only_timeout;
     // A large job's answers take longer to arrive.
     timeout_ = options_.page_only_timeout.value_or(FromSeconds(2 + pulse.world_size / 4000.0));
     Act(job, observer, pulse);
@@ -153,7 +173,9 @@ class Watchdog {
     for (const Notice& notice : actions.notices) {
       if (is_before(notice)) Tell(observer, notice, std::get_if<Pulse>(&event));
     }
-    if (actions.mention && !actions.report) Mention(observer, *actions.mention);
+    for (const size_t index : actions.mentions) {
+      if (!actions.report) Mention(observer, index);
+    }
     if (actions.report) Report(job, observer, actions.release);
     if (!std::ranges::all_of(actions.notices, is_before))
       Remark(Describe(Notice{Notice::kNoProof}));
@@ -171,12 +193,14 @@ class Watchdog {
       observer.AddProfiles(1s);
   }
 
-  static void Mention(Observer& observer, size_t index) {
+  void Mention(Observer& observer, size_t index) {
     if (observer.LastVerdict().findings[index].kind == Kind::kStraggler) observer.AddProfiles(1s);
     const Verdict& verdict = observer.LastVerdict();
-    const Finding& finding = verdict.findings[index];
-    Remark(DiagnosisLine({.state = finding.doubt ? JobState::kUnknown : finding.state,
-                          .findings = {InWords(observer.Seen(), *verdict.facts, finding)}}));
+    const WordedFinding finding =
+        InWords(observer.Seen(), *verdict.facts, verdict.findings.at(index));
+    Remark(DiagnosisLine(
+        {.state = finding.doubt ? JobState::kUnknown : finding.state, .findings = {finding}}));
+    run_.Note(finding);
   }
 
   void Tell(const Observer& observer, const Notice& notice, const Pulse* pulse) {
@@ -275,6 +299,10 @@ class Watchdog {
   Monitor monitor_{MonitorSettings(options_)};
   Duration timeout_ = 2s;
   Instant next_snapshot_ = Clock::now() + FromSeconds(settings_.every.value_or(0));
+  const Instant began_ = Clock::now();
+  Instant next_histories_ = began_ + 2s;
+  RunRecord run_;
+  std::atomic<bool> summary_due_ = false;
   bool had_incident_ = false;
   bool cannot_save_ = false;
   std::optional<std::pair<RankSet, Worlds>> to_terminate_;  // empty ranks for the whole job

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "collector/report/steps_report.h"
 #include "collector/report/views/views.h"
 
 namespace hangscope {
@@ -78,6 +79,22 @@ void JobBoard::OnVerdict(const Snapshot& snapshot, const Verdict& verdict) {
   const std::lock_guard lock(mutex_);
   situation_.picture = std::move(picture);
   OnChange();
+}
+
+void JobBoard::OnHistories(std::span<const StepHistory> histories, const Worlds& worlds) {
+  const std::vector<Trend> trends = TrendsOf(histories, worlds);
+  std::shared_ptr<LatestSteps> steps;
+  if (!trends.empty()) {
+    const Trend& trend = trends.front();
+    steps.reset(new LatestSteps{WallNs() / 1'000'000, Serialise(StepsView(histories, worlds)),
+                                trend.step, trend.step_seconds});
+    if (trend.slowdown)
+      steps->slowdown = trend.slowdown->step_seconds / trend.slowdown->step_seconds_before;
+    for (const auto& [rank, share] : SharesOfWaiting(trend.histories))
+      steps->waiting[rank - trend.first_rank] = share;
+  }
+  const std::lock_guard lock(mutex_);
+  situation_.steps = std::move(steps);
 }
 
 void JobBoard::OnLost(const std::string& problem) {

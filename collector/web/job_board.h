@@ -22,13 +22,24 @@ struct Picture {
   std::vector<double> wait_seconds;  // of each rank that waits, ascending
 };
 
+// What the ranks' histories last gave.
+struct LatestSteps {
+  int64_t id = 0;    // as a picture's
+  std::string view;  // StepsView
+  int64_t step = 0;
+  double step_seconds = 0;
+  double slowdown = 1;  // a step's time, against that before
+  std::map<Rank, double> waiting;
+};
+
 struct Situation {
   bool connected = false;
   std::string problem = "connecting to the broker";  // if it is not
   Pulse pulse;                                       // the last one
   uint64_t pulse_count = 0;
-  int64_t roster_id = 0;                   // changes when ranks appear or restart
-  std::shared_ptr<const Picture> picture;  // null until somebody has asked, and a look is done
+  int64_t roster_id = 0;                     // changes when ranks appear or restart
+  std::shared_ptr<const Picture> picture;    // null until somebody has asked, and a look is done
+  std::shared_ptr<const LatestSteps> steps;  // null until there are any
   RankStates states = StatesOf({}, {});
   Instant last_progress = Clock::now();
 
@@ -49,6 +60,7 @@ class JobBoard : public Audience {
   std::optional<Question> TakeQuestion() override;
   void OnPulse(const Pulse& pulse) override;
   void OnVerdict(const Snapshot& snapshot, const Verdict& verdict) override;
+  void OnHistories(std::span<const StepHistory> histories, const Worlds& worlds) override;
   void OnLost(const std::string& problem) override;
 
   Situation Now() const;

@@ -39,6 +39,7 @@ HttpResponse Live(Site& site, const HttpRequest& request) {
                      {"states", StatesView(now.states)},
                      {"roster_id", now.roster_id},
                      {"picture_id", now.picture ? now.picture->id : 0},
+                     {"steps_id", now.steps ? now.steps->id : 0},
                      {"picture_age", now.picture ? Seconds(Clock::now() - now.picture->taken) : 0},
                      {"progress_age", Seconds(Clock::now() - now.last_progress)},
                      {"time_ms", WallNs() / 1'000'000},
@@ -88,6 +89,10 @@ Routes PageRoutes(Site& site) {
     const Situation now = site.board.Now();
     return {kJsonType, now.picture ? now.picture->view : "null"};
   };
+  const auto steps = [&](const HttpRequest&) -> HttpResponse {
+    const Situation now = site.board.Now();
+    return {kJsonType, now.steps ? now.steps->view : "null"};
+  };
   const auto hosts = [&](const HttpRequest& request) -> HttpResponse {
     return {kJsonType, site.Ask(
                            request, {"roster_id"},
@@ -117,6 +122,7 @@ Routes PageRoutes(Site& site) {
   return {{"GET /", std::bind_front(Index, std::ref(site))},
           {"GET /view/live", std::bind_front(Live, std::ref(site))},
           {"GET /view/picture", picture},
+          {"GET /view/steps", steps},
           {"GET /view/hosts", hosts},
           {"GET /view/stacks", stacks},
           {"GET /view/rank", rank},

@@ -19,6 +19,10 @@ add_library(agent STATIC
   gauges/gauge_keeper.cc
   gauges/memory_use.cc
   handlers.cc
+  history/beat_reader.cc
+  history/history_keeper.cc
+  history/rank_historian.cc
+  history/step_ledger.cc
   look_handlers.cc
   processes/lost_hooks.cc
   processes/pace.cc

@@ -79,6 +79,7 @@ auto* HandlerFor(std::string_view command) {
   if (command == kHoldersCommand) return &HandleHolders;
   if (command == kDetailsCommand) return &HandleDetails;
   if (command == kProfileCommand) return &HandleProfile;
+  if (command == kHistoryCommand) return &HandleHistory;
   if (command == kHandlerCommand) return &CallRankHandler;
   if (command == kHandlersCommand) return &ListRankHandlers;
   if (command == kDevicesCommand) return &HandleDevices;
@@ -99,10 +100,11 @@ struct Outstanding {
 
 }  // namespace
 
-void Dispatch(const std::shared_ptr<Answer>& answer, ProcessTracker& tracker) {
+void Dispatch(const std::shared_ptr<Answer>& answer, ProcessTracker& tracker,
+              HistoryKeeper& histories) {
   try {
     const auto handler = HandlerFor(answer->Command());
-    Work work{answer, tracker, tracker.Current()};
+    Work work{answer, tracker, histories, tracker.Current()};
     for (const auto& [slot, number] : answer->Targets()) {
       if (const LocalRank* found = work.view->Find(slot)) {
         work.ranks.emplace_back(*found).number = number;

@@ -12,9 +12,12 @@
 
 namespace hangscope {
 
+class HistoryKeeper;
+
 struct Work {
   std::shared_ptr<Answer> answer;
   ProcessTracker& tracker;
+  HistoryKeeper& histories;
   std::shared_ptr<const ProcessTracker::View> view;
   std::vector<LocalRank> ranks;
 };
@@ -26,6 +29,7 @@ void HandleCloseUp(const Work& work);
 void HandleHolders(const Work& work);
 void HandleDetails(const Work& work);
 void HandleProfile(const Work& work);
+void HandleHistory(const Work& work);
 void HandleDevices(const Work& work);
 void HandleRas(const Work& work);
 void HandleTerminate(const Work& work);
@@ -36,7 +40,8 @@ std::vector<Gpu> LastGpusRead();
 void WatchDevices(const std::vector<ProcessInfo>& processes);
 
 // Finds the handler, runs it and finishes the answer. Never throws.
-void Dispatch(const std::shared_ptr<Answer>& answer, ProcessTracker& tracker);
+void Dispatch(const std::shared_ptr<Answer>& answer, ProcessTracker& tracker,
+              HistoryKeeper& histories);
 
 // Runs `task` for all ranks at once, so that one that blocks costs only its own answer. Returns the
 // ranks whose task threw or missed the deadline. A late task is left running, so it must own what

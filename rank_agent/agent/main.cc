@@ -1,5 +1,6 @@
 // `hangscope-agent`, which only `hangscope` starts. launcher_line.h has its descriptors, and
 // standard input ends when the launcher does.
+// It is a process apart because libzmq can abort, and clashes with a job's own copy.
 #include <malloc.h>
 
 #include <span>
@@ -7,6 +8,7 @@
 
 #include "rank_agent/agent/broker_search.h"
 #include "rank_agent/agent/handlers.h"
+#include "rank_agent/agent/history/history_keeper.h"
 #include "rank_agent/agent/launcher_link.h"
 #include "rank_agent/agent/processes/lost_hooks.h"
 #include "rank_agent/inspect/proc/access.h"
@@ -73,6 +75,7 @@ class Agent {
       tracker_.Tell(news);
     std::thread([this] { tracker_.Run(); }).detach();
     std::thread([this] { search_.Run(session_, tracker_); }).detach();
+    std::thread([this] { histories_.Run(tracker_); }).detach();
     std::thread([this] { HearLauncher(); }).detach();
     WatchDevices({});
     tracker_.Current();  // So that the first report lists the ranks.
@@ -142,13 +145,14 @@ class Agent {
   bool reported_ = false;
   ProcessTracker tracker_{{arguments_.attached, arguments_.invited, UniqueFd(kHelperSocketFd),
                            Recall(), ReadRun(kMemoryFd), std::bind_front(&Agent::OnScan, this)}};
+  HistoryKeeper histories_;
   BrokerSearch search_{{arguments_.home, arguments_.learning, !tracker_.Attached()}};
   AgentSession session_{{
       .broker = arguments_.broker,
       .introduce = std::bind_front(&Agent::Introduce, this),
       .on_request =
           [this](const std::shared_ptr<Answer>& answer) {
-            std::thread([this, answer] { Dispatch(answer, tracker_); }).detach();
+            std::thread([this, answer] { Dispatch(answer, tracker_, histories_); }).detach();
           },
       .on_welcome = std::bind_front(&Agent::OnWelcome, this),
       .on_echo = std::bind_front(&Agent::OnEcho, this),

@@ -1,5 +1,7 @@
 #include "rank_agent/inspect/stack_sampler.h"
 
+#include "rank_agent/inspect/proc/system_call.h"
+
 namespace hangscope {
 
 std::vector<StackSampler::ThreadSample> StackSampler::Sample() {
@@ -14,12 +16,17 @@ std::vector<StackSampler::ThreadSample> StackSampler::Sample() {
   return sample;
 }
 
+Rest RestOf(pid_t pid, pid_t thread) {
+  const auto call = SystemCall::Of(pid, thread);
+  return !call ? Rest::kNone : call->Name() == "futex" ? Rest::kOnFutex : Rest::kAsleep;
+}
+
 const std::vector<Frame>& StackSampler::Frames() const {
   return OnlyPython() ? process_.Python().Frames() : frames_;
 }
 
 PythonReader::FrameIds StackSampler::Read(const ProcessStacks::Thread& thread) {
-  if (OnlyPython()) return process_.Python().ReadFrames(*thread.python);
+  if (OnlyPython()) return process_.Python().SampleFrames(*thread.python);
   PythonReader::FrameIds ids;
   for (Frame& frame :
        process_.ReadFrames(thread, true, native_ ? IfRunning::kPause : IfRunning::kGiveUp)) {

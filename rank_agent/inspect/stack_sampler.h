@@ -8,6 +8,8 @@
 
 namespace hangscope {
 
+Rest RestOf(pid_t pid, pid_t thread);
+
 class StackSampler {
  public:
   struct ThreadSample {

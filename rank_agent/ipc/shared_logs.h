@@ -78,6 +78,7 @@ struct LabelRow {
 struct SharedLogs {
   std::atomic<int64_t> reports;  // of hangscope.progress
   std::atomic<int64_t> step;
+  std::atomic<int64_t> reported_ns;   // on the wall clock
   std::atomic<int64_t> pause_end_ns;  // on the steady clock
   TransferLog transfers;
   // Two for each entry that the flight recorder holds by default. Always on, since the collective

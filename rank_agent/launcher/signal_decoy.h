@@ -3,6 +3,7 @@
 // The kernel does not say whether a signal went to one process, to its group or, as Slurm sends
 // them, to every process of a step. So an idle child stands where the job stands: in the same
 // group and step, and with the job's command line for `pkill -f` to find. What it got, the job got.
+// A process group for the job alone would change what SIGKILL, SIGSTOP and the terminal do to it.
 #pragma once
 
 #include <sys/types.h>

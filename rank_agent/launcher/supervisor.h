@@ -1,4 +1,6 @@
 // Keeps the helpers running and serves the agent, beside a job that we have started or adopted.
+// The launcher holds the probes' socket, so they hand the same notes to a restarted agent. It also
+// keeps what the agent knew, since the kernel kills our helpers first when memory runs out.
 #pragma once
 
 #include <sys/signalfd.h>

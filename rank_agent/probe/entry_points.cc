@@ -101,6 +101,7 @@ int hangscope_probe_note(const char* line) {
   });
 }
 
+// From torch 2.16. The group has made its recorder already, so this call makes none.
 const void* hangscope_probe_find_recorder(const char* backend) {
   auto* find = Find<const void*(const std::string&)>(
       "libtorch_cpu.so",

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "rank_agent/ipc/rows.h"
 #include "rank_agent/probe/hooks.h"
 #include "rank_agent/probe/last_words.h"
 
@@ -118,6 +119,7 @@ void Probe::WaitForRelease() const {
 }
 
 void Probe::ReportProgress(int64_t step) {
+  logs_->reported_ns.store(WallNs(), std::memory_order_relaxed);
   logs_->step.store(step, std::memory_order_relaxed);
   logs_->reports.fetch_add(1, std::memory_order_release);
 }

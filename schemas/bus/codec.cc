@@ -1,5 +1,6 @@
 #include "schemas/bus/codec.h"
 
+#include <cmath>
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/msgpack_forms.h"
@@ -157,6 +158,20 @@ void Validate(const AgentStatus& payload) {
   }
 }
 
+void Validate(const std::vector<StepHistory>& payload) {
+  for (const StepHistory& history : payload) {
+    const auto& [spots, samples] = history.recent;
+    RequireIndex(history.rank, 0, kRankLimit);
+    RequireIndex(history.rounds_per_step, 1, INT32_MAX);
+    for (const Spot& spot : spots) RequireIndex(static_cast<int>(spot.phase), 0, kPhaseCount);
+    for (const SpotSample& sample : samples) RequireIndex(sample.spot, 0, spots.size());
+    for (const StepSpan& span : history.spans) {
+      if (!std::isfinite(span.round_seconds)) throw Error("malformed message: a time is no number");
+      for (const SpotTime& time : span.times) RequireIndex(time.spot, 0, spots.size());
+    }
+  }
+}
+
 void Validate(const RankProfile& payload) {
   RequireIndex(payload.rank, 0, kRankLimit);
   for (size_t i = 0; i < payload.nodes.size(); ++i) {
@@ -194,6 +209,7 @@ void Validate(const Snapshot& snapshot) {
       RequireIndex(rank + std::ssize(placed.next_pids), std::ssize(placed.next_pids), kRankLimit);
   }
   Validate(snapshot.with_call_sites);
+  Validate(snapshot.steps);
   for (const RankCloseUp& close_up : snapshot.close_ups) Validate(close_up);
   for (const RankProfile& profile : snapshot.profiles) Validate(profile);
 }
@@ -263,6 +279,7 @@ HANGSCOPE_PAYLOAD(OtherProcesses);
 HANGSCOPE_PAYLOAD(AgentMemory);
 HANGSCOPE_PAYLOAD(ProfileQuery);
 HANGSCOPE_PAYLOAD(RankProfile);
+HANGSCOPE_PAYLOAD(std::vector<StepHistory>);
 HANGSCOPE_PAYLOAD(HostDevices);
 HANGSCOPE_PAYLOAD(TerminateQuery);
 HANGSCOPE_PAYLOAD(PingAnswer);

@@ -35,6 +35,7 @@ inline constexpr std::string_view kCloseUpCommand = "close-up";
 inline constexpr std::string_view kHoldersCommand = "holders";
 inline constexpr std::string_view kDetailsCommand = "details";
 inline constexpr std::string_view kProfileCommand = "profile";
+inline constexpr std::string_view kHistoryCommand = "history";
 inline constexpr std::string_view kDevicesCommand = "devices";
 inline constexpr std::string_view kProcessesCommand = "processes";
 inline constexpr std::string_view kHandlerCommand = "handler";

@@ -24,6 +24,7 @@ struct WatchSettings {
   std::string on_hang = "report";
   std::optional<double> every;
   bool locals = false;
+  bool summary = false;
 };
 
 template <typename App, typename Refusal = CLI::ValidationError>
@@ -59,7 +60,8 @@ auto AddWatchFlags(App& app, WatchSettings& settings) {
           ->type_name("report|terminate")
           ->check(is_action),
       seconds("--every", settings.every, "Also save a snapshot this often, keeping the last 5"),
-      app.add_flag("--locals", settings.locals, kLocalsHelp)};
+      app.add_flag("--locals", settings.locals, kLocalsHelp),
+      app.add_flag("--summary", settings.summary, "When the job ends, say where its time went")};
 }
 
 }  // namespace hangscope

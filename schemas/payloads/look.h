@@ -18,6 +18,7 @@ struct LookQuery {
 
 // An encoded value that many agents, or one in many looks, are likely to give. So it is decoded
 // once, and sent only to a collector that lacks it.
+// The request names the pieces that it has, so agents keep no state and a lost answer is harmless.
 struct Piece {
   uint64_t id = 0;             // a hash of the encoded value
   std::optional<Bytes> bytes;  // a zstd frame

@@ -45,6 +45,12 @@ struct StackChange {
   HANGSCOPE_ROW(offset_ns, node)
 };
 
+struct RestChange {
+  int64_t offset_ns = 0;
+  Rest rest = Rest::kNone;
+  HANGSCOPE_ROW(offset_ns, rest)
+};
+
 struct ThreadProfile {
   uint64_t id = 0;  // unique within the rank
   std::string name;
@@ -99,6 +105,8 @@ struct RankProfile {
   std::vector<Frame> frames;
   std::vector<StackNode> nodes;
   std::vector<ThreadProfile> threads;
+  std::vector<RestChange> rests;  // of the main thread
+  int64_t starved_ns = 0;         // for which that was ready to run, and had no core
   int64_t samples = 0;
   int64_t missed_samples = 0;  // the sampler ran late, or the stack could not be read
   std::string cut_short;       // why sampling ended before the window did
@@ -115,7 +123,8 @@ struct RankProfile {
   std::vector<Bytes> torch_trace;
   std::vector<std::string> notes;  // what is missing, and why
   HANGSCOPE_MAP(rank, host, pid, frames, nodes, threads, samples, missed_samples, cut_short, clock,
-                collectives, names, labels, ranges, usage, gpu, torch_trace, notes)
+                collectives, names, labels, ranges, usage, gpu, torch_trace, notes, rests,
+                starved_ns)
 };
 
 inline Stack StackOf(const RankProfile& profile, int32_t node) {

@@ -32,6 +32,12 @@ using Stack = std::vector<Frame>;
 // The `module` of a frame that stands for native frames which could not be read.
 inline constexpr std::string_view kUnreadFrames = "?";
 
+// The `file` of the innermost frame of a sample that was taken in Python's garbage collector.
+inline constexpr std::string_view kGarbageCollector = "<gc>";
+
+// Whether a sampled thread was asleep. Threads wait for each other, and so for gloo, on a futex.
+enum class Rest : uint8_t { kNone, kAsleep, kOnFutex };
+
 inline constexpr std::string_view kRunning = "running";
 inline constexpr std::string_view kSleeping = "sleeping";
 inline constexpr std::string_view kDiskWait = "disk wait";

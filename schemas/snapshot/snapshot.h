@@ -10,6 +10,7 @@
 #include "schemas/payloads/knock.h"
 #include "schemas/payloads/profile.h"
 #include "schemas/payloads/ras.h"
+#include "schemas/payloads/steps.h"
 #include "schemas/payloads/unanswered.h"
 #include "schemas/snapshot/job_log.h"
 #include "schemas/snapshot/rank_directory.h"
@@ -63,6 +64,7 @@ struct Snapshot {
   // Fetched afterwards from the few ranks that a finding is about.
   std::vector<RankCollectives> with_call_sites;
   std::vector<RankProfile> profiles;
+  std::vector<StepHistory> steps;  // of a few ranks, which are spread over the job
   std::vector<RankCloseUp> close_ups;
   Holdings holdings;
   std::vector<RankDetails> details;
@@ -83,7 +85,7 @@ struct Snapshot {
   std::optional<JobLog> log;
   HANGSCOPE_MAP(world_size, live, looks, with_call_sites, profiles, close_ups, hang_after_seconds,
                 slow_limit_seconds, history, devices, counted_groups, knocks, worlds, holdings,
-                details, with_variables, repeats)
+                details, with_variables, repeats, steps)
 };
 
 }  // namespace hangscope

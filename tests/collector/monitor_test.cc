@@ -58,7 +58,7 @@ class MonitorTest : public testing::Test {
 
   void Note(const Actions& actions) {
     if (actions.report) incidents.push_back(seconds - began);
-    if (actions.mention) mentions.push_back(seconds - began);
+    if (!actions.mentions.empty()) mentions.push_back(seconds - began);
     if (actions.terminate) endings.push_back(seconds - began);
     for (const Notice& notice : actions.notices) notices.push_back(notice.type);
   }

@@ -1,5 +1,7 @@
 // Every switch of the rig. Each stands for something that only a real device could settle, so the
 // product must be right under all of their values.
+// Only a device can also show: whether the real libraries' frames unwind, non-blocking
+// communicators, network errors, what mismatched calls do, Triton, and numerical results.
 #pragma once
 
 #include <sched.h>

@@ -7,6 +7,7 @@
 #include "schemas/bus/codec.h"
 #include "schemas/payloads/knock.h"
 #include "schemas/payloads/profile.h"
+#include "schemas/payloads/steps.h"
 
 namespace hangscope::simulator {
 namespace {
@@ -81,6 +82,8 @@ void AnswerRequest(const Simulation& simulation, SimulatedLooks& looks, const st
   Answer& answer = *request;
   if (answer.Command() == kPingCommand) {
     answer.Send(answer.Ranks(), Encode(PingAnswer{host}));
+  } else if (answer.Command() == kHistoryCommand) {
+    answer.Send(answer.Ranks(), Encode(std::vector<StepHistory>()));
   } else if (answer.Command() == kKnockCommand) {
     answer.Send(answer.Ranks(), Encode(KnockAnswer{KnockAnswer::kNoAnswer}));
   } else if (answer.Command() == kStacksCommand || answer.Command() == kLookCommand) {

@@ -11,6 +11,7 @@
 
 #include "collector/analysis/facts/known.h"
 #include "collector/analysis/facts/waits.h"
+#include "collector/analysis/facts/workload.h"
 #include "schemas/snapshot/snapshot.h"
 #include "schemas/summary/traits.h"
 
@@ -195,6 +196,11 @@ struct Facts {
   RankSet throttled;     // their GPU, to well below the clock of most others
   RankSet with_devices;  // whose GPUs or ports have been read
   std::vector<DeviceFault> device_faults;
+
+  std::span<const StepHistory> steps;
+  std::map<Rank, Workload> workloads;
+  std::vector<Pipeline> pipelines;
+  std::vector<Rounds> rounds;
 
   Waits waits;
   std::vector<Awaited> awaited;

@@ -1,5 +1,9 @@
 #include "collector/analysis/profile/gpu_time.h"
 
+#include <cmath>
+#include <numeric>
+#include <utility>
+
 namespace hangscope {
 
 bool IsCommunicationKernel(std::string_view name) {
@@ -33,6 +37,39 @@ std::optional<GpuTime> GpuTimer::Over(Interval window) const {
     time.idle -= share({&its.compute, &its.communication, &its.copies});
   }
   return time;
+}
+
+ComputeCurve GpuTimer::CurveOver(Interval window) const {
+  constexpr int64_t kParts = 2048;
+  ComputeCurve curve{window};
+  if (devices_.empty() || window.Length() < kParts) return curve;
+  const int64_t width = window.Length() / kParts + 1;
+  curve.window.end = window.begin + kParts * width;
+  curve.seconds.resize(kParts + 1);
+  std::vector<Interval> kernels = devices_.begin()->second.compute;
+  std::ranges::sort(kernels, {}, &Interval::begin);
+  Interval left = window;
+  for (const Interval& kernel : kernels) {
+    for (Interval rest = kernel.Within(left); rest.Length() > 0; left.begin = rest.begin) {
+      const int64_t part = (rest.begin - window.begin) / width;
+      const int64_t end = std::min(rest.end, window.begin + (part + 1) * width);
+      curve.seconds[part + 1] += static_cast<float>(end - std::exchange(rest.begin, end)) / 1e9F;
+    }
+  }
+  std::partial_sum(curve.seconds.begin(), curve.seconds.end(), curve.seconds.begin());
+  return curve;
+}
+
+double ComputeCurve::Within(Interval part) const {
+  const auto until = [&](int64_t time_ns) {
+    const auto parts = static_cast<double>(seconds.size() - 1);
+    const double place = std::clamp(
+        parts * static_cast<double>(time_ns - window.begin) / static_cast<double>(window.Length()),
+        0.0, parts);
+    const size_t before = std::min(static_cast<size_t>(place), seconds.size() - 2);
+    return std::lerp(seconds[before], seconds[before + 1], place - static_cast<double>(before));
+  };
+  return until(part.end) - until(part.begin);
 }
 
 }  // namespace hangscope

@@ -17,6 +17,14 @@ struct GpuTime {
   double idle = 0;  // no kernel, copy or memset
 };
 
+// For how long a GPU had computed by each of many moments, evenly spread over a window.
+struct ComputeCurve {
+  Interval window;
+  std::vector<float> seconds;
+
+  double Within(Interval part) const;
+};
+
 bool IsCommunicationKernel(std::string_view name);
 
 class GpuTimer {
@@ -25,6 +33,8 @@ class GpuTimer {
   void AddCopy(int64_t device, Interval span) { devices_[device].copies.push_back(span); }
   // Nothing if there was no work at all.
   std::optional<GpuTime> Over(Interval window) const;
+  // Empty if there were no kernels.
+  ComputeCurve CurveOver(Interval window) const;
 
  private:
   struct Device {

@@ -2,6 +2,7 @@
 // Measure, and keeps a bounded digest in between.
 #pragma once
 
+#include "collector/analysis/profile/step_profile.h"
 #include "collector/analysis/profile/time_use.h"
 #include "collector/analysis/verdict/verdict.h"
 
@@ -12,11 +13,17 @@ struct TraceTimes {
   Interval window;
   Shares shares;
   std::optional<GpuTime> gpu;
+  ComputeCurve compute;
+  SpotShares phases;
+  std::vector<int64_t> step_ends;  // as the profiler marked them
+
+  void MoveBack(int64_t offset_ns);
 };
 
 struct ProfileConclusion {
   std::vector<RankClass> classes;
-  Verdict verdict;                           // on stragglers
+  StepProfile steps;
+  Verdict verdict;                           // on the job's pace
   std::shared_ptr<const Snapshot> snapshot;  // that it points into
   bool stuck = false;  // a rank waited in one operation for much of the window
   bool met = false;    // some collective was paired across ranks
@@ -29,7 +36,7 @@ class ProfileAnalysis {
   void Meet(const RankProfile& profile);
   // `times` may be null.
   void Measure(const RankProfile& profile, const TraceTimes* times);
-  ProfileConclusion Conclude() const;
+  ProfileConclusion Conclude();
 
   // Once every rank has been met. They point into this.
   std::vector<Stay> StaysOf(const RankProfile& profile) const;
@@ -37,15 +44,20 @@ class ProfileAnalysis {
 
  private:
   void FindStragglersOnce();
+  void MeasureSteps(const RankProfile& profile, const TraceTimes* times, Timeline timeline,
+                    const TimeUse& use, const ComputeCurve& compute);
 
   const Interval window_;
   const size_t records_kept_;
+  const size_t one_in_;  // of the ranks keeps its samples
   Meetings meetings_;
   const std::shared_ptr<Snapshot> history_;
   std::shared_ptr<Facts> facts_;
   std::vector<Claim> claims_;
   ProfileConclusion conclusion_;
   Classifier classifier_;
+  StepProfiler profiler_;
+  Rounds computed_;  // by the GPUs
   Shares culprits_shares_;
   Shares peers_shares_;
   size_t peers_ = 0;

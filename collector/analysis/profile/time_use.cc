@@ -1,29 +1,16 @@
 #include "collector/analysis/profile/time_use.h"
 
-#include "collector/analysis/sources/frames.h"
+#include "schemas/summary/traits.h"
 
 namespace hangscope {
 namespace {
 
 constexpr double kLeastDifference = 0.1;
 
-// Samples see the waits that leave no record, and the transfer that follows the last arrival.
-void AddSampledWaits(const RankProfile& profile, int64_t start_ns, std::vector<Interval>& waits) {
-  const auto main = std::ranges::find(profile.threads, true, &ThreadProfile::main);
-  if (main == profile.threads.end()) return;
-  std::map<int32_t, bool> waits_there;
-  for (size_t i = 0; i + 1 < main->changes.size(); ++i) {
-    const auto [offset_ns, node] = main->changes[i];
-    const auto [known, added] = waits_there.try_emplace(node);
-    if (added) known->second = InCommunication(StackOf(profile, node));
-    if (known->second)
-      waits.push_back({start_ns + offset_ns, start_ns + main->changes[i + 1].offset_ns});
-  }
-}
-
 void AddUse(const TimeUse& use, double weight, TimeUse& sum) {
   sum.seconds += weight * use.seconds;
   sum.waiting += weight * use.waiting;
+  sum.blocked += weight * use.blocked;
   for (const auto& [ranks, share] : use.waited_for) sum.waited_for[ranks] += weight * share;
   AddShares(use.shares, weight, sum.shares);
   if (!use.gpu) return;
@@ -46,7 +33,8 @@ double Distance(const TimeUse& use, const TimeUse& total, double count) {
 
 }  // namespace
 
-TimeUse WaitsOf(const RankProfile& profile, const std::vector<Stay>& stays, Interval window) {
+TimeUse WaitsOf(const RankProfile& profile, const Timeline& timeline,
+                const std::vector<Stay>& stays, Interval window) {
   TimeUse use{static_cast<double>(window.Length()) / 1e9};
   const auto share = [&](int64_t nanoseconds) {
     return static_cast<double>(nanoseconds) /
@@ -55,28 +43,38 @@ TimeUse WaitsOf(const RankProfile& profile, const std::vector<Stay>& stays, Inte
   std::vector<Interval> waits;
   int64_t explained_until = window.begin;
   for (const Stay& stay : stays) {
-    waits.push_back(Interval{stay.span.begin, stay.waiting_until}.Within(window));
+    // On the CPU, samples tell a wait from a collective that overlaps the work.
+    const RankCollectives& records = *profile.collectives;
+    if (timeline.samples.empty() ||
+        TraitsOf(records.groups[records.records[stay.record].group]).host_runs_ahead)
+      waits.push_back(Interval{stay.span.begin, stay.waiting_until}.Within(window));
     const Interval held =
         Interval{stay.span.begin, stay.held_until}.Within({explained_until, window.end});
     if (stay.held_by.empty() || held.Length() == 0) continue;
     use.waited_for[stay.held_by] += share(held.Length());
     explained_until = held.end;
   }
-  AddSampledWaits(profile, window.begin, waits);
+  for (const auto& [time_ns, seconds, spot] : timeline.samples) {
+    const Interval span{time_ns, time_ns + static_cast<int64_t>(1e9 * seconds)};
+    if (timeline.spots[spot].state == Spot::kWaiting) waits.push_back(span);
+    if (timeline.spots[spot].state == Spot::kBlocked) use.blocked += share(span.Length());
+  }
   use.waiting = share(Covered(std::move(waits)));
+  use.blocked = std::min(use.blocked, 1 - use.waiting);
+  for (auto& [ranks, its_share] : use.waited_for) its_share = std::min(its_share, use.waiting);
   return use;
 }
 
-std::optional<GpuTime> GpuTimeOf(const RankProfile& profile, int64_t duration_ns) {
+GpuTimer GpuTimerOf(const RankProfile& profile, int64_t start_ns) {
   GpuTimer timer;
   for (const GpuEvent& event : profile.gpu) {
-    const Interval span{event.begin_ns, event.end_ns};
+    const Interval span{start_ns + event.begin_ns, start_ns + event.end_ns};
     if (event.kind == GpuEvent::kKernel)
       timer.AddKernel(event.device, profile.names[event.name], span);
     if (event.kind == GpuEvent::kCopy || event.kind == GpuEvent::kMemset)
       timer.AddCopy(event.device, span);
   }
-  return timer.Over({0, duration_ns});
+  return timer;
 }
 
 void Classifier::Add(Rank rank, const TimeUse& use, double noise, bool apart) {

@@ -8,6 +8,7 @@
 #include "collector/analysis/profile/gpu_time.h"
 #include "collector/analysis/profile/meetings.h"
 #include "collector/analysis/sources/lost_time.h"
+#include "schemas/payloads/steps.h"
 
 namespace hangscope {
 
@@ -15,14 +16,16 @@ namespace hangscope {
 struct TimeUse {
   double seconds = 0;
   double waiting = 0;
+  double blocked = 0;  // on anything but other ranks
   std::map<RankSet, double> waited_for;
   Shares shares;
   std::optional<GpuTime> gpu;
 };
 
 // Fills in all but the shares and the GPU's time. `window` is the rank's own.
-TimeUse WaitsOf(const RankProfile& profile, const std::vector<Stay>& stays, Interval window);
-std::optional<GpuTime> GpuTimeOf(const RankProfile& profile, int64_t duration_ns);
+TimeUse WaitsOf(const RankProfile& profile, const Timeline& timeline,
+                const std::vector<Stay>& stays, Interval window);
+GpuTimer GpuTimerOf(const RankProfile& profile, int64_t start_ns);
 
 struct RankClass {
   RankSet ranks;

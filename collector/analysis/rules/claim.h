@@ -8,6 +8,8 @@
 #include "collector/analysis/sources/branching.h"
 #include "collector/analysis/sources/call_sites.h"
 #include "collector/analysis/sources/lost_time.h"
+#include "collector/analysis/sources/spot_shares.h"
+#include "collector/analysis/sources/trend.h"
 #include "collector/analysis/waits/wait_graph.h"
 
 namespace hangscope {
@@ -27,8 +29,20 @@ enum class Kind {
   kCycle,
   kStalled,
   kBusy,
-  kStraggler
+  kStraggler,
+  kSlowdown,
+  kHeavyStage,
+  kUneven
 };
+
+// It is about how fast the job moves, and rests on no wait.
+inline bool IsOfPace(Kind kind) {
+  return kind >= Kind::kStraggler;
+}
+// It never accuses a rank, and may last for as long as the job does.
+inline bool IsBlameless(Kind kind) {
+  return kind > Kind::kStraggler;
+}
 
 // What must be so before a rank is blamed. verdict/checks.cc says which a kind needs.
 enum class Check {
@@ -118,13 +132,44 @@ struct StragglerDetail {
   double share = 0;  // of its peers' time
   RankSet peers;
   std::optional<LostTime> lost;
-  enum { kByArrivals, kByDurations, kByIdleTime, kByClock } basis = kByArrivals;
+  enum { kByArrivals, kByDurations, kByIdleTime, kByWork, kByClock } basis = kByArrivals;
+};
+
+struct SlowdownDetail {
+  enum Cause { kUnknown, kFunction, kCommunication, kNeighbour, kCrowding };
+
+  Slowdown change;
+  Rank first_rank = 0;  // of its world
+  Cause cause = kUnknown;
+  LineShare gained;  // in seconds a step
+  RankSet asked;
+  RankSet ranks;               // those of them that show the cause
+  double starved_seconds = 0;  // more in each step
+  double foreign_cores = 0;    // more than before
+};
+
+struct StageDetail {
+  size_t stage = 0;
+  size_t stages = 0;
+  RankSet ranks;
+  double work = 0;  // shares of the time
+  double others_work = 0;
+  LineShare excess;
+};
+
+struct UnevenDetail {
+  RankSet ranks;
+  double collecting = 0;  // a rank's mean share, if that is the cause
+  size_t rounds = 0;
+  size_t leaders = 0;  // how many ranks have come last in those
+  LineShare excess;    // in seconds, of a round in which a rank comes last
 };
 
 // It points into the facts.
-using Detail = std::variant<std::monostate, MismatchDetail, FailureDetail, SilenceDetail,
-                            CycleDetail, RaisedDetail, DeviceDetail, StragglerDetail,
-                            GroupOrderDetail, ResourceDetail, RequestDetail, LogDetail>;
+using Detail =
+    std::variant<std::monostate, MismatchDetail, FailureDetail, SilenceDetail, CycleDetail,
+                 RaisedDetail, DeviceDetail, StragglerDetail, GroupOrderDetail, ResourceDetail,
+                 RequestDetail, LogDetail, SlowdownDetail, StageDetail, UnevenDetail>;
 
 struct Claim {
   Kind kind = Kind::kAbsent;
@@ -137,6 +182,7 @@ struct Claim {
   RankSet fallen;      // ranks that have failed or been ended since
   RankSet to_compare;  // whose call sites or profiles would give `where`
   Detail detail;
+  double price = 0;  // the share of the job's time that mending it would win back
 
   bool may_follow = false;      // a cause that it does not name could account for it
   bool may_be_at_work = false;  // unseen, so that it gets as long as work does

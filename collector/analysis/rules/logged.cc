@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "collector/analysis/rules/rules.h"
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/known_errors.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "collector/analysis/rules/rules.h"
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/sources.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

@@ -12,12 +12,13 @@ using Rule = std::vector<Claim>(const Facts& facts, const WaitGraph& graph);
 
 Rule FindMismatches, FindExits, FindStopped, FindSilent, FindAbsent, FindCycles, FindStalls,
     FindStragglers, FindRaised, FindFaultyDevices, FindGroupOrders, FindHeldResources,
-    FindStuckRequests, FindLoggedCauses;
+    FindStuckRequests, FindLoggedCauses, FindSlowdowns, FindHeavyStages, FindUnevenWork;
 
 inline constexpr Rule* kRules[] = {
-    FindMismatches,  FindExits,         FindStopped,       FindSilent,      FindAbsent,
-    FindCycles,      FindStalls,        FindStragglers,    FindRaised,      FindFaultyDevices,
-    FindGroupOrders, FindHeldResources, FindStuckRequests, FindLoggedCauses};
+    FindMismatches,  FindExits,         FindStopped,       FindSilent,       FindAbsent,
+    FindCycles,      FindStalls,        FindStragglers,    FindRaised,       FindFaultyDevices,
+    FindGroupOrders, FindHeldResources, FindStuckRequests, FindLoggedCauses, FindSlowdowns,
+    FindHeavyStages, FindUnevenWork};
 
 // `ranks`, by the line of the user's code that they are on.
 inline std::map<std::optional<Frame>, RankSet> ByPlace(const Facts& facts, const RankSet& ranks) {
@@ -40,8 +41,16 @@ inline const Awaited* ResourceIn(const Facts& facts, const Sink& sink) {
   return nullptr;
 }
 
-// A straggler among ranks that only send and receive.
-std::optional<StragglerDetail> FindSlowStage(const Facts& facts);
+// Less is not worth anybody's attention.
+inline constexpr double kLeastPrice = 0.1;
+
+// Two ways to find a straggler among ranks that send and receive.
+std::optional<StragglerDetail> FindSlowReplica(const Facts& facts);
+std::optional<StragglerDetail> FindLeastIdle(const Facts& facts);
+
+inline std::optional<Frame> PlaceOf(const LineShare& found) {
+  return found.line.function.empty() ? std::nullopt : std::optional(found.line);
+}
 
 // Makes that the place where a straggler loses its time.
 inline void PointAt(const LostTime& lost, Claim& straggler) {

@@ -17,7 +17,6 @@ constexpr size_t kLeastLateArrivals = 8;
 // The history that is judged ends once it holds this many, over this long.
 constexpr size_t kEnoughLateArrivals = 64;
 constexpr int64_t kEnoughNs = 2'500'000'000;
-constexpr double kLeastShareLost = 0.1;
 
 // When one collective's members arrived, on the broker's clock.
 struct Arrivals {
@@ -169,10 +168,19 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
     }
     const int64_t in_row = row->second.timed ? -record->duration_ns : arrival;
     waited_since_late += *last - in_row;
+    // Its peers went on to the next call meanwhile, as they do after each of DDP's buckets.
+    const auto overlapped = [&](const CollectiveRecord& one) {
+      const GroupSummary* its_table = own_groups[one.group];
+      if (its_table == nullptr || facts.TraitsOf(*its_table).host_runs_ahead) return false;
+      const auto next = groups.at(its_table).find(one.sequence + 1);
+      return next != groups.at(its_table).end() && next->second.median < ArrivalOf(its, one);
+    };
+    if (overlapped(*record)) continue;
     // Calls issued in a burst are all late by the same time, which is lost only once.
     const auto earlier =
-        std::find_if(std::next(record), records.records.rend(),
-                     [&](const CollectiveRecord& other) { return !records.calls[other.call].p2p; });
+        std::find_if(std::next(record), records.records.rend(), [&](const CollectiveRecord& other) {
+          return !records.calls[other.call].p2p && !overlapped(other);
+        });
     const int64_t delay =
         earlier == records.records.rend()
             ? 0
@@ -200,7 +208,7 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
   lateness.share = std::min(growth.ShareLost(late) * lateness.mean_seconds *
                                 static_cast<double>(count - 1) / lateness.span_seconds,
                             1.0);
-  if (lateness.share < kLeastShareLost) return std::nullopt;
+  if (lateness.share < kLeastPrice) return std::nullopt;
   for (const GroupSummary* table : tables) lateness.peers |= table->group.members;
   return lateness;
 }
@@ -221,10 +229,18 @@ std::vector<Claim> FindStragglers(const Facts& facts, const WaitGraph&) {
     if (lateness->mean_seconds > worst.mean_seconds) worst = std::move(*lateness);
   }
   claim.answers = {{Check::kSingledOut, Truth::kYes}};
-  if (const auto stage = claim.accused.empty() ? FindSlowStage(facts) : std::nullopt) {
-    worst = *stage;
+  auto peer = FindSlowReplica(facts);
+  if (!peer && claim.accused.empty()) peer = FindLeastIdle(facts);
+  if (peer) {
+    worst = *peer;
     claim.accused = {worst.worst};
     peers = worst.peers;
+  }
+  // With nobody to compare them with, they may only have more to do.
+  for (const Pipeline& pipeline : facts.pipelines) {
+    for (const RankSet& stage : pipeline) {
+      if (stage.Contains(worst.worst) && Within(stage, claim.accused)) claim.accused = {};
+    }
   }
   if (claim.accused.empty()) {
     // Its slower clock may cost nothing, as when the job waits for its data.
@@ -239,7 +255,10 @@ std::vector<Claim> FindStragglers(const Facts& facts, const WaitGraph&) {
   worst.peers = (peers - claim.accused) & facts.world;
   claim.to_compare = {worst.worst};
   claim.detail = worst;
-  if (const auto lost = FindLostTime(facts.profiles, worst.worst, worst.peers))
+  claim.price = worst.share;
+  if (worst.lost) claim.where = worst.lost->frame;
+  if (const auto lost =
+          worst.lost ? std::nullopt : FindLostTime(facts.profiles, worst.worst, worst.peers))
     PointAt(*lost, claim);
   return {claim};
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

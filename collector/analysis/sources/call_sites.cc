@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "collector/analysis/sources/frames.h"
+#include "schemas/summary/frames.h"
 #include "schemas/summary/operations.h"
 
 namespace hangscope {

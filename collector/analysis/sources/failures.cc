@@ -4,9 +4,9 @@
 #include <functional>
 #include <utility>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/known_errors.h"
 #include "collector/analysis/sources/sources.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

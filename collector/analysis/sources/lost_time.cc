@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "collector/analysis/sources/frames.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 

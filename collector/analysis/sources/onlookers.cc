@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collector/analysis/sources/frames.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

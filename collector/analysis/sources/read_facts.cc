@@ -137,6 +137,7 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   facts.waits.of_rank.Resize(count);
   facts.waits.first_entry.resize(count, Waits::kNone);
   facts.details = snapshot.details;
+  facts.steps = snapshot.steps;
   facts.profiles = snapshot.profiles;
   if (snapshot.knocks) facts.knocks = *snapshot.knocks;
   if (snapshot.log) facts.log = &*snapshot.log;
@@ -163,6 +164,9 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   AddWaitsAtExit(facts);
   MarkTimeouts(facts);
   AddLoggedWaits(facts);
+  AddPipelines(facts);
+  AddWorkloads(facts);
+  AddRoundsByArrival(facts);
   return made;
 }
 

@@ -1,9 +1,10 @@
 // The waits that records show, and those of groups that are being made.
+// Only entries seen in two looks count as waits, because ranks answer moments apart.
 #include <algorithm>
 #include <map>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/sources.h"
+#include "schemas/summary/frames.h"
 #include "schemas/summary/operations.h"
 
 namespace hangscope {

@@ -5,8 +5,8 @@
 #include <map>
 #include <utility>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/sources.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <ranges>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/sources.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

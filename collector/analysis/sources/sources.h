@@ -24,6 +24,9 @@ void AddResourceWaits(const Snapshot& snapshot, Facts& facts);
 void AddWaitsAtExit(Facts& facts);
 void MarkTimeouts(Facts& facts);
 void AddLoggedWaits(Facts& facts);
+void AddPipelines(Facts& facts);
+void AddWorkloads(Facts& facts);
+void AddRoundsByArrival(Facts& facts);
 
 // Whoever only asks has none, and goes by the watchdog's default.
 double SlowLimitOf(const Snapshot& snapshot);

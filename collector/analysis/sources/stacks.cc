@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/sources.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/sources.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

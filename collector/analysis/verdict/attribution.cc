@@ -75,6 +75,13 @@ struct Attributor {
                ? Attribution{Domain::kHardware}
                : Attribution();
   }
+  Attribution operator()(const SlowdownDetail& detail) const {
+    return {detail.cause >= SlowdownDetail::kNeighbour ? Domain::kResources : Domain::kUnknown};
+  }
+  Attribution operator()(const StageDetail&) const { return {Domain::kCode}; }
+  Attribution operator()(const UnevenDetail& detail) const {
+    return {detail.collecting > 0 ? Domain::kCode : Domain::kData};
+  }
   Attribution operator()(const MismatchDetail&) const { return kBug; }
   Attribution operator()(const GroupOrderDetail&) const { return kBug; }
   Attribution operator()(const CycleDetail&) const {

@@ -15,7 +15,11 @@ const CheckTable& RequiredChecks() {
       {Kind::kCycle, {kBrokeOrder, kUnannounced, kLasted, kSeenTwice}},
       {Kind::kStalled, {kSingledOut, kUnannounced, kLasted, kSeenTwice}},
       {Kind::kBusy, {kFresh, kNeeded, kWaitsForNobody, kUnannounced, kLasted, kSeenTwice}},
-      {Kind::kStraggler, {kSingledOut, kUnannounced, kLasted, kSeenTwice}}};
+      {Kind::kStraggler, {kSingledOut, kUnannounced, kLasted, kSeenTwice}},
+      // These blame nobody, and rest on many steps.
+      {Kind::kSlowdown, {}},
+      {Kind::kHeavyStage, {}},
+      {Kind::kUneven, {}}};
   return kTable;
 }
 

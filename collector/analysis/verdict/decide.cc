@@ -27,6 +27,7 @@ class Trial {
                 .followers = claim_.fallen,
                 .chain = one.trail.chain,
                 .seconds = one.trail.seconds,
+                .price = claim_.price,
                 .where = claim_.where,
                 .branching = claim_.branching,
                 .to_compare = claim_.to_compare,
@@ -40,6 +41,8 @@ class Trial {
       finding_.waiting = late->peers;
       if (!late->peers.empty()) finding_.chain = {{late->peers, claim_.accused}};
     }
+    if (const auto* slowdown = std::get_if<SlowdownDetail>(&claim_.detail))
+      finding_.seconds = slowdown->change.seconds;
     Time();
   }
 
@@ -121,7 +124,7 @@ class Trial {
     episode_ = &*found;
     finding_.episode = found - facts_.history->episodes.begin();
     quiet_seconds_ = found->quiet_seconds;
-    if (claim_.kind != Kind::kStraggler && !(case_.after_failure && claim_.kind != Kind::kExited))
+    if (!IsOfPace(claim_.kind) && !(case_.after_failure && claim_.kind != Kind::kExited))
       finding_.seconds = found->seconds;
   }
 
@@ -238,7 +241,7 @@ void DecideQuietJob(const Facts& facts, const Policy& policy, Verdict& verdict) 
 
 uint32_t KindsLike(Kind kind) {
   const auto bit = [](Kind one) { return 1U << static_cast<int>(one); };
-  const uint32_t apart = bit(Kind::kMismatch) | bit(Kind::kExited) | bit(Kind::kStraggler);
+  const uint32_t apart = bit(Kind::kMismatch) | bit(Kind::kExited) | ~(bit(Kind::kStraggler) - 1);
   return (bit(kind) & apart) != 0 ? bit(kind) : ~apart;
 }
 
@@ -264,8 +267,10 @@ Verdict Decide(std::shared_ptr<const Facts> facts, const WaitGraph& graph,
     return finding.episode && facts->history->episodes[*finding.episode].reported;
   };
   std::ranges::stable_sort(verdict.findings, {}, [&](const Finding& finding) {
-    return std::tuple(finding.doubt.has_value(), is_old(finding), finding.culprits.empty(),
-                      finding.kind, finding.Implicated().size());
+    const bool blameless = IsBlameless(finding.kind);
+    return std::tuple(finding.doubt.has_value(), blameless, is_old(finding),
+                      finding.culprits.empty(), blameless ? -finding.price : 0, finding.kind,
+                      finding.Implicated().size());
   });
   RankSet implicated;
   for (const Finding& finding : verdict.findings) {

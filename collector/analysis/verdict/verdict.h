@@ -19,6 +19,7 @@ struct Finding {
   RankSet followers;            // they failed, or were ended, only because of this
   std::vector<WaitLink> chain;  // nearest to the cause first
   double seconds = 0;           // how long it has lasted; 0 if unknown
+  double price = 0;             // the claim's; 0 if unknown
   Attribution attribution;
   std::optional<Frame> where;
   std::optional<Branching> branching;

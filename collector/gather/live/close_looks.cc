@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <functional>
 
-#include "collector/analysis/sources/frames.h"
+#include "collector/gather/live/panel.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {
@@ -12,14 +13,6 @@ constexpr size_t kMostFindings = 4;
 // Ranks on one line may each wait for something else.
 constexpr size_t kMostOfAFinding = 4;
 constexpr size_t kMostVoters = 64;
-
-RankSet Spread(const RankSet& ranks, size_t count) {
-  if (ranks.size() <= count) return ranks;
-  const std::vector<Rank> all = ranks.ToVector();
-  RankSet chosen;
-  for (size_t i = 0; i < count; ++i) chosen.Add(all[i * (all.size() - 1) / (count - 1)]);
-  return chosen;
-}
 
 RankSet WorthACloseUp(const Facts& facts, const Finding& finding) {
   const bool in_own_code = finding.kind == Kind::kAbsent || finding.kind == Kind::kBusy ||
@@ -141,6 +134,7 @@ std::vector<RankDetails> FetchDetails(LiveJob& job, const Verdict& verdict, bool
     std::ranges::copy(NamedLines(*verdict.facts, finding), std::back_inserter(query.lines));
     ranks |=
         finding.Implicated().FirstFew(1) | Spread(finding.waiting - finding.Implicated(), kPeers);
+    if (IsBlameless(finding.kind) && finding.where) ranks |= verdict.facts->world.FirstFew(1);
     const auto& branching = finding.branching;
     if (branching) ranks |= RankSet::Of({branching->odd.rank, branching->usual.rank});
     // On GPUs the hosts run on, and may all come to stand on one line.

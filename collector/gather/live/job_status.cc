@@ -1,4 +1,5 @@
 #include "collector/gather/live/job_status.h"
+#include "collector/gather/live/panel.h"
 
 #include <set>
 
@@ -48,6 +49,8 @@ JobStatus GatherStatus(LiveJob& job) {
   if (roster.WorldSize() == 0) return status;
   status.handlers = job.Handlers();
   status.devices = job.Devices();
+  status.steps =
+      job.Histories(job.Ranks() ? Spread(*job.Ranks(), 32) : PanelOf({job.Numbering().front()}));
   return status;
 }
 

@@ -21,6 +21,7 @@ struct JobStatus {
   std::vector<PlacedRank> others;  // processes that are no rank, and run under none
   std::vector<ListedHandler> handlers;
   std::vector<HostDevices> devices;
+  std::vector<StepHistory> steps;  // of a few ranks of the first world
   std::vector<Unanswered> unreachable;
 };
 

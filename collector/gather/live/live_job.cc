@@ -135,6 +135,17 @@ std::vector<OtherProcesses> LiveJob::Others() {
   return others;
 }
 
+std::vector<StepHistory> LiveJob::Histories(const RankSet& ranks) {
+  std::vector<StepHistory> histories;
+  const auto keep = [&](const RankSet&, std::string_view payload) {
+    std::ranges::move(Decode<std::vector<StepHistory>>(payload), std::back_inserter(histories));
+  };
+  if (!ranks.empty())
+    Ask({kHistoryCommand, "", std::min<Duration>(timeout_, 1s), keep}, ranks, true);
+  std::ranges::sort(histories, {}, &StepHistory::rank);
+  return histories;
+}
+
 std::vector<RankCloseUp> LiveJob::CloseUps(const RankSet& ranks) {
   std::vector<RankCloseUp> close_ups;
   const auto keep = [&](const RankSet&, std::string_view payload) {

@@ -16,6 +16,7 @@
 #include "schemas/payloads/profile.h"
 #include "schemas/payloads/ras.h"
 #include "schemas/payloads/stacks.h"
+#include "schemas/payloads/steps.h"
 
 namespace hangscope {
 
@@ -52,7 +53,8 @@ class LiveJob {
   Gathered<StacksAnswer> Stacks(const StacksQuery& query, const std::optional<RankSet>& only = {});
   Gathered<std::vector<RankCollectives>> Collectives(const CollectivesQuery& query,
                                                      const std::optional<RankSet>& only = {});
-  // These three wait for only a moment, and leave out ranks that do not answer.
+  // These four wait for only a moment, and leave out ranks that do not answer.
+  std::vector<StepHistory> Histories(const RankSet& ranks);
   std::vector<RankCloseUp> CloseUps(const RankSet& ranks);
   Holdings Holders(std::vector<Resource> resources);
   std::vector<RankDetails> Details(const DetailsQuery& query, const RankSet& ranks);

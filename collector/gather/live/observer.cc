@@ -5,10 +5,11 @@
 #include <utility>
 
 #include "collector/analysis/rules/witnesses.h"
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/lost_time.h"
 #include "collector/gather/live/close_looks.h"
+#include "collector/gather/live/panel.h"
 #include "schemas/base/error.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {
@@ -175,7 +176,7 @@ void Observer::TakeLook() {
   const Rank size = first ? job_.Roster().WorldSize() : snapshot_.world_size;
   // Only native frames tell a wait that leaves no record from any other, and a rank without
   // PyTorch's records may have no other frames.
-  const bool native = !verdict_.findings.empty() ||
+  const bool native = (!verdict_.findings.empty() && !IsBlameless(verdict_.findings[0].kind)) ||
                       (first ? monitor_.Asked() && !AnyHasJoined(job_.Roster())
                              : !verdict_.facts->recorded &&
                                    (monitor_.Asked() || (snapshot_.world_size > 1 &&
@@ -202,6 +203,7 @@ void Observer::TakeLook() {
   if (!first) look.parked = look.parked - WokenFromTheirWait(looks.back(), look);
   if (options_.lasting && looks.size() == kLooksKept) looks.erase(looks.begin());
   looks.push_back(std::move(look));
+  AddHistories({});
   snapshot_.close_ups.clear();
   snapshot_.holdings = {};
   snapshot_.details.clear();
@@ -211,6 +213,14 @@ void Observer::TakeLook() {
   if (looks.back().unheard.empty()) snapshot_.knocks.emplace();
   monitor_.Brief(snapshot_, Clock::now());
   Rejudge();
+}
+
+void Observer::AddHistories(const RankSet& also) try {
+  snapshot_.steps.clear();
+  snapshot_.steps =
+      job_.Histories((PanelOf(snapshot_.worlds) | also) - snapshot_.looks.back().unheard);
+} catch (const Error&) {
+  // The look stands without them.
 }
 
 void Observer::AddRecords(RankSet ranks, Look& look) try {
@@ -297,6 +307,12 @@ void Observer::AddDetails() {
   try {
     if (AddCallSites()) Rejudge();
     FollowWaits(0);
+    const RankSet accused =
+        (verdict_.Implicated() & verdict_.facts->world).FirstFew(kMostCulpritsAsked);
+    if (!Within(accused, PanelOf(snapshot_.worlds))) {
+      AddHistories(accused);
+      Rejudge();
+    }
     snapshot_.with_variables = options_.locals;
     snapshot_.details = FetchDetails(job_, verdict_, options_.locals);
     if (!with_devices.empty() && snapshot_.devices.empty())

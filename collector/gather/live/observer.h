@@ -50,6 +50,7 @@ class Observer {
   void FollowWaits(double least_seconds);
   // Returns whether there is anything new to judge.
   bool AddCallSites();
+  void AddHistories(const RankSet& also);
   void AddRecords(RankSet ranks, Look& look);
   void Rejudge() {
     verdict_ = {};  // First, which halves the peak.

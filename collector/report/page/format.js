@@ -12,6 +12,11 @@ export function duration(seconds) {
   return minutes < 120 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
+export const stepTime = (seconds) =>
+  seconds < 1
+    ? `${Number((1000 * seconds).toPrecision(3))} ms`
+    : `${Number(seconds.toPrecision(3))} s`;
+
 export const ago = (seconds) => (seconds < 1.5 ? "just now" : `${duration(seconds)} ago`);
 
 export function bytes(count) {

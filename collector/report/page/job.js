@@ -14,6 +14,7 @@ export const job = {
   picture_age: 0,
   progress_age: 0,
   samples: [],
+  steps: null,
   incidents: [],
   problem: "", // why what is shown is not live
   ...given,
@@ -26,6 +27,7 @@ export const onChange = (listener) => listeners.push(listener);
 
 let rosterId = 0;
 let pictureId = 0;
+let stepsId = 0;
 
 async function update(parameters) {
   const since = job.samples.at(-1)?.[0];
@@ -37,6 +39,10 @@ async function update(parameters) {
   if (live.picture_id !== pictureId) {
     job.picture = await ask("view/picture", {}, { signal: timeout() });
     pictureId = live.picture_id;
+  }
+  if (live.steps_id !== stepsId) {
+    job.steps = await ask("view/steps", {}, { signal: timeout() });
+    stepsId = live.steps_id;
   }
   nameBy(job.picture?.worlds ?? live.worlds);
   const newer = live.samples.filter(([time]) => time > (job.samples.at(-1)?.[0] ?? 0));

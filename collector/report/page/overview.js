@@ -5,6 +5,7 @@ import { progressCard } from "#progress.js";
 import { ranksCard } from "#rank_grid.js";
 import { address } from "#server.js";
 import { tag } from "#states.js";
+import { stepsCard } from "#steps.js";
 import { verdictCard } from "#verdict.js";
 
 function incident({ name, folder, time, state, summary }) {
@@ -39,7 +40,7 @@ function incidentsCard() {
 }
 
 export function overview() {
-  const upper = [verdictCard(), ranksCard()];
+  const upper = [verdictCard(), ranksCard(), stepsCard()];
   const lower = job.saved ? [] : [progressCard(), incidentsCard()];
   const elements = (parts) => parts.map((part) => part.element);
   return {

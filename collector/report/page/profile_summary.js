@@ -1,6 +1,6 @@
 // A profile's conclusion, and how each class of ranks spent the window.
 import { h, row, table } from "#dom.js";
-import { duration, percent, plural } from "#format.js";
+import { bytes, capital, duration, percent, plural, stepTime } from "#format.js";
 import * as ranks from "#ranks.js";
 import { rankButton } from "#route.js";
 import { tag } from "#states.js";
@@ -18,7 +18,7 @@ function split(parts) {
 
 function classRow(alike, culprits) {
   const members = ranks.fromList(alike.ranks);
-  const { working_seconds, waiting_seconds, gpu } = alike;
+  const { working_seconds, blocked_seconds, waiting_seconds, gpu } = alike;
   const seconds = working_seconds + waiting_seconds;
   const waits = alike.waited_for.filter((wait) => wait.seconds >= 0.05 * seconds).slice(0, 3);
   const wait = (one) => h("div", {}, one.who, h("span.muted", {}, ` for ${duration(one.seconds)}`));
@@ -46,7 +46,8 @@ function classRow(alike, culprits) {
     ],
     [
       split([
-        ["running", "working", working_seconds],
+        ["running", "working", working_seconds - blocked_seconds],
+        ["idle", "blocked", blocked_seconds],
         ["waiting", "waiting", waiting_seconds],
       ]),
       onGpu,
@@ -54,6 +55,39 @@ function classRow(alike, culprits) {
     waits.length ? waits.map(wait) : dash(),
     alike.differs_in.length ? alike.differs_in.map(difference) : dash(),
   );
+}
+
+function whereTimeGoes({
+  step_seconds,
+  whole_steps,
+  phases,
+  exposed_communication,
+  lines,
+  collectives,
+}) {
+  const parts = Object.entries(phases ?? {}).filter(([, share]) => share >= 0.005);
+  const sentences = [
+    step_seconds && `A step takes ${stepTime(step_seconds)}.`,
+    parts.length &&
+      `${capital(parts.map(([name, share]) => `${name} ${percent(share)}`).join(", "))}.`,
+    exposed_communication !== null &&
+      `Communication that nothing overlaps takes ${percent(exposed_communication)}.`,
+    step_seconds && whole_steps < 3 && "The window held too few steps to judge by.",
+  ];
+  const line = (one) =>
+    row({}, percent(one.share), h("code", { title: one.file }, frameText(one)), one.phase);
+  const speed = ({ bus_bytes_per_second: rate, exact }) =>
+    rate ? `${exact ? "" : "at least "}${bytes(rate)}/s` : "–";
+  const call = (one) => row({}, one.operation, bytes(one.bytes), speed(one));
+  return [
+    h("p", {}, sentences.filter(Boolean).join(" ")),
+    lines.length > 0 && table(["Time", "In", "Phase"], lines.slice(0, 8).map(line)),
+    collectives.length > 0 &&
+      table(
+        ["Collective", `Bytes a ${step_seconds ? "step" : "second"}`, "Bus bandwidth"],
+        collectives.slice(0, 6).map(call),
+      ),
+  ];
 }
 
 export function profileSummary({ conclusion, summary }, tools) {
@@ -78,6 +112,7 @@ export function profileSummary({ conclusion, summary }, tools) {
         ["Ranks", "Time", "Waited for", "More than the others in"],
         summary.classes.map((alike) => classRow(alike, culprits)),
       ),
+    whereTimeGoes(summary.time),
     h("p.muted", {}, size),
     notes.map((note) => h("p.muted", {}, `${note.who}: `, prose(note.reason))),
     unansweredList(listed(summary.unanswered).filter((item) => item.ranks)),

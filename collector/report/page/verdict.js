@@ -37,12 +37,11 @@ function place(finding) {
   const blame = finding.culprits ? "culprit" : "suspect";
   const members = finding.culprits || finding.suspects;
   return (
-    members &&
+    (members || finding.where) &&
     h(
       "p.place",
-      { "data-state": blame },
-      tag(blame),
-      rankButton(members),
+      { "data-state": members ? blame : "idle" },
+      members && [tag(blame), rankButton(members)],
       finding.where && h("code.where", { title: finding.file }, finding.where),
       finding.where && finding.doing && h("span.muted", {}, finding.doing),
     )

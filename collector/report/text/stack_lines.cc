@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

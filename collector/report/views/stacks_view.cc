@@ -1,10 +1,10 @@
 // Stacks as lists of indices into one table of frames. The page merges them into a tree.
 #include <set>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/report/views/views.h"
 #include "collector/report/words/phrases.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

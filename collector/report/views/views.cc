@@ -27,6 +27,7 @@ Json FindingView(const Facts& facts, const WordedFinding& finding) {
   if (const auto& began = finding.first_divergence)
     lines.push_back(fmt::format("it began at #{}, where {}", began->sequence, Describe(*began)));
   for (const std::string& line : finding.evidence) lines.push_back(Printable(line));
+  if (finding.step && !IsOfPace(finding.kind)) lines.push_back(Describe(*finding.step));
   for (const Quote& one : finding.quotes)
     lines.push_back(Printable(fmt::format("{}:{}: {}", BaseName(one.file), one.line, one.text)));
   return {{"kind", NameOf(finding.kind)},

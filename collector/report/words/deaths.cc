@@ -1,9 +1,9 @@
 // The words for a job that has died: who failed first, and what led to it.
 #include <algorithm>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/analysis/sources/sources.h"
 #include "collector/report/words/wording.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

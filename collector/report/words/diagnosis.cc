@@ -119,8 +119,9 @@ std::string_view NameOf(JobState state) {
 }
 
 std::string_view NameOf(Kind kind) {
-  constexpr std::string_view kNames[] = {"mismatch", "exited", "stopped", "silent", "never_joined",
-                                         "absent",   "cycle",  "stalled", "busy",   "straggler"};
+  constexpr std::string_view kNames[] = {
+      "mismatch", "exited", "stopped",   "silent",   "never_joined", "absent", "cycle",
+      "stalled",  "busy",   "straggler", "slowdown", "heavy_stage",  "uneven"};
   return kNames[static_cast<int>(kind)];
 }
 
@@ -133,6 +134,12 @@ std::string_view NameOf(Domain domain) {
 std::string_view NameOf(Action action) {
   constexpr std::string_view kNames[] = {"unknown", "fix", "restart", "replace_host"};
   return kNames[static_cast<int>(action)];
+}
+
+std::string_view NameOf(Phase phase) {
+  constexpr std::string_view kNames[] = {"input",         "forward",    "backward",   "optimizer",
+                                         "communication", "evaluation", "checkpoint", "other"};
+  return kNames[static_cast<int>(phase)];
 }
 
 std::string DescribeSteps(const Facts& facts, const RankSet& ranks) {
@@ -160,6 +167,9 @@ Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict) {
   Diagnosis diagnosis{.state = verdict.state,
                       .unanswered = snapshot.looks.back().unanswered,
                       .worlds = snapshot.worlds};
+  if (const auto trends = TrendsOf(snapshot.steps, snapshot.worlds);
+      !trends.empty() && trends[0].first_rank == 0)
+    diagnosis.step = {trends[0].step, trends[0].reported, trends[0].step_seconds};
   if (verdict.findings.empty()) {
     diagnosis.summary = DescribeQuiet(snapshot, verdict);
     return diagnosis;
@@ -181,8 +191,9 @@ Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict) {
 void NarrowTo(std::string_view name, const Facts& facts, Diagnosis& diagnosis) {
   const auto world = std::ranges::find(facts.worlds, name, &World::name);
   const RankSet its = (world == facts.worlds.end() ? facts.worlds.front() : *world).Numbers();
-  const size_t others = std::erase_if(diagnosis.findings, [&](const Finding& finding) {
-    return !Overlap(its, finding.Implicated() | finding.waiting | finding.followers);
+  const size_t others = std::erase_if(diagnosis.findings, [&](const WordedFinding& finding) {
+    return !Overlap(its,
+                    finding.Implicated() | finding.waiting | finding.followers | finding.there);
   });
   if (others == 0) return;
   diagnosis.state = Overlap(its, facts.moving) || Within(its, facts.idle) ? JobState::kHealthy

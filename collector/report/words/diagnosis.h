@@ -12,6 +12,7 @@ std::string_view NameOf(JobState state);
 std::string_view NameOf(Kind kind);
 std::string_view NameOf(Domain domain);
 std::string_view NameOf(Action action);
+std::string_view NameOf(Phase phase);
 
 // Where a finding shows in a group's collectives.
 struct Parting {
@@ -38,6 +39,12 @@ struct NamedProcess {
   bool culprit = false;  // or else a suspect
 };
 
+struct StepReached {
+  int64_t step = 0;
+  bool reported = false;  // by hangscope.progress, and not counted by us
+  double seconds = 0;     // of each; 0 if unknown
+};
+
 // Its `waits` and `detail` are empty.
 struct WordedFinding : Finding {
   std::string summary;
@@ -53,6 +60,9 @@ struct WordedFinding : Finding {
   std::string traceback;  // not printable
   std::vector<Quote> quotes;
   std::string next_step;
+  std::optional<StepReached> step;
+  double lost_seconds = 0;  // in each step; 0 if unknown
+  std::optional<Slowdown> slowdown;
 };
 
 struct Diagnosis {
@@ -61,6 +71,7 @@ struct Diagnosis {
   std::vector<WordedFinding> findings;
   std::vector<Unanswered> unanswered;
   Worlds worlds;
+  std::optional<StepReached> step;  // by the main world
 
   RankSet Implicated() const;
 };
@@ -82,6 +93,8 @@ std::string Describe(const Wait& wait);
 std::string Describe(const Divergence& divergence);
 // "rank 2 is in evaluate, rank 0 in training_step"
 std::string Describe(const Branching& branching);
+// "after 120 steps of 135 ms each"
+std::string Describe(const StepReached& reached);
 // "step: 6 here, 5 on ranks 0-1"
 std::string Describe(const Difference& difference);
 // Such as "held by" or "perhaps on".

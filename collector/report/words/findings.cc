@@ -225,36 +225,6 @@ void Word(const Wording& wording, const CycleDetail& detail) {
           : "Make these ranks issue their operations in an order that agrees.";
 }
 
-void Word(const Wording& wording, const StragglerDetail& detail) {
-  const RankSet& all = wording.accused;
-  if (detail.basis == StragglerDetail::kByClock) {
-    wording.Summarise("the GPU of {} is throttled far below its peers", wording.Name(all));
-    wording.words.next_step =
-        "Check its cooling and power. TORCH_NCCL_ENABLE_TIMING=1 shows what that costs the job.";
-    return;
-  }
-  if (detail.basis == StragglerDetail::kByIdleTime) {
-    wording.Summarise("{} keeps its peers waiting in their sends and recvs, step after step",
-                      wording.Name(all));
-    wording.AddEvidence("over {}, each of them waited for at least {:.0f}% more of the time",
-                        DescribeSeconds(detail.span_seconds), 100 * detail.share);
-  } else {
-    wording.Summarise(
-        "{} {} {}{} after {} peers, step after step, which takes {:.0f}% of their time",
-        wording.Name(all), Verb(all, "arrives", "arrive"), Verb(all, "", "up to "),
-        DescribeSeconds(detail.mean_seconds), Verb(all, "its", "their"), 100 * detail.share);
-    wording.AddEvidence(
-        "{} was late {} times in {}{}, and hardly waited itself", Label(detail.worst), detail.count,
-        DescribeSeconds(detail.span_seconds),
-        detail.basis == StragglerDetail::kByDurations ? ", as timed on the GPUs" : "");
-  }
-  if (detail.lost) {
-    wording.words.doing = fmt::format("{:.0f}% of its time, against {:.0f}% on its peers",
-                                      100 * detail.lost->share, 100 * detail.lost->peers_share);
-  }
-  wording.words.next_step = "`hangscope request profile` shows the ranks side by side.";
-}
-
 WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Finding& finding) {
   const Naming naming(snapshot.worlds);
   WordedFinding words{finding};
@@ -281,6 +251,7 @@ WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Findin
     wording.AddEvidence("judged from stacks alone, with no record of the collectives{}",
                         unseen.empty() ? "" : ", and without " + Label(unseen));
   }
+  AddStep(wording);
   AddRequests(wording);
   AddDetails(wording, snapshot.with_variables);
   AddLastMinutes(wording);

@@ -1,8 +1,8 @@
 // The words for findings about a wait: whom it is for, or that it is for nobody.
 #include <algorithm>
 
-#include "collector/analysis/sources/frames.h"
 #include "collector/report/words/wording.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {

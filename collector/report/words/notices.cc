@@ -16,8 +16,7 @@ std::string Describe(const Notice& notice) {
              "overwrites PYTHONPATH, keep $PYTHONPATH in it";
     case Notice::kUnwatchedCluster:
       return "this driver has joined a Ray cluster that was started without hangscope, so no rank "
-             "is "
-             "watched: start each node with `hangscope -- ray start --block ...`, or call "
+             "is watched: start each node with `hangscope -- ray start --block ...`, or call "
              "hangscope.start() in each actor";
     case Notice::kUnseenRanks:
       return fmt::format(
@@ -32,6 +31,9 @@ std::string Describe(const Notice& notice) {
       return "every rank is heard again";
     case Notice::kRecovered:
       return "the job has recovered, after " + time;
+    case Notice::kBackToSpeed:
+      return fmt::format("the slowdown is over: a step takes {} again",
+                         DescribeStepTime(notice.seconds));
     case Notice::kFailedSince:
       return fmt::format("{} {} now failed, after the incident above", ranks,
                          Verb(notice.ranks, "has", "have"));

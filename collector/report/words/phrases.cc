@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ctime>
 #include <map>
 #include <set>
 
-#include "collector/analysis/sources/frames.h"
 #include "schemas/base/text.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {
@@ -211,6 +212,23 @@ std::string DescribeSeconds(double seconds) {
   if (seconds < 1) return fmt::format("{:.0f} ms", 1e3 * seconds);
   if (seconds < 600) return fmt::format("{:.0f} s", seconds);
   return fmt::format("{:.0f} min", seconds / 60);
+}
+
+std::string DescribeStepTime(double seconds) {
+  if (seconds >= 100) return DescribeSeconds(seconds);
+  if (seconds < 0.01) return fmt::format("{:.1f} ms", 1e3 * seconds);
+  return seconds < 0.9995 ? DescribeSeconds(seconds) : fmt::format("{:.3g} s", seconds);
+}
+
+std::string DescribeTimeOfDay(int64_t wall_ns) {
+  const time_t seconds = wall_ns / 1'000'000'000;
+  tm local{};
+  localtime_r(&seconds, &local);
+  return fmt::format("{:02}:{:02}:{:02}", local.tm_hour, local.tm_min, local.tm_sec);
+}
+
+std::string Percent(double share) {
+  return fmt::format("{:.0f}%", 100 * std::clamp(share, 0.0, 1.0));
 }
 
 std::string Sentence(std::string text) {

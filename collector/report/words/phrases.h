@@ -37,6 +37,11 @@ std::string_view StateName(ProcessState state);
 
 // "40 ms", "31 s" or "12 min".
 std::string DescribeSeconds(double seconds);
+// More exactly, as for a step: "8.2 ms" or "1.25 s".
+std::string DescribeStepTime(double seconds);
+// "14:02:31", in the local zone.
+std::string DescribeTimeOfDay(int64_t wall_ns);
+std::string Percent(double share);
 // Adds a capital and a full stop.
 std::string Sentence(std::string text);
 // The form of a verb that agrees with these ranks.

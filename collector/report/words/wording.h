@@ -40,6 +40,11 @@ void Word(const Wording& wording, const GroupOrderDetail& detail);
 void Word(const Wording& wording, const ResourceDetail& detail);
 void Word(const Wording& wording, const RequestDetail& detail);
 void Word(const Wording& wording, const LogDetail& detail);
+void Word(const Wording& wording, const SlowdownDetail& detail);
+void Word(const Wording& wording, const StageDetail& detail);
+void Word(const Wording& wording, const UnevenDetail& detail);
+// How far the finding's world had come.
+void AddStep(const Wording& wording);
 void AddFollowers(const Wording& wording);
 // The traceback of the first of the accused, and what it was running out of.
 void AddLastMinutes(const Wording& wording);

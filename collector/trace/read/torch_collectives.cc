@@ -91,11 +91,17 @@ void TorchCollectives::Add(const TraceEvent& event, Interval span) {
   call.p2p =
       operation.starts_with("send") || operation.starts_with("recv") || operation == "coalesced";
 
-  const size_t known = found_.groups.size();
+  // Sizes that vary from step to step must leave room for the operations.
+  if (const int64_t elements = std::max(NumberAt(arguments, "In msg nelems", 0),
+                                        NumberAt(arguments, "Out msg nelems", 0));
+      elements > 0 && found_.calls.size() < kMostKinds / 2)
+    call.inputs = {{TextAt(arguments, "dtype"), {elements}}};
+
   const uint32_t group = GroupIndex(
       {TextAt(arguments, "Process Group Name"), event.name.starts_with("gloo:") ? "gloo" : "nccl"},
       found_);
-  if (group == known) found_.groups[group].members = RanksIn(arguments, "Process Group Ranks");
+  RankSet& members = found_.groups[group].members;
+  if (members.empty()) members = RanksIn(arguments, "Process Group Ranks");
   found_.records.push_back({group, CallIndex(call, found_), NumberAt(arguments, "Seq", 0),
                             span.begin, Progress::kFinished, kNoSite, span.end, span.begin});
 }

@@ -33,6 +33,17 @@ bool IsWork(const TraceEvent& event) {
          event.name != "record_param_comms";
 }
 
+// By the names that PyTorch gives its ranges, and that jobs give theirs.
+std::optional<Phase> PhaseOf(std::string_view name) {
+  if (name.starts_with("enumerate(DataLoader)")) return Phase::kInput;
+  if (name.starts_with("Optimizer.") || name.starts_with("optimizer")) return Phase::kOptimizer;
+  if (name.starts_with("autograd::engine::") || name.starts_with("backward"))
+    return Phase::kBackward;
+  if (name == "DistributedDataParallel.forward" || name.starts_with("forward"))
+    return Phase::kForward;
+  return std::nullopt;
+}
+
 class Surveyor {
  public:
   TraceSurvey Run(const ByteSource& source) && {
@@ -102,6 +113,7 @@ class Surveyor {
     if (kernel) gpu_.AddKernel(ParseWholeNumber(event.pid).value_or(0), event.name, span);
     if (copy) gpu_.AddCopy(ParseWholeNumber(event.pid).value_or(0), span);
     if (event.name.starts_with(kStep)) NoteStep(event.name);
+    if (event.category != "gpu_user_annotation") NotePhase(event.name, span);
     if (IsCollective(event)) {
       collectives_.Add(event, span);
     } else if (IsWork(event)) {
@@ -112,12 +124,32 @@ class Surveyor {
     return true;
   }
 
+  void NotePhase(std::string_view name, Interval span) {
+    std::vector<int64_t>& step_ends = survey_.times.step_ends;
+    if (name.starts_with(kStep) && step_ends.size() < kMostNames)
+      step_ends.insert(step_ends.end(), {span.begin, span.end});
+    if (const auto phase = PhaseOf(name)) phases_[*phase].push_back(span);
+  }
+
   void FinishTimes() {
     constexpr double kLeastShare = 0.01;
     if (extent_.begin >= extent_.end) extent_ = {first_ns_, first_ns_};
     TraceTimes& times = survey_.times;
-    times.window = {extent_.begin + survey_.base_ns, extent_.end + survey_.base_ns};
+    times.window = extent_;
     times.gpu = gpu_.Over(extent_);
+    times.compute = gpu_.CurveOver(extent_);
+    // Each step begins as the one before it ends.
+    std::ranges::sort(times.step_ends);
+    for (size_t i = 1; 2 * i <= times.step_ends.size(); ++i)
+      times.step_ends[i] = times.step_ends[2 * i - 1];
+    if (!times.step_ends.empty()) times.step_ends.resize(times.step_ends.size() / 2 + 1);
+    times.MoveBack(-survey_.base_ns);
+    double rest = 1;
+    for (auto& [phase, spans] : phases_) {
+      rest -= times.phases[{phase}] = static_cast<double>(Covered(std::move(spans))) /
+                                      static_cast<double>(std::max<int64_t>(extent_.Length(), 1));
+    }
+    if (!phases_.empty()) times.phases[{Phase::kOther}] = std::max(rest, 0.0);
     for (const auto& [name, total] : totals_) {
       const double share = total / static_cast<double>(std::max<int64_t>(extent_.Length(), 1));
       // A function that calls itself is counted at each depth.
@@ -154,6 +186,7 @@ class Surveyor {
   int64_t first_ns_ = INT64_MAX;
   int64_t first_step_ = INT64_MAX;
   Interval extent_{INT64_MAX, INT64_MIN};
+  std::map<Phase, std::vector<Interval>> phases_;
   GpuTimer gpu_;
   TorchCollectives collectives_;
 };

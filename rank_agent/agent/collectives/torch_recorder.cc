@@ -154,6 +154,40 @@ TorchRecorder::Ring TorchRecorder::ReadRing() const {
   return {head, *layout, memory.Read(head.entries.begin, BytesOf(head.entries))};
 }
 
+std::vector<Entry> TorchRecorder::EntriesFrom(uint64_t& next) const {
+  constexpr uint64_t kMostAtOnce = 4096;
+  const Recorder head = Head();
+  const Layout* layout = LayoutOf(head);
+  if (layout == nullptr || head.count == next) return {};
+  const uint64_t bytes = layout->SlotBytes();
+  const uint64_t slots = BytesOf(head.entries) / bytes;
+  // A count that has fallen was reset.
+  const uint64_t count =
+      std::min({head.count - (head.count < next ? 0 : next), slots, kMostAtOnce});
+  if (count == 0) return {};
+  const uint64_t first = (head.next % slots + slots - count) % slots;
+  const uint64_t before_wrap = std::min(count, slots - first);
+  const std::string copy = memory.Read(head.entries.begin + first * bytes, before_wrap * bytes) +
+                           memory.Read(head.entries.begin, (count - before_wrap) * bytes);
+  std::vector<Entry> entries;
+  for (uint64_t i = 0; i < count; ++i) {
+    uint64_t id = 0;
+    Entry& entry = entries.emplace_back();
+    std::memcpy(&id, &copy[i * bytes], sizeof(id));
+    std::memcpy(&entry, &copy[i * bytes + layout->entry], sizeof(entry));
+    const uint64_t address = head.entries.begin + (first + i) % slots * bytes + layout->entry;
+    if (id != head.count - count + i || !IsWhole(entry, address)) entries.clear();
+  }
+  if (!entries.empty()) next = head.count;
+  return entries;
+}
+
+bool TorchRecorder::LastIsPending() const {
+  uint64_t last = std::max<uint64_t>(Head().count, 1) - 1;
+  const std::vector<Entry> entries = EntriesFrom(last);
+  return !entries.empty() && entries.back().retired == 0;
+}
+
 size_t TorchRecorder::Overwritten(const Ring& ring) const {
   if (ring.Size() == 0) return 0;
   const Recorder now = Head();

@@ -1,6 +1,8 @@
 // One of PyTorch's flight recorders, read from outside its rank. PyTorch's own dump would run in
 // the rank, query CUDA events that may be freed or part of a capture, and walk maps without their
 // lock. Any thread may use it.
+// Under blocking waits or a capture PyTorch never retires entries, so their events get freed. Its
+// dump also holds the recorder's lock through queries that a driver may block behind a launch.
 #pragma once
 
 #include <atomic>
@@ -43,6 +45,9 @@ class TorchRecorder {
   // that this rank has used.
   uint64_t Progress() const;
   Ring ReadRing() const;
+  // Those that it holds from the id `next` on, which is moved past them.
+  std::vector<torch_layout::Entry> EntriesFrom(uint64_t& next) const;
+  bool LastIsPending() const;
   // How many of its oldest entries may since have been overwritten, and what they point to freed.
   size_t Overwritten(const Ring& ring) const;
   // By pg_id.

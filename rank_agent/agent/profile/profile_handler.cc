@@ -34,6 +34,8 @@ bool SampleStacks(ProfileWindow& window, StackSampler& sampler) {
   const Duration period = FromSeconds(1.0 / window.query.rate_hz);
   const Instant start = window.start;
   ProfileBuilder builder;
+  if (!window.SleepUntil(start)) return false;
+  const int64_t starved_ns = ReadStarvedNs(profile.pid, profile.pid);
   Instant now = start;
   // Ticks stay on one grid, so that all ranks are sampled at the same moments.
   for (Instant tick = start; profile.cut_short.empty();
@@ -42,7 +44,12 @@ bool SampleStacks(ProfileWindow& window, StackSampler& sampler) {
     now = std::min(Clock::now(), window.end);
     if (now == window.end) break;
     try {
-      builder.Add(Nanoseconds(now - start), sampler.Sample());
+      const auto sample = sampler.Sample();
+      builder.Add(Nanoseconds(now - start), sample);
+      const Rest rest =
+          sample.empty() ? Rest::kNone : RestOf(profile.pid, static_cast<pid_t>(sample[0].id));
+      if (profile.rests.empty() || profile.rests.back().rest != rest)
+        profile.rests.push_back({Nanoseconds(now - start), rest});
       ++profile.samples;
     } catch (const TornRead&) {
     } catch (const Error& error) {
@@ -54,6 +61,7 @@ bool SampleStacks(ProfileWindow& window, StackSampler& sampler) {
   }
   profile.missed_samples = std::max<int64_t>((now - start) / period - profile.samples, 0);
   builder.Finish(Nanoseconds(now - start), profile);
+  profile.starved_ns = std::max<int64_t>(ReadStarvedNs(profile.pid, profile.pid) - starved_ns, 0);
   profile.frames = sampler.Frames();
   return true;
 }

@@ -74,6 +74,12 @@ int64_t ReadIoBytes(pid_t pid, pid_t thread) {
   return bytes;
 }
 
+int64_t ReadStarvedNs(pid_t pid, pid_t thread) {
+  const std::string times = ReadEntry(pid, thread, "schedstat");
+  const auto fields = Split(times, ' ');
+  return fields.size() < 2 ? 0 : ParseInteger(fields[1]).value_or(0);
+}
+
 std::vector<pid_t> ListThreads(pid_t pid) {
   std::vector<pid_t> threads;
   std::error_code gone;

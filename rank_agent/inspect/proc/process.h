@@ -46,6 +46,9 @@ std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread = 0);
 // Bytes read and written, whether or not they reached a disk.
 int64_t ReadIoBytes(pid_t pid, pid_t thread = 0);
 
+// For how long it has been ready to run without a core; 0 where the kernel does not count that.
+int64_t ReadStarvedNs(pid_t pid, pid_t thread);
+
 std::vector<pid_t> ListThreads(pid_t pid);
 // This touches none of the files, whose server may hang.
 std::vector<Descriptor> ListDescriptors(pid_t pid);

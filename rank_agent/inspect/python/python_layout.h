@@ -21,6 +21,7 @@ struct PythonLayout {
   size_t text_length, text_state, text_ascii_data, text_wide_data;
   // The GIL lies in the runtime up to 3.11, and then in the interpreter.
   size_t gil_locked, gil_holder;
+  size_t interpreter_collecting;
   size_t frame_locals, code_local_names, type_shared_keys;
 
   // 3.10 has none of these, and counts instructions where later versions point at them.

@@ -97,6 +97,19 @@ uint64_t PythonReader::GilHolder() const {
   return memory_.Word(base + layout_.gil_holder);
 }
 
+PythonReader::FrameIds PythonReader::SampleFrames(const Thread& thread) {
+  FrameIds ids = ReadFrames(thread);
+  const uint64_t interpreter = memory_.Word(runtime_.state + layout_.runtime_interpreters);
+  if (ids.empty() || interpreter == 0 ||
+      memory_.Block(interpreter + layout_.interpreter_collecting, 4).At<int32_t>(0) != 1)
+    return ids;
+  // Without a GIL, a collection stops every thread.
+  if (const uint64_t holder = GilHolder(); holder != 0 && holder != thread.state) return ids;
+  Code collector{.function = "(garbage collection)", .file = std::string(kGarbageCollector)};
+  ids.insert(ids.begin(), Intern(collector, 0));
+  return ids;
+}
+
 std::vector<PythonReader::Thread> PythonReader::TryThreads() const {
   const size_t id_offset = layout_.thread_native_id.value_or(layout_.thread_id);
   std::vector<Thread> threads;

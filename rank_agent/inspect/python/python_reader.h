@@ -71,6 +71,8 @@ class PythonReader {
   Frame FrameAt(uint64_t code, int64_t instruction);
   // The `state` of the thread that holds the GIL, or 0.
   uint64_t GilHolder() const;
+  // ReadFrames, with a frame for the garbage collector on top while this thread runs that.
+  FrameIds SampleFrames(const Thread& thread);
 
   const std::vector<Frame>& Frames() const { return frames_; }
 

@@ -1,5 +1,6 @@
 // What we use of NCCL's profiler interface, whose headers NCCL does not install. The layouts are
 // those of its src/include/plugin/profiler/profiler_v{4,5,6}.h.
+// They follow NCCL 2.27 to 2.30. Later releases, up to 2.32 at least, still look for v6.
 #pragma once
 
 #include <cstddef>

@@ -13,6 +13,9 @@ namespace hangscope {
 // "queue.py". Any other path is left whole.
 std::string_view ShortPath(std::string_view path);
 
+// The same, but empty for a file of no library's. A torch that is built from source counts as one.
+std::string_view LibraryPath(std::string_view path);
+
 // The frames of the user's own code, innermost first: those outside the standard library and
 // site-packages or, when the trainer itself is installed there, outside the former and torch.
 Stack UserFrames(const Stack& stack);

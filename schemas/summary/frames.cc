@@ -1,4 +1,4 @@
-#include "collector/analysis/sources/frames.h"
+#include "schemas/summary/frames.h"
 
 #include <algorithm>
 #include <array>
@@ -115,6 +115,13 @@ bool IsRuntime(const Frame& frame) {
 
 std::string_view ShortPath(std::string_view path) {
   return WithinPackages(path).value_or(WithinStandardLibrary(path).value_or(path));
+}
+
+std::string_view LibraryPath(std::string_view path) {
+  constexpr std::string_view kTorch = "torch/";
+  if (const auto rest = WithinTorch(path))
+    return path.substr(path.size() - rest->size() - kTorch.size());
+  return WithinPackages(path).value_or("");
 }
 
 Stack UserFrames(const Stack& stack) {

@@ -1,0 +1,128 @@
+// `slowdown`: the job's steps have become longer, and have stayed so. Its cause is whatever has
+// gained the time. Only the rule on stragglers says whether that is a rank's fault.
+#include <algorithm>
+#include <cmath>
+
+#include "collector/analysis/rules/rules.h"
+
+namespace hangscope {
+namespace {
+
+struct Change {
+  Rank rank;
+  Spell before;
+  Spell after;
+
+  // In seconds a step, of something that is a share of the time.
+  double GainOf(const auto& share) const {
+    return share(after.workload) * after.workload.step_seconds -
+           share(before.workload) * before.workload.step_seconds;
+  }
+};
+
+// Of the ranks together.
+struct Pool {
+  SpotShares shares;
+  double step_seconds = 0;
+  double samples = 0;
+
+  void Add(const Spell& spell, size_t ranks) {
+    AddShares(spell.workload.spots, 1 / static_cast<double>(ranks), shares);
+    step_seconds += spell.workload.step_seconds / static_cast<double>(ranks);
+    samples += spell.samples;
+  }
+  double Variance(double share) const { return std::max(share * (1 - share), 0.01) / samples; }
+};
+
+// Returns whether that function's share of the time has risen too. If not, all may be slower alike.
+bool FindFunction(std::span<const Change> changes, double added, SlowdownDetail& detail) {
+  // The others have only come to wait for these.
+  std::vector<const Change*> gainers;
+  for (const Change& change : changes) {
+    if (change.GainOf([](const Workload& its) { return 1 - its.waiting; }) >= added / 2)
+      gainers.push_back(&change);
+  }
+  if (gainers.empty()) {
+    detail.cause = SlowdownDetail::kCommunication;
+    return false;
+  }
+  Pool before;
+  Pool after;
+  for (const Change* change : gainers) {
+    before.Add(change->before, gainers.size());
+    after.Add(change->after, gainers.size());
+  }
+  SpotShares gains;
+  AddShares(after.shares, after.step_seconds, gains);
+  AddShares(before.shares, -before.step_seconds, gains);
+  const LineShare gained = GreatestFunction(gains);
+  const double was = ShareOfFunction(before.shares, gained.line);
+  const double is = ShareOfFunction(after.shares, gained.line);
+  const double noise = std::sqrt(before.Variance(was) + after.Variance(is));
+  if (gained.share < std::max(added / 2, 2.5 * noise * after.step_seconds)) return false;
+  detail.cause = SlowdownDetail::kFunction;
+  detail.gained = gained;
+  detail.gained.share = std::min(gained.share, added);
+  for (const Change& change : changes) {
+    const auto share = [&](const Workload& its) { return ShareOfFunction(its.spots, gained.line); };
+    if (change.GainOf(share) >= added / 4) detail.ranks.Add(change.rank);
+  }
+  return is - was > 3 * noise;
+}
+
+SlowdownDetail Explain(const Trend& trend) {
+  constexpr double kLeastForeignCores = 0.25;
+  SlowdownDetail detail{*trend.slowdown, trend.first_rank};
+  const double added = detail.change.step_seconds - detail.change.step_seconds_before;
+  std::vector<Change> changes;
+  RankSet starved;
+  RankSet with_neighbour;
+  for (const StepHistory& history : trend.histories) {
+    Change change{history.rank,
+                  SpellOf(history, detail.change.compared_from_ns, detail.change.since_ns),
+                  SpellOf(history, detail.change.since_ns, INT64_MAX)};
+    if (change.before.steps == 0 || change.after.steps == 0) continue;
+    detail.asked.Add(history.rank);
+    const double wait = change.GainOf([](const Workload& its) { return its.starved; });
+    const double foreign = change.after.foreign_cores - change.before.foreign_cores;
+    if (wait >= added / 4) starved.Add(history.rank);
+    if (foreign >= kLeastForeignCores) with_neighbour.Add(history.rank);
+    detail.starved_seconds = std::max(detail.starved_seconds, wait);
+    detail.foreign_cores = std::max(detail.foreign_cores, foreign);
+    if (change.before.samples > 0 && change.after.samples > 0) changes.push_back(std::move(change));
+  }
+  // Whatever computes takes longer on a core that it must share.
+  const bool stands_out = !changes.empty() && FindFunction(changes, added, detail);
+  const auto blame_cores = [&](SlowdownDetail::Cause cause, const RankSet& ranks) {
+    detail.cause = cause;
+    detail.ranks = ranks;
+    detail.gained = {};
+  };
+  if (Overlap(starved, with_neighbour)) {
+    blame_cores(SlowdownDetail::kNeighbour, starved & with_neighbour);
+  } else if (!stands_out && !starved.empty()) {
+    blame_cores(SlowdownDetail::kCrowding, starved);
+  } else if (!stands_out && detail.foreign_cores >= 2 * kLeastForeignCores) {
+    blame_cores(SlowdownDetail::kNeighbour, with_neighbour);
+  }
+  return detail;
+}
+
+}  // namespace
+
+std::vector<Claim> FindSlowdowns(const Facts& facts, const WaitGraph&) {
+  std::vector<Claim> claims;
+  if (!facts.compared) return claims;
+  for (const Trend& trend : TrendsOf(facts.steps, facts.worlds)) {
+    if (!trend.slowdown) continue;
+    const SlowdownDetail detail = Explain(trend);
+    claims.push_back({.kind = Kind::kSlowdown,
+                      .state = JobState::kSlow,
+                      .where = PlaceOf(detail.gained),
+                      .detail = detail,
+                      .price = 1 - detail.change.step_seconds_before / detail.change.step_seconds});
+  }
+  return claims;
+}
+
+}  // namespace hangscope

@@ -1,0 +1,76 @@
+#include "collector/watchdog/run_record.h"
+
+#include <unistd.h>
+
+#include <ctime>
+
+#include "collector/monitor/pulse.h"
+#include "collector/report/snapshot_folder.h"
+#include "collector/report/steps_report.h"
+#include "collector/report/summary_report.h"
+#include "collector/watchdog/errands.h"
+#include "collector/watchdog/job_log.h"
+#include "schemas/base/error.h"
+
+namespace hangscope {
+namespace {
+
+std::filesystem::path UnusedFolderIn(const std::string& output) {
+  const time_t now = time(nullptr);
+  tm local{};
+  char stamp[32];
+  strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+  const auto root = std::filesystem::absolute(output) / "summaries";
+  std::filesystem::path folder = root / stamp;
+  for (int number = 2; exists(folder); ++number)
+    folder = root / fmt::format("{}-{}", stamp, number);
+  return folder;
+}
+
+}  // namespace
+
+void RunRecord::Update(std::vector<StepHistory> histories, const Worlds& worlds) {
+  if (histories.empty()) return;
+  if (KeepRanks(worlds_, worlds)) {
+    for (StepHistory& earlier : histories_) {
+      if (earlier.rank < RankCount(worlds) &&
+          std::ranges::count(histories, earlier.rank, &StepHistory::rank) == 0)
+        histories.push_back(std::move(earlier));
+    }
+  }
+  std::ranges::sort(histories, {}, &StepHistory::rank);
+  histories_ = std::move(histories);
+  worlds_ = worlds;
+}
+
+void RunRecord::Note(const WordedFinding& finding) {
+  if (finding.price == 0) return;
+  findings_[finding.kind] = {
+      finding.price,
+      finding.summary + (finding.where ? " In " + Shortly(*finding.where) + "." : "")};
+}
+
+void RunRecord::Conclude(const std::string& output) const {
+  std::vector<std::pair<double, std::string>> findings;
+  findings.reserve(findings_.size());
+  for (const auto& [kind, finding] : findings_) findings.push_back(finding);
+  const RunSummary summary = SummariseRun(histories_, worlds_, findings);
+  Print(STDERR_FILENO, "hangscope: " + summary.text);
+  if (summary.html.empty()) return;
+  try {
+    const auto folder = std::make_shared<std::filesystem::path>();
+    const auto save = [=] {
+      SaveFolder(*folder = UnusedFolderIn(output), {{"summary.txt", summary.text},
+                                                    {"summary.json", summary.json},
+                                                    {"summary.html", summary.html}});
+    };
+    static Errands& errands = *new Errands;
+    if (!errands.Run(std::chrono::seconds(3), save))
+      throw Error("cannot save in {} (its file system does not answer)", output);
+    Remark("the summary, with plots, is in " + (*folder / "summary.html").string());
+  } catch (const std::exception& error) {
+    Remark(error.what());
+  }
+}
+
+}  // namespace hangscope

@@ -25,6 +25,27 @@ float LargestOf(std::span<const Beat> beats, Beat::Kind kind) {
   return std::ranges::min(largest);
 }
 
+// A few buckets of one size are told apart only by the pause before the first.
+size_t BurstOf(std::span<const Beat> beats, std::span<const size_t> places) {
+  constexpr size_t kLongestBurst = 8;
+  const auto gap = [&](size_t back) {
+    return beats[places[places.size() - 1 - back]].time_ns -
+           beats[places[places.size() - 2 - back]].time_ns;
+  };
+  for (size_t burst = 2; burst <= kLongestBurst && 4 * burst < places.size(); ++burst) {
+    size_t first = 0;
+    for (size_t back = 1; back < burst; ++back) first = gap(back) > gap(first) ? back : first;
+    int64_t between = INT64_MAX;
+    int64_t within = 0;
+    for (size_t back = 0; back < 4 * burst; ++back) {
+      if (back % burst == first) between = std::min(between, gap(back));
+      if (back % burst != first) within = std::max(within, gap(back));
+    }
+    if (between / 4 > within) return burst;
+  }
+  return 1;
+}
+
 }  // namespace
 
 Beat::Kind KindOfBeat(const Call& call) {
@@ -68,7 +89,7 @@ void StepFinder::Pattern::Adopt(std::span<const Beat> beats, std::span<const siz
   for (size_t i = first; i < first + period; ++i) {
     symbols.push_back(SymbolOf(at(i)));
     elements += at(i).elements;
-    id += symbols.back();
+    id += 2 * symbols.back();
   }
   id |= 1;
   calls = static_cast<double>(places[first + period] - places[first]);
@@ -91,8 +112,10 @@ std::optional<StepFinder::Pattern> StepFinder::Learn(std::span<const Beat> beats
         symbols.push_back(pattern.SymbolOf(beats[i]));
         places.push_back(i);
       }
-      const size_t period = PeriodOf(symbols);
+      size_t period = PeriodOf(symbols);
       if (period == 0) continue;
+      if (period == 1 && kind == Beat::kReduction && beats[places.back()].elements > kMostScalars)
+        period = BurstOf(beats, places);
       pattern.Adopt(beats, std::span(places).last(3 * period), period);
       return pattern;
     }

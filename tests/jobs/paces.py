@@ -1,4 +1,4 @@
-"""A DDP job with evaluations and checkpoints. HOW says what happens to its pace after AFTER seconds.
+"""DDP with evaluations and checkpoints. HOW says what becomes of its pace, AFTER so many seconds.
 
 A sleep stands for each phase's time on a GPU, so that the machine's load hardly matters. With
 WORK=cpu they compute instead.

@@ -164,7 +164,8 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   AddWaitsAtExit(facts);
   MarkTimeouts(facts);
   AddLoggedWaits(facts);
-  AddPipelines(facts);
+  // Stages are weighed by their histories, which older snapshots lack.
+  if (!facts.steps.empty()) AddPipelines(facts);
   AddWorkloads(facts);
   AddRoundsByArrival(facts);
   return made;

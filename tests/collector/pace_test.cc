@@ -1,0 +1,181 @@
+// Plays jobs to the agent's ledger, on a clock that the tests turn, and judges what it keeps.
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <random>
+
+#include "collector/analysis/rules/rules.h"
+#include "collector/monitor/pace_news.h"
+#include "rank_agent/agent/history/step_ledger.h"
+#include "schemas/base/system.h"
+#include "schemas/snapshot/snapshot_file.h"
+#include "tests/collector/simulated_snapshot.h"
+
+namespace hangscope::simulator {
+namespace {
+
+using testing::IsEmpty;
+using testing::SizeIs;
+
+Spot In(const std::string& function, Phase phase = Phase::kOther,
+        Spot::State state = Spot::kRunning) {
+  return {phase, state, {function, "/app/train.py", 7}};
+}
+
+using Step = std::vector<std::pair<Spot, double>>;  // with the seconds spent there
+
+Step Usual(double scale = 1, const Step& more = {}) {
+  Step step = {{In("load"), 0.03 * scale}, {In("compute"), 0.07 * scale}};
+  step.insert(step.end(), more.begin(), more.end());
+  return step;
+}
+
+class Pace : public testing::Test {
+ protected:
+  void Take(const Step& step) {
+    for (const auto& [spot, seconds] : step) {
+      now += seconds * std::uniform_real_distribution(0.9, 1.1)(random);
+      for (; next_sample < now; next_sample += std::uniform_real_distribution(0.1, 0.3)(random))
+        ledger.AddSample({NsOf(next_sample), 0.2F, ledger.Intern(spot)});
+    }
+    const RoundEnd end{NsOf(now)};
+    ledger.AddRounds({&end, 1}, 1, ++rounds);
+  }
+
+  // With a look at the trend every 10 s, as the watchdog takes.
+  void Train(double seconds, const Step& step, float starved = 0, float foreign_cores = 0) {
+    for (const double end = now + seconds; now < end;) {
+      const double began = now;
+      Take(step);
+      const auto took = static_cast<float>(now - began);
+      ledger.AddLoad(starved * took, foreign_cores * took);
+      if (now >= next_look) Look();
+    }
+  }
+
+  void Look() {
+    next_look = now + 10;
+    const std::vector<StepHistory> histories(2, ledger.Read(NsOf(now)));
+    if (!news.OnTrends(TrendsOf(histories, {}), notices)) return;
+    Snapshot snapshot =
+        LiveSnapshot(Simulation(FlatSchedule(2), {.fault = Fault::kNone, .start_ns = kStartNs}));
+    snapshot.steps = histories;
+    snapshot.steps[1].rank = 1;
+    for (const Finding& finding : Judge(snapshot).findings) {
+      EXPECT_TRUE(finding.Implicated().empty() && !finding.may_end);
+      if (news.Tell(finding)) told.push_back(finding);
+    }
+  }
+
+  const SlowdownDetail& Slowdown() const { return std::get<SlowdownDetail>(told.at(0).detail); }
+  static int64_t NsOf(double seconds) { return kStartNs + static_cast<int64_t>(1e9 * seconds); }
+
+  StepLedger ledger{kStartNs};
+  PaceNews news;
+  std::minstd_rand random;
+  double now = 0;
+  double next_sample = 0;
+  double next_look = 0;
+  int64_t rounds = 0;
+  std::vector<Finding> told;
+  std::vector<Notice> notices;
+};
+
+TEST_F(Pace, AFifthMoreIsToldOnceWithItsOnsetAndFunctionAndAgainAtItsEnd) {
+  Train(3600, Usual());
+  Train(50, Usual(1, {{In("decode"), 0.02}}));
+  ASSERT_THAT(told, SizeIs(1));
+  EXPECT_NEAR(static_cast<double>(Slowdown().change.since_ns - kStartNs) / 1e9, 3600, 6);
+  EXPECT_EQ(told[0].where.value_or(Frame()).function, "decode");
+  EXPECT_NEAR(told[0].price, 1.0 / 6, 0.02);
+  Train(600, Usual(1, {{In("decode"), 0.02}}));
+  EXPECT_THAT(notices, IsEmpty());
+  Train(40, Usual());
+  EXPECT_THAT(told, SizeIs(1));
+  EXPECT_THAT(notices, testing::ElementsAre(testing::Field(&Notice::type, Notice::kBackToSpeed)));
+}
+
+TEST_F(Pace, ACreepIsToldToo) {
+  for (int minute = 0; minute < 120; ++minute) Train(60, Usual(1, {{In("leak"), minute * 5e-4}}));
+  ASSERT_THAT(told, testing::Not(IsEmpty()));
+  EXPECT_EQ(told[0].where.value_or(Frame()).function, "leak");
+}
+
+TEST_F(Pace, LongStepsSlowDownToo) {
+  Train(300, Usual(200));
+  Train(200, Usual(200, {{In("decode"), 5}}));
+  ASSERT_THAT(told, SizeIs(1));
+  EXPECT_EQ(told[0].where.value_or(Frame()).function, "decode");
+}
+
+TEST_F(Pace, BreaksBriefDipsAndSlowEvaluationStepsAreNoSlowdown) {
+  for (int epoch = 0; epoch < 10; ++epoch) {
+    Train(100, Usual());
+    Take(Usual(1, {{In("wait_for_disk"), 90}}));
+    Train(60, Usual());
+    Train(20, Usual(2));
+    Train(60, Usual());
+    Train(60, {{In("score", Phase::kEvaluation), 0.15}});
+  }
+  EXPECT_THAT(told, IsEmpty());
+}
+
+TEST_F(Pace, ANeighbourIsNoFunction) {
+  Train(60, Usual(), 0.01F, 0.1F);
+  Train(60, Usual(1, {{In("compute"), 0.05}}), 0.3F, 1.1F);
+  ASSERT_THAT(told, SizeIs(1));
+  EXPECT_EQ(Slowdown().cause, SlowdownDetail::kNeighbour);
+  EXPECT_FALSE(told[0].where);
+}
+
+TEST_F(Pace, AHarmlessNeighbourHidesNoFunction) {
+  Train(60, Usual());
+  Train(60, Usual(1, {{In("decode"), 0.04}}), 0.01F, 4);
+  EXPECT_EQ(Slowdown().cause, SlowdownDetail::kFunction);
+}
+
+TEST_F(Pace, LongerWaitsAreNoFunction) {
+  Train(60, Usual());
+  Train(60, Usual(1, {{In("compute", Phase::kBackward, Spot::kWaiting), 0.04}}));
+  EXPECT_EQ(Slowdown().cause, SlowdownDetail::kCommunication);
+}
+
+TEST_F(Pace, AMonthTakesNoMoreRoomThanADay) {
+  const auto size_after = [&](int days) {
+    while (now < days * 86'400.0) {
+      Step step(4, {Spot(), 0.01});
+      for (auto& [spot, seconds] : step) spot = In("f" + std::to_string(random() % 2000));
+      Take(step);
+      now = next_sample = now + 20;
+    }
+    return ledger.Read(NsOf(now));
+  };
+  const StepHistory day = size_after(1);
+  const StepHistory month = size_after(30);
+  EXPECT_EQ(month.spans.size(), day.spans.size());
+  EXPECT_LE(month.recent.spots.size(), StepLedger::kMostSpots + 4 * kPhaseCount);
+  for (const StepSpan& span : month.spans)
+    EXPECT_LE(span.times.size(), StepLedger::kMostSpotsInSpan + 1);
+  EXPECT_EQ(month.spans.front().begin_ns, day.spans.front().begin_ns);
+  EXPECT_LT(month.spans.end()[-3].Seconds(), 25);
+  EXPECT_EQ(month.step, rounds);
+}
+
+// Each holds the last minutes of a run as they were first written, and the rest thinned.
+TEST(RecordedRuns, NoMomentOfHalfAnHourOfHealthyTrainingShowsASlowdown) {
+  size_t moments = 0;
+  for (const auto& file : std::filesystem::directory_iterator(HEALTHY_RUNS)) {
+    Snapshot snapshot = ReadSnapshotFile(ReadFile(file.path(), 1 << 24).value());
+    EXPECT_THAT(Judge(snapshot).findings, IsEmpty()) << file;
+    for (StepHistory& history : snapshot.steps) {
+      for (; !history.spans.empty(); history.spans.pop_back(), ++moments) {
+        history.taken_ns = history.last_round_ns = history.spans.back().end_ns;
+        EXPECT_FALSE(TrendsOf({&history, 1}, {}).at(0).slowdown) << file << history.spans.size();
+      }
+    }
+  }
+  EXPECT_GT(moments, 1000);
+}
+
+}  // namespace
+}  // namespace hangscope::simulator

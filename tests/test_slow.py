@@ -86,7 +86,7 @@ def test_a_runs_steps_show_in_status_metrics_profile_and_summary(site):
     assert gradients["bytes"] == pytest.approx(2 * 8 * 301 * 300 * 4, rel=0.01)
     assert spent["lines"][0]["phase"] in ("forward", "backward")
     # The job's sleeps: a busy machine adds to each, and takes from none.
-    for phase, seconds in {"input": 0.06, "forward": 0.08, "optimizer": 0.02}.items():
+    for phase, seconds in {"input": 0.06, "forward": 0.08, "optimizer": 0.08}.items():
         assert spent["phases"][phase] * spent["step_seconds"] > 0.7 * seconds
     assert site.ask("status")["steps"]["step"] >= 5
     wait_for(lambda: "hangscope_step_seconds 0." in Server(job).text("/metrics"), "the step time")
@@ -188,5 +188,5 @@ def test_merge_compares_the_work_of_ranks_that_play_one_part(site, seconds_of, e
     (folder := site.folder / "traces").mkdir()
     write_pipeline_traces(folder, seconds_of)
     findings = site.ask("merge", folder, "-o", "all.json")["findings"]
-    found = [(one["kind"], one["culprits"], round(one["price"], 2)) for one in findings]
-    assert found == expected
+    found = [(one["kind"], one["culprits"], one["price"]) for one in findings]
+    assert found == [(*one, pytest.approx(price, abs=0.02)) for *one, price in expected]

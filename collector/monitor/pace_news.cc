@@ -20,8 +20,8 @@ bool PaceNews::OnTrends(std::span<const Trend> trends, std::vector<Notice>& noti
     if (told == slowdowns_.end()) continue;
     auto& [change, count] = told->second;
     const double added = change.step_seconds - change.step_seconds_before;
-    const bool back =
-        trend.step_seconds > 0 && trend.step_seconds < change.step_seconds_before + added / 3;
+    const bool back = !trend.slowdown && trend.step_seconds > 0 &&
+                      trend.step_seconds < change.step_seconds_before + added / 3;
     count = back ? count + 1 : 0;
     if (count < 2) continue;
     notices.push_back({Notice::kBackToSpeed, {}, trend.step_seconds});

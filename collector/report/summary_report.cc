@@ -40,6 +40,12 @@ double TimeIn(const SpotShares& times, Phase phase) {
   return SharesOfPhases(times)[static_cast<size_t>(phase)];
 }
 
+bool IsMostlyBreaks(const StepHistory& history, const StepSpan& span) {
+  SpotShares times;
+  for (const SpotTime& time : span.times) times[history.recent.spots[time.spot]] += time.in_steps;
+  return ShareOfBreaks(Scaled(times, 1)) > 0.5;
+}
+
 // Whatever allocates sets off a collection, which loading ahead would not mend.
 bool IsInput(const Spot& spot) {
   return spot.phase == Phase::kInput && spot.state != Spot::kCollecting;
@@ -58,6 +64,7 @@ Account AccountOf(std::span<const StepHistory> histories) {
   const double weight = 1 / static_cast<double>(histories.size());
   double breaks = 0;
   double in_last_break = 0;
+  double within_steps = 0;
   for (const StepHistory& history : histories) {
     if (history.spans.empty()) continue;
     const double last =
@@ -72,7 +79,9 @@ Account AccountOf(std::span<const StepHistory> histories) {
     for (const StepSpan& span : history.spans) {
       steps += span.round_seconds;
       its_breaks += std::max(span.Seconds() - span.round_seconds, 0.0);
-      job.step_count += weight * static_cast<double>(span.rounds) / history.rounds_per_step;
+      // An evaluation that comes first has rounds of its own.
+      if (span.pattern == history.spans.back().pattern || !IsMostlyBreaks(history, span))
+        job.step_count += weight * static_cast<double>(span.rounds) / history.rounds_per_step;
       for (const auto& [spot, within, between] : span.times) {
         in_steps[history.recent.spots[spot]] += within;
         in_breaks[history.recent.spots[spot]] += between;
@@ -84,10 +93,30 @@ Account AccountOf(std::span<const StepHistory> histories) {
     job.steps += weight * steps;
     breaks += weight * its_breaks;
     in_last_break += weight * last;
+    // Those that come every few steps lie within them.
+    std::erase_if(in_steps, [&](const auto& one) {
+      const auto& [spot, seconds] = one;
+      if (spot.phase != Phase::kEvaluation && spot.phase != Phase::kCheckpoint) return false;
+      in_breaks[spot] += seconds;
+      return true;
+    });
+    double left = 0;
+    for (const auto& [spot, seconds] : in_steps) left += seconds;
+    if (left > 0) within_steps = std::max(within_steps, steps - left);
     job.evaluation = std::max(job.evaluation, TimeIn(in_breaks, Phase::kEvaluation));
     job.checkpoints = std::max(job.checkpoints, TimeIn(in_breaks, Phase::kCheckpoint));
     AddShares(in_steps, weight, job.in_steps);
     AddShares(in_breaks, weight, job.in_breaks);
+  }
+  job.steps -= within_steps;
+  breaks += within_steps;
+  // The other ranks have waited for those.
+  double sampled = 0;
+  for (const auto& [spot, seconds] : job.in_steps) sampled += seconds;
+  const double waiting = ShareIn(job.in_steps, Spot::kWaiting);
+  for (auto& [spot, seconds] : job.in_steps) {
+    if (spot.state == Spot::kWaiting && waiting > 0)
+      seconds *= std::clamp(1 - (sampled - job.steps) / waiting, 0.0, 1.0);
   }
   job.checkpoints = std::min(job.checkpoints, breaks);
   job.evaluation = std::min(job.evaluation, breaks - job.checkpoints);
@@ -181,8 +210,10 @@ RunSummary SummariseRun(std::span<const StepHistory> histories, const Worlds& wo
   if (trends.empty()) {
     text += ", with no steps that their collectives show; hangscope.progress marks them.\n";
   } else {
-    text += fmt::format(": {} of {}.\n{}", Count(trends.front().step, "step"),
-                        DescribeStepTime(step_seconds), TimesText(job));
+    text += fmt::format(
+        ": {} of {}.\n{}",
+        Count(trends.front().reported ? std::llround(job.step_count) : trends.front().step, "step"),
+        DescribeStepTime(step_seconds), TimesText(job));
   }
   if (!trends.empty() && !spots.empty()) text += "\nWithin a step: " + PhasesText(spots) + ".\n";
   if (const std::string lines = LinesText(spots); !lines.empty()) text += "\n" + lines;

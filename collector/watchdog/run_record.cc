@@ -27,6 +27,14 @@ std::filesystem::path UnusedFolderIn(const std::string& output) {
   return folder;
 }
 
+// It began late, and may have ended.
+double PriceOverAll(const Slowdown& change, const StepHistory& history) {
+  const Workload since = SpellOf(history, change.since_ns, INT64_MAX).workload;
+  if (since.seconds == 0) return 0;
+  return since.seconds * (1 - change.step_seconds_before / since.step_seconds) /
+         SpellOf(history, INT64_MIN, INT64_MAX).workload.seconds;
+}
+
 }  // namespace
 
 void RunRecord::Update(std::vector<StepHistory> histories, const Worlds& worlds) {
@@ -45,6 +53,7 @@ void RunRecord::Update(std::vector<StepHistory> histories, const Worlds& worlds)
 
 void RunRecord::Note(const WordedFinding& finding) {
   if (finding.price == 0) return;
+  if (finding.slowdown) slowdown_ = finding.slowdown;
   findings_[finding.kind] = {
       finding.price,
       finding.summary + (finding.where ? " In " + Shortly(*finding.where) + "." : "")};
@@ -53,7 +62,11 @@ void RunRecord::Note(const WordedFinding& finding) {
 void RunRecord::Conclude(const std::string& output) const {
   std::vector<std::pair<double, std::string>> findings;
   findings.reserve(findings_.size());
-  for (const auto& [kind, finding] : findings_) findings.push_back(finding);
+  for (const auto& [kind, finding] : findings_) {
+    findings.push_back(finding);
+    if (kind == Kind::kSlowdown && slowdown_ && !histories_.empty())
+      findings.back().first = PriceOverAll(*slowdown_, histories_.front());
+  }
   const RunSummary summary = SummariseRun(histories_, worlds_, findings);
   Print(STDERR_FILENO, "hangscope: " + summary.text);
   if (summary.html.empty()) return;

@@ -18,6 +18,7 @@ class RunRecord {
  private:
   Worlds worlds_;
   std::vector<StepHistory> histories_;
+  std::optional<Slowdown> slowdown_;
   std::map<Kind, std::pair<double, std::string>> findings_;
 };
 

@@ -22,6 +22,17 @@ bool IsNamed(const Frame& frame, Words words) {
   });
 }
 
+// By whole names, since train_and_evaluate and PPO's evaluate_actions are none of these.
+bool Evaluates(const Frame& frame) {
+  constexpr std::string_view kNames[] = {
+      "evaluate",  "evaluate_model", "evaluation",      "evaluation_loop", "evaluation_step",
+      "eval_step", "eval_loop",      "run_eval",        "run_evaluation",  "do_eval",
+      "validate",  "validation",     "validation_step", "run_validation",  "estimate_loss"};
+  const std::string_view name = frame.function;
+  return std::ranges::count(kNames, name.substr(name.starts_with('_') ? 1 : 0)) > 0 &&
+         !IsRuntime(frame);
+}
+
 // Lightning runs forward within the optimizer's step, so the innermost frame that tells decides.
 std::optional<Phase> PhaseInStep(const Frame& frame) {
   if (InAny(frame, {"torch/optim/", "torch/nn/utils/clip_grad.py", "torch/amp/grad_scaler.py",
@@ -40,14 +51,7 @@ Phase PhaseOf(const Stack& stack, const Frame& line) {
                (IsNamed(frame, {"save"}) && IsNamed(frame, {"checkpoint", "ckpt", "model"}));
       }))
     return Phase::kCheckpoint;
-  // A function that holds the whole loop may be called train_and_evaluate.
-  if (!InBackward(stack) && any([](const Frame& frame) {
-        return !IsRuntime(frame) && !IsNamed(frame, {"train", "maybe"}) &&
-               (IsNamed(frame, {"evaluat", "validation", "run_eval"}) ||
-                frame.function == "validate" || frame.function == "eval_step" ||
-                frame.function == "estimate_loss");
-      }))
-    return Phase::kEvaluation;
+  if (!InBackward(stack) && any(Evaluates)) return Phase::kEvaluation;
   if (InDataLoader(stack)) return Phase::kInput;
   // Activations that are computed again belong to backward.
   if (InBackward(stack)) return Phase::kBackward;

@@ -28,6 +28,8 @@ float LargestOf(std::span<const Beat> beats, Beat::Kind kind) {
 // A few buckets of one size are told apart only by the pause before the first.
 size_t BurstOf(std::span<const Beat> beats, std::span<const size_t> places) {
   constexpr size_t kLongestBurst = 8;
+  // Longer ones are whole steps, and the pause an evaluation.
+  constexpr int64_t kLongestGapNs = 50'000'000;
   const auto gap = [&](size_t back) {
     return beats[places[places.size() - 1 - back]].time_ns -
            beats[places[places.size() - 2 - back]].time_ns;
@@ -41,7 +43,7 @@ size_t BurstOf(std::span<const Beat> beats, std::span<const size_t> places) {
       if (back % burst == first) between = std::min(between, gap(back));
       if (back % burst != first) within = std::max(within, gap(back));
     }
-    if (between / 4 > within) return burst;
+    if (between / 4 > within && within < kLongestGapNs) return burst;
   }
   return 1;
 }
@@ -100,27 +102,34 @@ void StepFinder::Pattern::Adopt(std::span<const Beat> beats, std::span<const siz
   }
 }
 
-std::optional<StepFinder::Pattern> StepFinder::Learn(std::span<const Beat> beats) {
-  for (const Beat::Kind kind : {Beat::kReduction, Beat::kTransfer, Beat::kOther}) {
-    // Sizes tell buckets and layers apart, unless they vary with the batch.
-    for (const bool by_shape : {true, false}) {
-      Pattern pattern{kind, std::min(LargestOf(beats, kind) / 8, kMostScalars), by_shape};
-      std::vector<uint32_t> symbols;
-      std::vector<size_t> places;
-      for (size_t i = 0; i < beats.size(); ++i) {
-        if (!pattern.Has(beats[i])) continue;
-        symbols.push_back(pattern.SymbolOf(beats[i]));
-        places.push_back(i);
-      }
-      size_t period = PeriodOf(symbols);
-      if (period == 0) continue;
-      if (period == 1 && kind == Beat::kReduction && beats[places.back()].elements > kMostScalars)
-        period = BurstOf(beats, places);
-      pattern.Adopt(beats, std::span(places).last(3 * period), period);
-      return pattern;
+std::optional<StepFinder::Pattern> StepFinder::Learn(std::span<const Beat> beats, Beat::Kind kind) {
+  // Sizes tell buckets and layers apart, unless they vary with the batch.
+  for (const bool by_shape : {true, false}) {
+    Pattern pattern{kind, std::min(LargestOf(beats, kind) / 8, kMostScalars), by_shape};
+    std::vector<uint32_t> symbols;
+    std::vector<size_t> places;
+    for (size_t i = 0; i < beats.size(); ++i) {
+      if (!pattern.Has(beats[i])) continue;
+      symbols.push_back(pattern.SymbolOf(beats[i]));
+      places.push_back(i);
     }
+    size_t period = PeriodOf(symbols);
+    if (period == 0) continue;
+    if (period == 1 && kind == Beat::kReduction && beats[places.back()].elements > kMostScalars)
+      period = BurstOf(beats, places);
+    pattern.Adopt(beats, std::span(places).last(3 * period), period);
+    return pattern;
   }
   return std::nullopt;
+}
+
+std::optional<StepFinder::Pattern> StepFinder::Learn(std::span<const Beat> beats) {
+  std::optional<Pattern> reductions = Learn(beats, Beat::kReduction);
+  if (reductions && reductions->ReducesGradients()) return reductions;
+  // A loss may be reduced only every tenth step, but a recv and a send are only a micro-batch.
+  std::optional<Pattern> transfers = Learn(beats, Beat::kTransfer);
+  if (transfers && (!reductions || transfers->symbols.size() > 2)) return transfers;
+  return reductions ? reductions : Learn(beats, Beat::kOther);
 }
 
 std::vector<RoundEnd> StepFinder::Add(std::span<const Beat> beats) {
@@ -147,8 +156,8 @@ void StepFinder::Reconsider(std::vector<RoundEnd>& ends) {
   constexpr size_t kLongestPlainRound = 16;
   unconsidered_ = 0;
   considered_ns_ = beats_.back().time_ns;
-  // An evaluation has a pattern of its own, so one gives way only after as long as it has held.
-  const int64_t patience = std::min(last_end_ns_ - adopted_ns_, 600 * kSecondNs);
+  // An evaluation has a pattern of its own, so one gives way only after long.
+  const int64_t patience = std::min(4 * (last_end_ns_ - adopted_ns_), 600 * kSecondNs);
   const auto since = std::ranges::find_if(beats_.rbegin(), beats_.rend(), [&](const Beat& beat) {
     return beat.time_ns <= last_end_ns_;
   });
@@ -157,25 +166,25 @@ void StepFinder::Reconsider(std::vector<RoundEnd>& ends) {
                      static_cast<double>(unmatched.size()) >= 3 * pattern_.calls;
   std::optional<Pattern> found = Learn(stale ? unmatched : std::span(beats_));
   if (!found || found->id == pattern_.id) return;
-  const bool wider = found->kind == pattern_.kind &&
-                     found->symbols.size() > pattern_.symbols.size() &&
-                     (found->ReducesGradients() || found->symbols.size() <= kLongestPlainRound);
-  if (!stale && !wider && (!found->ReducesGradients() || pattern_.ReducesGradients())) return;
+  const bool gradients = found->ReducesGradients();
+  const bool wider =
+      found->calls > pattern_.calls &&
+      (found->kind != Beat::kOther || pattern_.kind == Beat::kOther) &&
+      (gradients || found->kind == Beat::kTransfer || found->symbols.size() <= kLongestPlainRound);
+  const bool better = gradients == pattern_.ReducesGradients() ? wider : gradients;
+  if (!stale && !better) return;
 
   // Three rounds of a wrong pattern are no steps, but those of a job that has changed its shape
   // are.
   const bool recount = from_start_ && (!stale || patience < 10 * kSecondNs);
   const std::span replayed = recount || pattern_.id == 0 ? std::span(beats_) : unmatched;
-  const int64_t told_ns = last_end_ns_;
   pattern_ = std::move(*found);
   adopted_ns_ = considered_ns_;
   if (recount) rounds_ = 0;
   matched_ = 0;
   calls_ = elements_ = 0;
-  std::vector<RoundEnd> again;
-  for (const Beat& beat : replayed) Match(beat, again);
-  std::ranges::copy_if(again, std::back_inserter(ends),
-                       [&](const RoundEnd& end) { return end.time_ns > told_ns; });
+  ends.clear();
+  for (const Beat& beat : replayed) Match(beat, ends);
 }
 
 void StepFinder::Match(const Beat& beat, std::vector<RoundEnd>& ends) {
@@ -207,19 +216,23 @@ void OptimizerTurns::Saw(int64_t rounds) {
   if (turns_.empty() || turns_.back().rounds != rounds) turns_.push_back({rounds, 0});
   ++turns_.back().samples;
   if (turns_.size() > kTurnsKept) turns_.erase(turns_.begin());
-}
 
-int32_t OptimizerTurns::RoundsPerStep() const {
   // Sparse samples miss turns, and share a divisor by chance once in 2^n. Dense ones miss none.
   constexpr int kEnough = 9;
   constexpr int64_t kMostRounds = 1024;
   int64_t divisor = 0;
   int evidence = 0;
+  int out_of_turn = 0;
   for (size_t i = 1; i < turns_.size(); ++i) {
-    divisor = std::gcd(divisor, turns_[i].rounds - turns_[i - 1].rounds);
+    const int64_t gap = turns_[i].rounds - turns_[i - 1].rounds;
+    divisor = std::gcd(divisor, gap);
+    out_of_turn += gap % rounds_per_step_ != 0 ? 1 : 0;
     evidence += turns_[i].samples < 3 ? 1 : 5;
   }
-  return evidence >= kEnough && divisor <= kMostRounds ? static_cast<int32_t>(divisor) : 1;
+  // An epoch may end with a short step.
+  if (out_of_turn > 3) rounds_per_step_ = 1;
+  if (rounds_per_step_ == 1 && evidence >= kEnough && divisor > 1 && divisor <= kMostRounds)
+    rounds_per_step_ = static_cast<int32_t>(divisor);
 }
 
 }  // namespace hangscope

@@ -35,7 +35,8 @@ struct RoundEnd {
 
 class StepFinder {
  public:
-  // Returns the rounds that have ended since the last call. Those that show the pattern come late.
+  // Returns the rounds that have ended since the last call. Those that show the pattern come late,
+  // and a better pattern may bring all of them again.
   std::vector<RoundEnd> Add(std::span<const Beat> beats);
 
   int64_t Rounds() const { return rounds_; }
@@ -61,6 +62,7 @@ class StepFinder {
     void Adopt(std::span<const Beat> beats, std::span<const size_t> places, size_t period);
   };
 
+  static std::optional<Pattern> Learn(std::span<const Beat> beats, Beat::Kind kind);
   static std::optional<Pattern> Learn(std::span<const Beat> beats);
   void Reconsider(std::vector<RoundEnd>& ends);
   void Match(const Beat& beat, std::vector<RoundEnd>& ends);
@@ -86,7 +88,7 @@ class OptimizerTurns {
  public:
   // Its optimizer was sampled, with that many rounds done.
   void Saw(int64_t rounds);
-  int32_t RoundsPerStep() const;
+  int32_t RoundsPerStep() const { return rounds_per_step_; }
 
  private:
   struct Turn {
@@ -95,6 +97,7 @@ class OptimizerTurns {
   };
 
   std::vector<Turn> turns_;
+  int32_t rounds_per_step_ = 1;
 };
 
 }  // namespace hangscope

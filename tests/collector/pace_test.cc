@@ -120,6 +120,31 @@ TEST_F(Pace, BreaksBriefDipsAndSlowEvaluationStepsAreNoSlowdown) {
   EXPECT_THAT(told, IsEmpty());
 }
 
+TEST_F(Pace, AHostThatRunsAheadHasThePaceOfItsGpu) {
+  const auto train = [&](double seconds, double on_host, double on_gpu) {
+    for (const double end = now + seconds; now < end;) {
+      for (int step = 0; step < 19; ++step) Take({{In("launch"), on_host}});
+      Take({{In("read_loss"), 20 * on_gpu - 19 * on_host}});
+      if (now >= next_look) Look();
+    }
+  };
+  train(60, 0.01, 0.1);
+  train(60, 0.06, 0.1);
+  EXPECT_THAT(told, IsEmpty());
+  train(60, 0.06, 0.13);
+  ASSERT_THAT(told, SizeIs(1));
+  EXPECT_NEAR(Slowdown().change.step_seconds_before, 0.1, 0.01);
+}
+
+TEST_F(Pace, CheckpointsInEveryStepAreNoSlowdownAndHideNone) {
+  const Step saving = Usual(1, {{In("save", Phase::kCheckpoint), 0.04}});
+  Train(60, Usual());
+  Train(600, saving);
+  EXPECT_THAT(told, IsEmpty());
+  Train(60, Usual(1, {saving.back(), {In("decode"), 0.09}}));
+  EXPECT_THAT(told, SizeIs(1));
+}
+
 TEST_F(Pace, ANeighbourIsNoFunction) {
   Train(60, Usual(), 0.01F, 0.1F);
   Train(60, Usual(1, {{In("compute"), 0.05}}), 0.3F, 1.1F);

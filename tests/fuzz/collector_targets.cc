@@ -8,6 +8,8 @@
 #include "collector/report/live_profile.h"
 #include "collector/report/page/html_report.h"
 #include "collector/report/stacks_report.h"
+#include "collector/report/steps_report.h"
+#include "collector/report/summary_report.h"
 #include "collector/report/text/stack_tree.h"
 #include "schemas/base/compression.h"
 #include "schemas/base/error.h"
@@ -51,6 +53,8 @@ void Render(const Snapshot& snapshot) {
   RequirePlain(DiagnosisText(diagnosis));
   RequireJson(DiagnosisJson(diagnosis));
   HtmlReport(snapshot, diagnosis);
+  RequirePlain(TrendText(snapshot.steps));
+  RequirePlain(SummariseRun(snapshot.steps, {{.size = kRankLimit}}, {}).text);
   const Look& look = snapshot.looks.back();
   RequirePlain(CollectivesText(Tabulate(look.collectives), look.unanswered, true));
   const StacksAnswer stacks{GroupsOf(look.stacks, RankSet::FirstN(kLargestWorld))};
@@ -157,6 +161,21 @@ constexpr char kJsonDump[] =
 {"pg_id": 0, "process_group": ["0", "default_pg"], "collective_seq_id": 1, "p2p_seq_id": 1, "profiling_name": "nccl:send 0->1",
  "time_created_ns": 9, "state": "scheduled", "is_p2p": true, "frames": [{"name": "f", "filename": "a.py", "line": 3}]}]})";
 
+StepHistory SlowedHistory(Rank rank) {
+  constexpr int64_t kSpanNs = 6'000'000'000;
+  StepHistory history{.rank = rank, .step = 500};
+  history.recent = {{{Phase::kInput, Spot::kRunning, {"load", "train.py", 3}},
+                     {Phase::kBackward, Spot::kWaiting}},
+                    {{simulator::kStartNs, 0.2F, 1}}};
+  for (int64_t i = 0; i < 12; ++i) {
+    const int64_t begin_ns = simulator::kStartNs + i * kSpanNs;
+    history.spans.push_back(
+        {begin_ns, begin_ns + kSpanNs, 1, i < 5 ? 60 : 30, 6, 0, 0, {{0, 5}, {1, 1}}});
+  }
+  history.taken_ns = history.last_round_ns = history.spans.back().end_ns;
+  return history;
+}
+
 std::vector<std::string> SnapshotSeeds() {
   std::vector<std::string> seeds;
   for (const Fault fault : {Fault::kAbsent, Fault::kMismatch, Fault::kCycle, Fault::kExited,
@@ -165,6 +184,9 @@ std::vector<std::string> SnapshotSeeds() {
   Snapshot strided = simulator::SavedSnapshot(Simulated(Fault::kStalled));
   strided.looks[0].collectives[0].groups[0].members = {0, 2};
   seeds.push_back(Encode(strided));
+  Snapshot slowed = simulator::LiveSnapshot(Simulated(Fault::kNone));
+  slowed.steps = {SlowedHistory(0), SlowedHistory(1)};
+  seeds.push_back(Encode(slowed));
   return seeds;
 }
 

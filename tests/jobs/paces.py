@@ -42,7 +42,7 @@ class Model(torch.nn.Module):
 
 class Optimizer(torch.optim.SGD):
     def step(self):
-        time.sleep(0.02)
+        time.sleep(0.02 * MICRO_BATCHES**2)
         super().step()
 
 

@@ -58,6 +58,11 @@ TEST_F(Steps, AreNotEqualBucketsThatComeInBursts) {
   EXPECT_EQ(Count(), 40);
 }
 
+TEST_F(Steps, AreNotTheStretchesBetweenFrequentEvaluations) {
+  for (int step = 0; step < 50; ++step) Reduce(7e5, step % 5 == 0 ? 2 : 0.2);
+  EXPECT_EQ(Count(), 50);
+}
+
 TEST_F(Steps, AreNotLayersNorTheBatchesOfALongEvaluation) {
   for (int epoch = 0; epoch < 5; ++epoch) {
     for (int step = 0; step < 20; ++step) {
@@ -91,6 +96,25 @@ TEST_F(Steps, AreFoundInAPipelinesTransfers) {
   EXPECT_THAT(Count(), testing::AnyOf(29, 30));
 }
 
+TEST_F(Steps, AreNeitherAPipelinesMicroBatchesNorItsLoggedLosses) {
+  for (int step = 1; step <= 60; ++step) {
+    for (const uint32_t direction : {4, 5}) {
+      for (int micro_batch = 0; micro_batch < 12; ++micro_batch)
+        Call(Beat::kTransfer, direction, 0);
+    }
+    if (step % 5 == 0) Reduce(1);
+  }
+  EXPECT_THAT(Count(), testing::AnyOf(59, 60));
+}
+
+TEST_F(Steps, AreNotThoseOfAnEvaluationThatOutlastsTheTraining) {
+  for (int step = 0; step < 100; ++step) DdpStep();
+  for (int i = 0; i < 300; ++i) Reduce(5000, 0.1);
+  EXPECT_EQ(Count(), 100);
+  for (int step = 0; step < 90; ++step) DdpStep();
+  EXPECT_EQ(Count(), 190);
+}
+
 TEST_F(Steps, ThatWentUnseenAreCounted) {
   for (int step = 0; step < 40; ++step) {
     if (step == 20) missed = 7 * 1000;
@@ -102,7 +126,7 @@ TEST_F(Steps, ThatWentUnseenAreCounted) {
 TEST_F(Steps, GoOnUnderANewPattern) {
   for (int step = 0; step < 2000; ++step) DdpStep();
   const uint32_t before = finder.PatternId();
-  for (int step = 0; step < 4000; ++step) Reduce(7e4, 0.1);
+  for (int step = 0; step < 4000; ++step) Reduce(7e4, 0.2);
   EXPECT_THAT(Count(), testing::AllOf(testing::Gt(5900), testing::Le(6000)));
   EXPECT_NE(finder.PatternId(), before);
 }
@@ -115,6 +139,7 @@ TEST(OptimizerTurns, ShowAccumulationAndChanceDoesNot) {
   };
   EXPECT_EQ(rounds_per_step({4, 12, 16, 28, 32, 40, 60, 64, 72, 76}), 4);
   EXPECT_EQ(rounds_per_step({4, 4, 4, 8, 8, 8, 12, 12, 12}), 4);
+  EXPECT_EQ(rounds_per_step({4, 12, 16, 28, 32, 40, 60, 64, 72, 76, 78, 82}), 4);
   EXPECT_EQ(rounds_per_step({4, 12, 16, 28}), 1);
   EXPECT_EQ(rounds_per_step({4, 12, 16, 28, 32, 41, 60, 64, 72, 76}), 1);
 }
@@ -129,6 +154,7 @@ TEST(Spots, HaveThePhaseOfTheirStack) {
   const Frame optimizer = in("step", "torch/optim/adamw.py");
   const std::pair<Stack, Phase> cases[] = {
       {{module, own("train_and_evaluate")}, Phase::kForward},
+      {{module, own("evaluate_actions")}, Phase::kForward},
       {{module, own("evaluate"), own("main")}, Phase::kEvaluation},
       {{module, in("checkpoint", "torch/utils/checkpoint.py"), own("main")}, Phase::kForward},
       {{module, backward, own("main")}, Phase::kBackward},

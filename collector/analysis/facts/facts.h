@@ -199,6 +199,7 @@ struct Facts {
 
   std::span<const StepHistory> steps;
   std::map<Rank, Workload> workloads;
+  std::map<Rank, double> in_breaks;  // the share of late in evaluation and checkpoints
   std::vector<Pipeline> pipelines;
   std::vector<Rounds> rounds;
 

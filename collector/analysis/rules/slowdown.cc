@@ -70,7 +70,7 @@ bool FindFunction(std::span<const Change> changes, double added, SlowdownDetail&
   return is - was > 3 * noise;
 }
 
-SlowdownDetail Explain(const Trend& trend) {
+SlowdownDetail Explain(const Trend& trend, bool on_gpus) {
   constexpr double kLeastForeignCores = 0.25;
   SlowdownDetail detail{*trend.slowdown, trend.first_rank};
   const double added = detail.change.step_seconds - detail.change.step_seconds_before;
@@ -85,7 +85,8 @@ SlowdownDetail Explain(const Trend& trend) {
     detail.asked.Add(history.rank);
     const double wait = change.GainOf([](const Workload& its) { return its.starved; });
     const double foreign = change.after.foreign_cores - change.before.foreign_cores;
-    if (wait >= added / 4) starved.Add(history.rank);
+    // A host that waits for its GPU may go without a core at no cost.
+    if (wait >= added * (on_gpus ? 0.75 : 0.25)) starved.Add(history.rank);
     if (foreign >= kLeastForeignCores) with_neighbour.Add(history.rank);
     detail.starved_seconds = std::max(detail.starved_seconds, wait);
     detail.foreign_cores = std::max(detail.foreign_cores, foreign);
@@ -100,9 +101,9 @@ SlowdownDetail Explain(const Trend& trend) {
   };
   if (Overlap(starved, with_neighbour)) {
     blame_cores(SlowdownDetail::kNeighbour, starved & with_neighbour);
-  } else if (!stands_out && !starved.empty()) {
+  } else if (!stands_out && detail.starved_seconds >= 0.75 * added) {
     blame_cores(SlowdownDetail::kCrowding, starved);
-  } else if (!stands_out && detail.foreign_cores >= 2 * kLeastForeignCores) {
+  } else if (!stands_out && !on_gpus && detail.foreign_cores >= 2 * kLeastForeignCores) {
     blame_cores(SlowdownDetail::kNeighbour, with_neighbour);
   }
   return detail;
@@ -115,7 +116,7 @@ std::vector<Claim> FindSlowdowns(const Facts& facts, const WaitGraph&) {
   if (!facts.compared) return claims;
   for (const Trend& trend : TrendsOf(facts.steps, facts.worlds)) {
     if (!trend.slowdown) continue;
-    const SlowdownDetail detail = Explain(trend);
+    const SlowdownDetail detail = Explain(trend, facts.UsesGpus());
     claims.push_back({.kind = Kind::kSlowdown,
                       .state = JobState::kSlow,
                       .where = PlaceOf(detail.gained),

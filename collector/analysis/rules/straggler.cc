@@ -223,7 +223,10 @@ std::vector<Claim> FindStragglers(const Facts& facts, const WaitGraph&) {
   RankSet peers;
   for (const Rank rank : facts.Where(facts.world, HasTimes).ToVector()) {
     auto lateness = Measure(facts, facts[rank], groups);
-    if (!lateness) continue;
+    // One that evaluates or saves for the others is meant to be late.
+    if (!lateness ||
+        (facts.in_breaks.contains(rank) && 2 * facts.in_breaks.at(rank) > lateness->share))
+      continue;
     claim.accused.Add(rank);
     peers |= lateness->peers;
     if (lateness->mean_seconds > worst.mean_seconds) worst = std::move(*lateness);

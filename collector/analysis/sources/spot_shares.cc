@@ -15,6 +15,12 @@ double ShareIn(const SpotShares& shares, Spot::State state) {
   return sum;
 }
 
+double ShareOfBreaks(const SpotShares& shares) {
+  const auto phases = SharesOfPhases(shares);
+  return phases[static_cast<size_t>(Phase::kEvaluation)] +
+         phases[static_cast<size_t>(Phase::kCheckpoint)];
+}
+
 std::array<double, kPhaseCount> SharesOfPhases(const SpotShares& shares) {
   std::array<double, kPhaseCount> sums{};
   for (const auto& [spot, share] : shares) sums[static_cast<size_t>(spot.phase)] += share;
@@ -24,7 +30,8 @@ std::array<double, kPhaseCount> SharesOfPhases(const SpotShares& shares) {
 void AddUp(double samples, Workload& workload) {
   workload.waiting = ShareIn(workload.spots, Spot::kWaiting);
   workload.collecting = ShareIn(workload.spots, Spot::kCollecting);
-  workload.work = std::max(1 - workload.waiting - workload.starved, 0.0);
+  workload.work =
+      std::max(1 - workload.waiting - workload.starved - ShareOfBreaks(workload.spots), 0.0);
   workload.noise = 0.5 / std::sqrt(std::max(samples, 1.0));
 }
 

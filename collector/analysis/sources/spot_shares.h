@@ -9,6 +9,8 @@ namespace hangscope {
 
 void AddShares(const SpotShares& shares, double weight, SpotShares& sum);
 double ShareIn(const SpotShares& shares, Spot::State state);
+// Of evaluation and checkpoints.
+double ShareOfBreaks(const SpotShares& shares);
 std::array<double, kPhaseCount> SharesOfPhases(const SpotShares& shares);
 // Fills in what follows from `spots`, which that many samples gave, and from `starved`.
 void AddUp(double samples, Workload& workload);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "collector/analysis/sources/spot_shares.h"
 
@@ -26,7 +27,7 @@ bool IsOfTraining(const StepHistory& history, const StepSpan& span) {
     all += time.in_steps;
     other += phase == Phase::kEvaluation || phase == Phase::kCheckpoint ? time.in_steps : 0;
   }
-  return span.rounds > 0 && span.round_seconds > 0 && other <= all / 8 &&
+  return span.rounds > 0 && span.round_seconds > 0 && other <= all / 2 &&
          span.pattern == history.spans.back().pattern;
 }
 
@@ -121,6 +122,19 @@ std::optional<Slowdown> SlowdownOf(const StepHistory& history) {
   return found;
 }
 
+// Evaluation or checkpoints have become more frequent, perhaps on one rank for which the rest wait.
+bool IsDueToBreaks(const Slowdown& change, const StepHistory& history) {
+  const auto seconds = [&](int64_t begin_ns, int64_t end_ns) {
+    const Workload workload = SpellOf(history, begin_ns, end_ns).workload;
+    return ShareOfBreaks(workload.spots) * workload.step_seconds;
+  };
+  const bool only_breaks = SpellOf(history, change.since_ns, INT64_MAX).steps == 0 &&
+                           history.last_round_ns > change.since_ns;
+  return only_breaks ||
+         seconds(change.since_ns, INT64_MAX) - seconds(change.compared_from_ns, change.since_ns) >
+             (change.step_seconds - change.step_seconds_before) / 2;
+}
+
 std::optional<Trend> TrendOf(std::span<const StepHistory> histories, Rank first_rank) {
   Trend trend{.histories = histories, .first_rank = first_rank, .step = INT64_MAX};
   std::vector<Point> paces;
@@ -141,7 +155,10 @@ std::optional<Trend> TrendOf(std::span<const StepHistory> histories, Rank first_
   if (trend.step == INT64_MAX) return std::nullopt;
   if (!paces.empty()) trend.step_seconds = Median(paces);
   std::ranges::sort(slowdowns, {}, &Slowdown::since_ns);
-  if (2 * slowdowns.size() > paces.size()) trend.slowdown = slowdowns[slowdowns.size() / 2];
+  if (2 * slowdowns.size() <= paces.size()) return trend;
+  const Slowdown& change = slowdowns[slowdowns.size() / 2];
+  if (std::ranges::none_of(histories, std::bind_front(IsDueToBreaks, change)))
+    trend.slowdown = change;
   return trend;
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "collector/analysis/sources/sources.h"
+#include "collector/analysis/sources/spot_shares.h"
 #include "collector/analysis/sources/trend.h"
 
 namespace hangscope {
@@ -27,7 +28,12 @@ Peers PeersOf(Rank rank, const RankCollectives& records) {
     if (!lower.empty()) peers[lower.Ranges().back().last] = count;
     if (!higher.empty()) peers[higher.First()] = count;
   }
-  std::erase_if(peers, [](const auto& peer) { return peer.second < kLeastTransfers; });
+  int most = 0;
+  for (const auto& [peer, count] : peers) most = std::max(most, count);
+  // The loss, or tied weights, may go to any stage once a step.
+  std::erase_if(peers, [&](const auto& peer) {
+    return peer.second < kLeastTransfers || 3 * peer.second < most;
+  });
   return peers;
 }
 
@@ -49,6 +55,15 @@ std::vector<Rank> ChainFrom(Rank first, const std::map<Rank, Peers>& peers) {
     next = others.begin()->first;
   }
   return {};
+}
+
+SpotShares LatestSharesOf(const Timeline& timeline) {
+  constexpr size_t kLatest = 100;
+  const auto samples = std::span(timeline.samples).last(std::min(timeline.samples.size(), kLatest));
+  SpotShares shares;
+  for (const SpotSample& sample : samples)
+    shares[timeline.spots[sample.spot]] += 1 / static_cast<double>(samples.size());
+  return shares;
 }
 
 }  // namespace
@@ -74,6 +89,7 @@ void AddWorkloads(Facts& facts) {
   // An end is noticed late, or a recv is posted ahead.
   constexpr double kIdleTimeNoise = 0.05;
   for (const StepHistory& history : facts.steps) {
+    facts.in_breaks[history.rank] = ShareOfBreaks(LatestSharesOf(history.recent));
     auto spell = facts.world.Contains(history.rank) ? LatestSpellOf(history) : std::nullopt;
     if (!spell || spell->samples == 0) continue;
     Workload& workload = facts.workloads[history.rank] = std::move(spell->workload);

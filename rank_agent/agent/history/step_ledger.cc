@@ -8,6 +8,7 @@ namespace hangscope {
 namespace {
 
 constexpr double kLeastSpanSeconds = 5;
+constexpr int64_t kOftenNs = 5'000'000'000;
 constexpr size_t kRoundsCompared = 16;
 
 void AddTime(const SpotTime& time, StepSpan& span) {
@@ -50,8 +51,16 @@ void StepLedger::AddLoad(float starved_seconds, float foreign_seconds) {
 }
 
 void StepLedger::AddRounds(std::span<const RoundEnd> ends, uint32_t pattern, int64_t total) {
-  // Rounds of another pattern were counted otherwise.
-  if (pattern != open_.pattern) turns_ = {};
+  // Rounds of another pattern were counted otherwise. If these go back over them, they were wrong.
+  if (pattern != open_.pattern && !ends.empty()) {
+    turns_ = {};
+    last_rounds_.clear();
+    if (ends.front().time_ns <= open_.end_ns) {
+      spans_.clear();
+      open_ = {};
+      untaken_ = recent_.size();
+    }
+  }
   rounds_ = total;
   for (const RoundEnd& end : ends) rounds_ -= end.rounds;
   for (const RoundEnd& end : ends) {
@@ -71,8 +80,8 @@ void StepLedger::TakeSamples(int64_t until_ns, int64_t rounds) {
   }
 }
 
-// Breaks are rare. What has happened thrice of late is the job's pace, however slow.
-bool StepLedger::IsBreak(double seconds) const {
+// What has happened thrice of late is the job's pace, however slow.
+bool StepLedger::IsLong(double seconds) const {
   constexpr double kLeastBreakSeconds = 0.25;
   return seconds > kLeastBreakSeconds && last_rounds_.size() >= 3 &&
          std::ranges::count_if(last_rounds_, [&](double earlier) {
@@ -101,17 +110,21 @@ void StepLedger::EndRound(const RoundEnd& end, uint32_t pattern) {
     open_.pattern = pattern;
   }
   const auto rounds = static_cast<double>(end.rounds);
-  const bool is_break = IsBreak(seconds / rounds);
+  // Breaks are rare. A host that runs ahead of its GPU waits for it at every few steps.
+  const bool is_long = IsLong(seconds / rounds);
+  const bool waits_often = open_.end_ns - long_round_ns_ < kOftenNs;
+  const bool is_break = is_long && !waits_often;
+  if (is_long) long_round_ns_ = end.time_ns;
   open_.end_ns = end.time_ns;
   open_.rounds += end.rounds;
   // A break holds a usual round too.
-  if (!is_break) usual_seconds_ = seconds / rounds;
-  open_.round_seconds += rounds * usual_seconds_;
+  if (!is_long) usual_seconds_ = seconds / rounds;
+  open_.round_seconds += is_break ? rounds * usual_seconds_ : seconds;
   for (const auto& [spot, time] : sampled)
     AddTime({spot, is_break ? 0 : time, is_break ? time : 0}, open_);
   if (last_rounds_.size() == kRoundsCompared) last_rounds_.pop_front();
   last_rounds_.push_back(seconds / rounds);
-  if (open_.Seconds() >= kLeastSpanSeconds) Close();
+  if (open_.Seconds() >= kLeastSpanSeconds && (is_long || !waits_often)) Close();
 }
 
 // The two that are shortest for their age become one, so a span's length grows with its age.

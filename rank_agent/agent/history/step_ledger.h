@@ -32,7 +32,7 @@ class StepLedger {
 
   void TakeSamples(int64_t until_ns, int64_t rounds);
   void EndRound(const RoundEnd& end, uint32_t pattern);
-  bool IsBreak(double seconds) const;
+  bool IsLong(double seconds) const;
   void Close();
   void Trim(StepSpan& span);
 
@@ -44,6 +44,7 @@ class StepLedger {
   Tally in_round_;
   std::deque<double> last_rounds_;  // in seconds
   double usual_seconds_ = 0;
+  int64_t long_round_ns_ = 0;  // when the last one ended
   int64_t rounds_ = 0;
   OptimizerTurns turns_;
   StepSpan open_;  // ends with the last round

@@ -63,6 +63,8 @@ def test_a_healthy_job_shows_every_rank_running_and_no_blame(run, browser):
         see(page, "button.tag", "4 running")
         see(page, ".host h3", HOST)
         assert page.title() == "Healthy · hangscope"
+        see(page, ".card", re.compile(r"step \d+, at [\d.]+ ms a step"))
+        see(page, ".plots", "rank 3")
         go_to(page, "Who waits")
         see(page, "main", "No rank is seen to wait for another")
         go_to(page, "Collectives")

@@ -136,8 +136,10 @@ def test_a_command_that_a_script_only_tries_is_no_incident(site):
     tried = f"{sys.executable} -c 'import sys; sys.stdin.read(); import no_such_module'"
     env = {"RANK": 0, "WORLD_SIZE": 2}
     for rest, status in ((" || sleep 1", 0), ("; exit 5", 5)):
-        job = site.launch("sh", "-c", tried + rest, env=env, broker="127.0.0.1:0", watch=[])
-        site.ask_until(lambda answer: answer["ranks"], "status")
+        job = site.launch(
+            "sh", "-c", tried + rest, env=env, broker="127.0.0.1:0", watch=["--http=0"]
+        )
+        Server(job).wait_for_ranks(2)  # by the watchdog itself
         assert job.finish() == status
         assert len(incidents(site)) == bool(status)
 
@@ -174,8 +176,10 @@ def test_an_exception_before_the_first_group_is_found_but_not_one_that_was_caugh
     caught = "import sys\ntry: 1/0\nexcept Exception as e: sys.last_value = e"
     for script, status in ((f"def f():\n exec({caught!r})\nf()", 0), ("import no_such_module", 1)):
         (site.folder / "train.py").write_text("import sys; sys.stdin.read()\n" + script)
-        job = site.launch(sys.executable, "train.py", env=env, broker="127.0.0.1:0", watch=[])
-        site.ask_until(lambda answer: answer["ranks"], "status")
+        job = site.launch(
+            sys.executable, "train.py", env=env, broker="127.0.0.1:0", watch=["--http=0"]
+        )
+        Server(job).wait_for_ranks(2)  # by the watchdog itself
         assert job.finish() == status
     _, finding = only_incident(site, job)
     assert "raised ModuleNotFoundError" in finding["summary"]

@@ -6,8 +6,10 @@ import re
 import sys
 
 import pytest
-from harness import ROOT, full_only, python_of, wait_for
+from harness import JOBS, ROOT, full_only, python_of, wait_for
+from rig.rigs import rig_python
 from serving import Server
+from support.sites import torchrun
 from traces import take_profile
 from watching import incidents, only_incident, watch
 
@@ -64,6 +66,16 @@ def test_a_slowdown_is_reported_once_with_its_onset_and_again_at_its_end(site):
     (site.folder / "mended").touch()
     job.wait_for_output("the slowdown is over")
     assert job.output.count("hangscope: SLOW") == 1
+
+
+@full_only
+def test_gpus_that_slow_down_are_reported_on_the_rig(site):
+    run = [*torchrun(rig_python("2.14"), 2), JOBS / "nccl_paces.py"]
+    job = site.launch(*run, env={"SLOW_FROM": 150, "STANDIN_SLEEP": 1}, watch=[])
+    job.wait_for_output("hangscope: SLOW")
+    (finding,) = site.ask_until(lambda verdict: verdict["findings"], "diagnose")["findings"]
+    assert (finding["kind"], finding["culprits"]) == ("slowdown", [])
+    assert finding["slowdown"]["since_step"] == pytest.approx(150, abs=45)
 
 
 @full_only

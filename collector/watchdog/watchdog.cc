@@ -96,7 +96,7 @@ class Watchdog {
     const std::vector<int> wake_on(options_.launchers_job ? 1 : 0, STDIN_FILENO);
     Observer observer(job, monitor_, {.lasting = true, .locals = settings_.locals});
     // A verdict that the page had is of a job that it has lost sight of.
-    if (audience_ != nullptr && attended_) monitor_.Step(Question{true}, Clock::now());
+    if (audience_ != nullptr && asked_at_) monitor_.Step(Question{true}, Clock::now());
     Instant heard = Clock::now();
     bool ours = false;
     while (!Dismissed()) {
@@ -110,10 +110,10 @@ class Watchdog {
       }
       const Instant began = Clock::now();
       const auto question = audience_ != nullptr ? audience_->TakeQuestion() : std::nullopt;
-      attended_ |= question.has_value();
+      if (question) asked_at_ = began;
       if (question) Act(job, observer, *question);
       if (ours) Act(job, observer, Tick());
-      if (ours && Clock::now() >= next_histories_) FollowPace(job, observer);
+      if (ours && WantsHistories()) FollowPace(job, observer);
       if (ours && settings_.every && Clock::now() >= next_snapshot_) SaveSnapshot(job);
       if (to_terminate_ && hooks_running_ == 0) Terminate(job);
       heard += Clock::now() - began;
@@ -125,6 +125,13 @@ class Watchdog {
     job.Ping();
     OnPulse(job, observer, job.Roster().TakePulse());
     if (summary_due_) run_.Update(job.Histories(PanelOf(job.Renumber())), job.Numbering());
+  }
+
+  // Agents keep the history, so a page that nobody reads need not ask.
+  bool WantsHistories() const {
+    const Instant now = Clock::now();
+    const bool attended = asked_at_ && now < *asked_at_ + kAttentionSpan;
+    return now >= next_histories_ && (options_.page_only_timeout ? attended : has_moved_);
   }
 
   void FollowPace(LiveJob& job, Observer& observer) {
@@ -158,6 +165,7 @@ class Watchdog {
 
   void OnPulse(LiveJob& job, Observer& observer, const Pulse& pulse) {
     if (!pulse.job.empty()) job_id_ = pulse.job;
+    has_moved_ |= !pulse.moving.empty();
     summary_due_ = settings_.summary && !options_.page_only_timeout;
     // A large job's answers take longer to arrive.
     timeout_ = options_.page_only_timeout.value_or(FromSeconds(2 + pulse.world_size / 4000.0));
@@ -295,7 +303,8 @@ class Watchdog {
   Archive snapshots_{settings_.output, "snapshots", kSnapshotsKept};
   std::string job_id_;
   Audience* const audience_ = options_.audience;
-  bool attended_ = false;
+  std::optional<Instant> asked_at_;
+  bool has_moved_ = false;
   Monitor monitor_{MonitorSettings(options_)};
   Duration timeout_ = 2s;
   Instant next_snapshot_ = Clock::now() + FromSeconds(settings_.every.value_or(0));

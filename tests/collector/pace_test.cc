@@ -186,6 +186,22 @@ TEST_F(Pace, AMonthTakesNoMoreRoomThanADay) {
   EXPECT_EQ(month.step, rounds);
 }
 
+TEST(Stragglers, OneCheckpointAmongSmallDelaysMakesNone) {
+  Snapshot snapshot = LiveSnapshot(
+      Simulation(FlatSchedule(4), {.fault = Fault::kNone, .ring_size = 100, .start_ns = kStartNs}));
+  for (RankCollectives& rank : snapshot.looks.back().collectives) {
+    const int64_t saving = rank.records.back().sequence - 20;
+    for (CollectiveRecord& record : rank.records) {
+      const bool late = rank.rank == 2;
+      if (record.sequence < saving || (record.sequence == saving && !late))
+        MoveBack(record, 900'000'000);
+      if (record.sequence % 3 == 0 && !late) MoveBack(record, 15'000'000);
+    }
+  }
+  UseGloo(snapshot);
+  EXPECT_THAT(Judge(snapshot).findings, IsEmpty());
+}
+
 // Each holds the last minutes of a run as they were first written, and the rest thinned.
 TEST(RecordedRuns, NoMomentOfHalfAnHourOfHealthyTrainingShowsASlowdown) {
   size_t moments = 0;

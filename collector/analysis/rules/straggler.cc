@@ -130,6 +130,15 @@ class Growth {
   int64_t rises_ = 0;  // above 0 once two in three have risen
 };
 
+// A checkpoint or two, among a loaded host's small delays, is not lateness step after step.
+int64_t SumWithoutRarities(std::vector<int64_t> delays) {
+  const auto usual = delays.begin() + kLeastLateArrivals - 1;
+  std::ranges::nth_element(delays, usual, std::greater());
+  int64_t sum = 0;
+  for (const int64_t delay : delays) sum += std::min(delay, 4 * *usual);
+  return sum;
+}
+
 // A rank that is late because it waited elsewhere is a victim, and on a crowded host every rank is
 // late at times. So a straggler is late throughout, and hardly ever waits.
 std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
@@ -137,7 +146,7 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
   const RankCollectives& records = *its.records;
   const int64_t threshold = kLateNs + 4 * its.placed->clock.error_ns;
   const int64_t end = ArrivalOf(its, records.records.back());
-  int64_t late = 0;
+  std::vector<int64_t> delays;
   int64_t waited = 0;
   int64_t waited_since_late = 0;
   int64_t previous = end;
@@ -187,7 +196,7 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
             : std::min(in_row - row->second.median, ArrivalOf(*record) - ArrivalOf(*earlier));
     if (delay < threshold || !NeedsEveryMember(call)) continue;
     ++count;
-    late += delay;
+    delays.push_back(delay);
     timed = row->second.timed;
     if (facts.TraitsOf(*table).host_runs_ahead) growth.AddEarlier(delay);
     // A late call costs nothing while the GPU still has work queued, and then it ends late too.
@@ -198,8 +207,9 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
     if (std::ranges::count(tables, table) == 0) tables.push_back(table);
   }
   const int64_t span = end - previous;
-  if (!costly || count < kLeastLateArrivals || 4 * waited > late || 4 * longest_gap > span)
-    return std::nullopt;
+  if (!costly || count < kLeastLateArrivals || 4 * longest_gap > span) return std::nullopt;
+  const int64_t late = SumWithoutRarities(std::move(delays));
+  if (4 * waited > late) return std::nullopt;
   StragglerDetail lateness{records.rank, count,
                            static_cast<double>(late) / 1e9 / static_cast<double>(count),
                            static_cast<double>(span) / 1e9};

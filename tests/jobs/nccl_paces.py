@@ -5,7 +5,7 @@ import time
 
 import torch
 import torch.distributed as dist
-from common import DEVICE, RANK, new_tensor, run_kernel, start, steps
+from nccl.common import DEVICE, RANK, new_tensor, run_kernel, start, steps
 from torch.nn.parallel import DistributedDataParallel
 
 SLOW_FROM = int(os.environ.get("SLOW_FROM", "1000000"))

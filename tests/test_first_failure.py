@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import JOBS, descendants, full_only, torch_python, wait_for
+from serving import Server
 from watching import incidents, only_incident, verdict_in, watch
 
 

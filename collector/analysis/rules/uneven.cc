@@ -107,8 +107,10 @@ std::optional<Claim> FindTurns(const Facts& facts, const Rounds& rounds) {
     starved = std::max(starved, facts.workloads.at(rank).starved);
   }
   const double price = (longest - always) / seconds;
-  // Ranks that share too few cores take turns too.
-  if (detail.rounds < kLeastRounds || !(price - starved >= kLeastUnevenPrice)) return std::nullopt;
+  // Ranks that share too few cores take turns too, for up to a third of the time that they lack
+  // one.
+  if (detail.rounds < kLeastRounds || !(price - starved / 3 >= kLeastUnevenPrice))
+    return std::nullopt;
   detail.leaders = leaders.size();
   detail.excess = ExcessOfTheLast(facts, rounds, lasts);
   return Claim{.where = PlaceOf(detail.excess), .detail = detail, .price = price};

@@ -1,5 +1,6 @@
 // How long each member of a group has taken to come to each of its meetings.
 #include <algorithm>
+#include <utility>
 
 #include "collector/analysis/sources/sources.h"
 #include "schemas/summary/operations.h"
@@ -28,8 +29,7 @@ void AddArrivals(const Facts& facts, const RankFacts& its, const GroupSummary& g
 }
 
 // On a GPU nothing says which collectives overlap the work, but the last of a step cannot.
-void KeepEndsOfSteps(const RankCollectives& first_members, Rows& rows) {
-  const std::vector<RoundEnd> ends = StepFinder().Add(BeatsOf(first_members));
+void KeepEndsOfSteps(const std::vector<RoundEnd>& ends, Rows& rows) {
   std::erase_if(rows, [&](const auto& row) {
     return std::ranges::count(ends, ArrivalOf(*row.second.front().record), &RoundEnd::time_ns) == 0;
   });
@@ -62,8 +62,9 @@ Rounds RoundsOf(const Facts& facts, const GroupSummary& group, const std::vector
   Rows rows;
   for (const Rank rank : members) AddArrivals(facts, facts[rank], group, rows);
   std::erase_if(rows, [&](const auto& row) { return row.second.size() != members.size(); });
+  const std::vector<RoundEnd> ends = StepFinder().Add(BeatsOf(*facts[members.front()].records));
   if (facts.TraitsOf(group).host_runs_ahead) {
-    KeepEndsOfSteps(*facts[members.front()].records, rows);
+    KeepEndsOfSteps(ends, rows);
   } else {
     KeepThoseThatHoldUp(rows);
   }
@@ -71,12 +72,23 @@ Rounds RoundsOf(const Facts& facts, const GroupSummary& group, const std::vector
   if (rows.empty()) return rounds;
   const int64_t oldest_ns = rows.rbegin()->second.front().time_ns -
                             static_cast<int64_t>(1e9 * facts.workloads.at(members.front()).seconds);
+  // The meetings of one step are added up, in which the jitter of each evens out.
+  std::vector<float> work(members.size());
+  auto end = ends.begin();
+  int64_t met_ns = 0;
   for (const auto& [sequence, row] : rows) {
     if (row.front().time_ns < oldest_ns) continue;
-    for (size_t i = 0; i < members.size() && !rounds.cuts_ns.empty(); ++i)
-      rounds.work[members[i]].push_back(static_cast<float>(row[i].time_ns - rounds.cuts_ns.back()) /
-                                        1e9F);
-    rounds.cuts_ns.push_back(std::ranges::max(row, {}, &Arrival::time_ns).time_ns);
+    for (size_t i = 0; i < members.size(); ++i)
+      work[i] += static_cast<float>(row[i].time_ns - met_ns) / 1e9F;
+    met_ns = std::ranges::max(row, {}, &Arrival::time_ns).time_ns;
+    const auto later =
+        std::ranges::upper_bound(ends, ArrivalOf(*row.front().record), {}, &RoundEnd::time_ns);
+    if (std::exchange(end, later) == later && !ends.empty()) continue;
+    for (size_t i = 0; i < members.size(); ++i) {
+      if (!rounds.cuts_ns.empty()) rounds.work[members[i]].push_back(work[i]);
+      work[i] = 0;
+    }
+    rounds.cuts_ns.push_back(met_ns);
   }
   return rounds;
 }

@@ -42,6 +42,26 @@ std::vector<std::pair<int, double>> EarlierStepTimes(const StepHistory& history)
   return times;
 }
 
+Json TrendJson(const Trend& trend) {
+  const StepHistory& longest = LongestOf(trend);
+  Json spans = Json::array();
+  for (const StepSpan& span : longest.spans) {
+    spans.push_back(
+        {{"begin", SecondsOf(span.begin_ns)},
+         {"end", SecondsOf(span.end_ns)},
+         {"step_seconds", span.rounds > 0 ? Json(StepSecondsOf(longest, span)) : Json()},
+         {"break_seconds", std::max(span.Seconds() - span.round_seconds, 0.0)}});
+  }
+  return {{"step", trend.step},
+          {"step_seconds", trend.step_seconds > 0 ? Json(trend.step_seconds) : Json()},
+          {"slowdown", trend.slowdown ? ToJson(*trend.slowdown) : Json()},
+          {"waiting", JsonArray(SharesOfWaiting(trend.histories),
+                                [](const auto& one) {
+                                  return Json{{"rank", OwnRank(one.first)}, {"share", one.second}};
+                                })},
+          {"history", std::move(spans)}};
+}
+
 }  // namespace
 
 std::string TrendText(std::span<const StepHistory> histories) {
@@ -91,41 +111,23 @@ Json ToJson(const Slowdown& slowdown) {
 
 Json StepsJson(std::span<const StepHistory> histories, const Worlds& worlds) {
   const std::vector<Trend> trends = TrendsOf(histories, worlds);
-  if (trends.empty()) return {};
-  const Trend& trend = trends.front();
-  const StepHistory& longest = LongestOf(trend);
-  Json spans = Json::array();
-  for (const StepSpan& span : longest.spans) {
-    spans.push_back(
-        {{"begin", SecondsOf(span.begin_ns)},
-         {"end", SecondsOf(span.end_ns)},
-         {"step_seconds", span.rounds > 0 ? Json(StepSecondsOf(longest, span)) : Json()},
-         {"break_seconds", std::max(span.Seconds() - span.round_seconds, 0.0)}});
-  }
-  return {{"step", trend.step},
-          {"step_seconds", trend.step_seconds > 0 ? Json(trend.step_seconds) : Json()},
-          {"slowdown", trend.slowdown ? ToJson(*trend.slowdown) : Json()},
-          {"waiting", JsonArray(SharesOfWaiting(trend.histories),
-                                [](const auto& one) {
-                                  return Json{{"rank", OwnRank(one.first)}, {"share", one.second}};
-                                })},
-          {"history", std::move(spans)}};
+  return trends.empty() ? Json() : TrendJson(trends.front());
 }
 
 Json StepsView(std::span<const StepHistory> histories, const Worlds& worlds) {
   const Naming naming(worlds);
-  Json view = StepsJson(histories, worlds);
-  if (view.is_null()) return view;
-  view["waiting"] =
-      JsonArray(TrendsOf(histories, worlds).front().histories, [](const StepHistory& history) {
-        Json spans = Json::array();
-        for (const StepSpan& span : history.spans) {
-          if (span.rounds > 0)
-            spans.push_back({span.begin_ns / 1'000'000'000, span.end_ns / 1'000'000'000,
-                             std::lround(100 * WaitingIn(history, span))});
-        }
-        return Json{{"who", Label(history.rank)}, {"spans", std::move(spans)}};
-      });
+  const std::vector<Trend> trends = TrendsOf(histories, worlds);
+  if (trends.empty()) return {};
+  Json view = TrendJson(trends.front());
+  view["waiting"] = JsonArray(trends.front().histories, [](const StepHistory& history) {
+    Json spans = Json::array();
+    for (const StepSpan& span : history.spans) {
+      if (span.rounds > 0)
+        spans.push_back({span.begin_ns / 1'000'000'000, span.end_ns / 1'000'000'000,
+                         std::lround(100 * WaitingIn(history, span))});
+    }
+    return Json{{"who", Label(history.rank)}, {"spans", std::move(spans)}};
+  });
   return view;
 }
 

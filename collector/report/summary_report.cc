@@ -28,9 +28,14 @@ struct Account {
   double Whole() const { return start_up + steps + evaluation + checkpoints + stalls + ending; }
 };
 
+double TotalOf(const SpotShares& times) {
+  double total = 0;
+  for (const auto& [spot, seconds] : times) total += seconds;
+  return total;
+}
+
 SpotShares Scaled(const SpotShares& times, double total) {
-  double sampled = 0;
-  for (const auto& [spot, time] : times) sampled += time;
+  const double sampled = TotalOf(times);
   SpotShares scaled;
   if (sampled > 0) AddShares(times, total / sampled, scaled);
   return scaled;
@@ -100,8 +105,7 @@ Account AccountOf(std::span<const StepHistory> histories) {
       in_breaks[spot] += seconds;
       return true;
     });
-    double left = 0;
-    for (const auto& [spot, seconds] : in_steps) left += seconds;
+    const double left = TotalOf(in_steps);
     if (left > 0) within_steps = std::max(within_steps, steps - left);
     job.evaluation = std::max(job.evaluation, TimeIn(in_breaks, Phase::kEvaluation));
     job.checkpoints = std::max(job.checkpoints, TimeIn(in_breaks, Phase::kCheckpoint));
@@ -111,8 +115,7 @@ Account AccountOf(std::span<const StepHistory> histories) {
   job.steps -= within_steps;
   breaks += within_steps;
   // The other ranks have waited for those.
-  double sampled = 0;
-  for (const auto& [spot, seconds] : job.in_steps) sampled += seconds;
+  const double sampled = TotalOf(job.in_steps);
   const double waiting = ShareIn(job.in_steps, Spot::kWaiting);
   for (auto& [spot, seconds] : job.in_steps) {
     if (spot.state == Spot::kWaiting && waiting > 0)

@@ -151,14 +151,13 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
   int64_t waited_since_late = 0;
   int64_t previous = end;
   int64_t longest_gap = 0;
-  size_t count = 0;
   bool costly = false;
   bool timed = false;
   Growth growth;
   const std::vector<const GroupSummary*> own_groups = GroupsOf(facts, its);
   std::vector<const GroupSummary*> tables;
   for (auto record = records.records.rbegin(); record != records.records.rend(); ++record) {
-    if (count >= kEnoughLateArrivals && end - previous >= kEnoughNs) break;
+    if (delays.size() >= kEnoughLateArrivals && end - previous >= kEnoughNs) break;
     const Call& call = records.calls[record->call];
     const int64_t arrival = ArrivalOf(its, *record);
     if (call.p2p) {
@@ -172,7 +171,8 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
     const auto row = rows.find(record->sequence);
     const auto last = row == rows.end() ? std::nullopt : LastArrival(row->second, its, *record);
     if (!last) {
-      if (count > 0) break;  // What it waited for there is unknown, so the history ends here.
+      // What it waited for there is unknown, so the history ends here.
+      if (!delays.empty()) break;
       continue;
     }
     const int64_t in_row = row->second.timed ? -record->duration_ns : arrival;
@@ -195,7 +195,6 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
             ? 0
             : std::min(in_row - row->second.median, ArrivalOf(*record) - ArrivalOf(*earlier));
     if (delay < threshold || !NeedsEveryMember(call)) continue;
-    ++count;
     delays.push_back(delay);
     timed = row->second.timed;
     if (facts.TraitsOf(*table).host_runs_ahead) growth.AddEarlier(delay);
@@ -207,6 +206,7 @@ std::optional<StragglerDetail> Measure(const Facts& facts, const RankFacts& its,
     if (std::ranges::count(tables, table) == 0) tables.push_back(table);
   }
   const int64_t span = end - previous;
+  const size_t count = delays.size();
   if (!costly || count < kLeastLateArrivals || 4 * longest_gap > span) return std::nullopt;
   const int64_t late = SumWithoutRarities(std::move(delays));
   if (4 * waited > late) return std::nullopt;

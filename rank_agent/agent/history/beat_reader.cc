@@ -1,7 +1,6 @@
 #include "rank_agent/agent/history/beat_reader.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace hangscope {
 namespace {
@@ -39,21 +38,22 @@ std::vector<Beat> BeatReader::Read(ProbeLink& probe) {
 Beat BeatReader::BeatOf(const TorchRecorder& recorder, const torch_layout::Entry& entry) {
   constexpr size_t kMostKinds = 1024;
   constexpr uint64_t kLongestName = 128;
+  constexpr float kMostElements = 1e9F;
   const torch_layout::String& name = entry.profiling_name;
   Beat beat{entry.created_ns, Mix(Mix(1, entry.pg_id), name.size), Mix(1, entry.sizes.size), 1};
   if (name.size < name.local.size())
     beat.call = Mix(beat.call, std::hash<std::string_view>()({name.local.data(), name.size}));
   if (entry.sizes.capacity > entry.sizes.local.size()) {
-    beat.elements = HUGE_VALF;  // of many tensors
+    beat.elements = kMostElements;  // of many tensors
   } else {
-    const bool one_input = entry.input_dims.capacity <= entry.input_dims.local.size();
+    const bool dims_inline = entry.input_dims.capacity <= entry.input_dims.local.size();
     for (uint32_t i = 0; i < entry.sizes.size; ++i) {
       beat.shape = Mix(beat.shape, entry.sizes.local[i]);
-      if (!one_input || i < entry.input_dims.local[0])
+      if (!dims_inline || i < entry.input_dims.local[0])
         beat.elements *= static_cast<float>(entry.sizes.local[i]);
     }
   }
-  beat.elements = std::min(beat.elements, 1e9F);
+  beat.elements = std::min(beat.elements, kMostElements);
   if (kinds_.size() > kMostKinds) kinds_.clear();
   const std::pair key(beat.call, beat.shape);
   if (!kinds_.contains(key)) {

@@ -66,7 +66,9 @@ bool SampleStacks(ProfileWindow& window, StackSampler& sampler) {
   return true;
 }
 
-void Profile(const LocalRank& rank, const ProfileQuery& query, Answer& answer) {
+}  // namespace
+
+void SendProfile(const LocalRank& rank, const ProfileQuery& query, Answer& answer) {
   StackSampler sampler(rank.info.pid, query.native);
   if (!query.timeline && !sampler.Note().empty()) throw Error("{}", sampler.Note());
   ProfileWindow window(rank, query, answer);
@@ -93,8 +95,10 @@ void Profile(const LocalRank& rank, const ProfileQuery& query, Answer& answer) {
   }
   RankProfile& profile = window.profile;
   if (profile.samples == 0) {
-    throw Error("{}", profile.cut_short.empty() ? "the window was over before sampling could begin"
-                                                : profile.cut_short);
+    if (window.rank_gone) throw Error("{}", profile.cut_short);
+    // A loaded host can miss a short window, in which the rank's own records still hold.
+    profile.cut_short = "the window was over before it could begin";
+    if (!query.timeline) throw Error("{}", profile.cut_short);
   }
   // The clocks may have drifted apart, or one been set, since we took their difference.
   const ClockOffset later = answer.Time().WallOffset();
@@ -102,8 +106,6 @@ void Profile(const LocalRank& rank, const ProfileQuery& query, Answer& answer) {
       profile.clock.error_ns, std::abs(later.offset_ns - profile.clock.offset_ns) + later.error_ns);
   answer.Send({rank.number}, Encode(profile));
 }
-
-}  // namespace
 
 void HandleProfile(const Work& work) {
   const auto query = Decode<ProfileQuery>(work.answer->Arguments());
@@ -116,7 +118,7 @@ void HandleProfile(const Work& work) {
     throw Error("the profile's window or rate is out of bounds, or ends after --timeout");
   }
   AnswerForEachRank(work, [query, answer = work.answer](const LocalRank& rank) {
-    Profile(rank, query, *answer);
+    SendProfile(rank, query, *answer);
   });
 }
 

@@ -68,6 +68,9 @@ class ProfileWindow {
   std::map<std::string, uint32_t> names_;
 };
 
+// Samples the rank, and runs the parts below that the query asks for. Throws Error.
+void SendProfile(const LocalRank& rank, const ProfileQuery& query, Answer& answer);
+
 // These run at the same time, and return soon after the window's end. They throw Error.
 void RecordCollectives(ProfileWindow& window);
 void RecordGpu(ProfileWindow& window);

@@ -25,7 +25,6 @@ add_library(analysis STATIC
   rules/stopped.cc
   rules/straggler.cc
   rules/uneven.cc
-  rules/witnesses.cc
   sources/branching.cc
   sources/call_sites.cc
   sources/close_ups.cc
@@ -33,6 +32,7 @@ add_library(analysis STATIC
   sources/devices.cc
   sources/failures.cc
   sources/known_errors.cc
+  sources/lateness.cc
   sources/logged_waits.cc
   sources/lost_time.cc
   sources/onlookers.cc
@@ -45,6 +45,7 @@ add_library(analysis STATIC
   sources/spot_shares.cc
   sources/stacks.cc
   sources/trend.cc
+  sources/witnesses.cc
   sources/work.cc
   sources/workloads.cc
   verdict/attribution.cc

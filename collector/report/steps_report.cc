@@ -15,14 +15,8 @@ double SecondsOf(int64_t nanoseconds) {
   return static_cast<double>(nanoseconds) / 1e9;
 }
 
-double WaitingIn(const StepHistory& history, const StepSpan& span) {
-  double all = 0;
-  double waiting = 0;
-  for (const SpotTime& time : span.times) {
-    all += time.in_steps;
-    if (history.recent.spots[time.spot].state == Spot::kWaiting) waiting += time.in_steps;
-  }
-  return all > 0 ? waiting / all : 0;
+bool IsWaiting(const Spot& spot) {
+  return spot.state == Spot::kWaiting;
 }
 
 const StepHistory& LongestOf(const Trend& trend) {
@@ -124,7 +118,7 @@ Json StepsView(std::span<const StepHistory> histories, const Worlds& worlds) {
     for (const StepSpan& span : history.spans) {
       if (span.rounds > 0)
         spans.push_back({span.begin_ns / 1'000'000'000, span.end_ns / 1'000'000'000,
-                         std::lround(100 * WaitingIn(history, span))});
+                         std::lround(100 * ShareOf(history, span, IsWaiting))});
     }
     return Json{{"who", Label(history.rank)}, {"spans", std::move(spans)}};
   });

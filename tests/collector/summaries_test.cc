@@ -1,5 +1,5 @@
 // What agents summarise, and the collector merges, gives the verdict that all the records give.
-#include "collector/analysis/rules/witnesses.h"
+#include "collector/analysis/sources/witnesses.h"
 #include "collector/gather/live/look_gatherer.h"
 #include "collector/report/diagnosis_report.h"
 #include "schemas/bus/codec.h"

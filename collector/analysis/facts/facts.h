@@ -124,6 +124,13 @@ struct Facts {
     const auto found = std::ranges::find(details, rank, &RankDetails::rank);
     return found == details.end() ? nullptr : &*found;
   }
+  // Null unless its threads were fetched.
+  const CloseUp* CloseUpOf(Rank rank) const {
+    const auto found = close_ups.find(rank);
+    return found == close_ups.end() ? nullptr : &found->second;
+  }
+  // Those of `among` that are heard, and have neither exited nor been stopped.
+  RankSet Present(const RankSet& among) const { return among - exited - stopped - unheard; }
   // The ranks of each.
   std::vector<RankSet> EachWorld() const;
   bool UsesGpus() const {
@@ -198,6 +205,8 @@ struct Facts {
   std::vector<DeviceFault> device_faults;
 
   std::span<const StepHistory> steps;
+  std::vector<Trend> trends;  // of each world that has steps, the main one first
+  std::map<Rank, Lateness> late;
   std::map<Rank, Workload> workloads;
   std::map<Rank, double> in_breaks;  // the share of late in evaluation and checkpoints
   std::vector<Pipeline> pipelines;

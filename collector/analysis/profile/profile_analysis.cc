@@ -73,6 +73,7 @@ void ProfileAnalysis::FindStragglersOnce() {
   // The window itself has seen them arrive.
   facts_->moving = facts_->world;
   facts_->compared = true;
+  AddLateness(*facts_);
   AddPipelines(*facts_);
   claims_ = FindStragglers(*facts_, WaitGraph(*facts_));
 }

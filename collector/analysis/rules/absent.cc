@@ -6,7 +6,7 @@
 namespace hangscope {
 
 std::vector<Claim> FindAbsent(const Facts& facts, const WaitGraph& graph) {
-  RankSet roots = graph.Roots() - facts.exited - facts.stopped - facts.unheard;
+  RankSet roots = facts.Present(graph.Roots());
   // In a log, one that never came may have timed out elsewhere.
   for (const Failure& failure : facts.failures) {
     if (facts.log == nullptr || !failure.own.empty()) roots = roots - failure.ended;

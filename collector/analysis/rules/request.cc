@@ -9,11 +9,6 @@
 namespace hangscope {
 namespace {
 
-const CloseUp* CloseUpOf(const Facts& facts, Rank number) {
-  const auto found = facts.close_ups.find(number);
-  return found == facts.close_ups.end() ? nullptr : &found->second;
-}
-
 // What the waits behind a cause amount to.
 struct Demand {
   Demand(const Facts& facts, const WaitGraph& graph, const Sink& cause) {
@@ -58,7 +53,7 @@ std::optional<Claim> ClaimOn(const Facts& facts, const WaitGraph& graph, const R
       return !ranks.Contains(one.first) || test(one.first, one.second);
     });
   };
-  const bool seen = CloseUpOf(facts, ranks.First()) != nullptr;
+  const bool seen = facts.CloseUpOf(ranks.First()) != nullptr;
   // On a crowded host one that computes may get too little of a core to count.
   const bool runs = seen && !all([](Rank, const CloseUp& its) {
                       return its.Last().states.empty() || its.Last().states[0].state != kRunning;
@@ -95,7 +90,7 @@ bool IsSealed(const Facts& facts, const Sink& sink) {
   return std::ranges::all_of(sink.waits, [&](size_t index) {
     const Wait& wait = facts.waits.all[index];
     if (wait.type != Wait::kRequest) return true;
-    const CloseUp* its = CloseUpOf(facts, wait.waiters.First());
+    const CloseUp* its = facts.CloseUpOf(wait.waiters.First());
     return wait.awaited != nullptr && !wait.guessed && !wait.missing.empty() && its != nullptr &&
            !its->has_own_threads && !Overlap(wait.waiters, facts.woken) &&
            !its->Last().states.empty() && !its->Last().states[0].timer_seconds &&

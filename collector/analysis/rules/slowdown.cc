@@ -114,7 +114,7 @@ SlowdownDetail Explain(const Trend& trend, bool on_gpus) {
 std::vector<Claim> FindSlowdowns(const Facts& facts, const WaitGraph&) {
   std::vector<Claim> claims;
   if (!facts.compared) return claims;
-  for (const Trend& trend : TrendsOf(facts.steps, facts.worlds)) {
+  for (const Trend& trend : facts.trends) {
     if (!trend.slowdown) continue;
     const SlowdownDetail detail = Explain(trend, facts.UsesGpus());
     claims.push_back({.kind = Kind::kSlowdown,

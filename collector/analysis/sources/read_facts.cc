@@ -164,6 +164,7 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   AddWaitsAtExit(facts);
   MarkTimeouts(facts);
   AddLoggedWaits(facts);
+  AddLateness(facts);
   // Stages are weighed by their histories, which older snapshots lack.
   if (!facts.steps.empty()) AddPipelines(facts);
   AddWorkloads(facts);

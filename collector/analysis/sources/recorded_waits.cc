@@ -56,8 +56,8 @@ class WaitFinder {
   explicit WaitFinder(Facts& facts) : facts_(facts) {}
 
   void Run() {
-    const RankSet still = world_ - facts_.moving - facts_.exited - facts_.stopped - facts_.unheard -
-                          (facts_.live ? RankSet() : facts_.stale);
+    const RankSet still =
+        facts_.Present(world_) - facts_.moving - (facts_.live ? RankSet() : facts_.stale);
     for (const Rank rank : still.ToVector()) {
       AddRecords(rank);
       if (!AddSetup(rank)) AddJoining(rank);

@@ -123,8 +123,7 @@ class HaltReader {
   const RankSet& world_;
   Facts& facts_;
   const RankSet halted_ = facts_.halted & world_;
-  const RankSet present_ =
-      world_ - facts_.unreported - facts_.unheard - facts_.exited - facts_.stopped;
+  const RankSet present_ = facts_.Present(world_) - facts_.unreported;
   std::map<std::optional<Frame>, RankSet> by_line_;
   RankSet communicating_;
   RankSet on_device_;
@@ -134,11 +133,10 @@ class HaltReader {
 }  // namespace
 
 void AddWaitsByReports(const Look& look, Facts& facts) {
-  const RankSet reporters = facts.Where(
-      facts.world - facts.unheard - facts.exited - facts.stopped, [](const RankFacts& its) {
-        return its.activity != nullptr && its.activity->reports > 0 && its.placed != nullptr &&
-               !its.placed->info.ending;
-      });
+  const RankSet reporters = facts.Where(facts.Present(facts.world), [](const RankFacts& its) {
+    return its.activity != nullptr && its.activity->reports > 0 && its.placed != nullptr &&
+           !its.placed->info.ending;
+  });
   facts.halted = facts.Where(reporters - facts.moving,
                              [](const RankFacts& its) { return its.placed->info.idle; });
   facts.on_time = reporters - facts.halted;

@@ -29,11 +29,8 @@ bool Listens(const Resource& target) {
 // On a queue, a condition or an event that another thread serves, or in a loop that looks and naps.
 bool MayAwaitItsServer(const StackGroup& main) {
   if (main.frames.empty() || main.states.empty()) return false;
-  const auto in_loader = [](const Frame& frame) {
-    return ShortPath(frame.file).starts_with("torch/utils/data/");
-  };
   return (ShortPath(main.frames.front().file) == "threading.py" && !JoinsThread(main.frames) &&
-          std::ranges::none_of(main.frames, in_loader)) ||
+          !InDataLoader(main.frames)) ||
          (main.states[0].call.ends_with("nanosleep") &&
           main.states[0].timer_seconds.value_or(0) <= 2);
 }
@@ -192,9 +189,9 @@ class RequestFinder {
   // A parent that only joins its children has their channels open, and does not use them.
   RankSet Feeders(const RankSet& among) const {
     return (among & facts_.world) | facts_.Where(among - facts_.world, [&](const RankFacts& its) {
-      const auto close_up = facts_.close_ups.find(facts_.NumberOf(its));
+      const CloseUp* close_up = facts_.CloseUpOf(facts_.NumberOf(its));
       return its.stack == nullptr || !JoinsProcesses(*its.stack) || RunsCommand(*its.stack) ||
-             close_up == facts_.close_ups.end() || close_up->second.has_own_threads;
+             close_up == nullptr || close_up->has_own_threads;
     });
   }
 

@@ -15,7 +15,7 @@ std::string_view HostOf(const Facts& facts, Rank rank) {
 }
 
 std::vector<Awaited> FindAwaited(const Look& look, const Facts& facts) {
-  const RankSet still = facts.world - facts.moving - facts.exited - facts.stopped - facts.unheard;
+  const RankSet still = facts.Present(facts.world) - facts.moving;
   std::map<std::tuple<Resource::Kind, std::string_view, int32_t, std::string_view>, Awaited> all;
   const auto add = [&](const ThreadState& state) {
     const Resource& target = state.target;

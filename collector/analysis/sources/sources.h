@@ -24,6 +24,7 @@ void AddResourceWaits(const Snapshot& snapshot, Facts& facts);
 void AddWaitsAtExit(Facts& facts);
 void MarkTimeouts(Facts& facts);
 void AddLoggedWaits(Facts& facts);
+void AddLateness(Facts& facts);
 void AddPipelines(Facts& facts);
 void AddWorkloads(Facts& facts);
 void AddRoundsByArrival(Facts& facts);

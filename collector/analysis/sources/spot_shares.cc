@@ -16,9 +16,9 @@ double ShareIn(const SpotShares& shares, Spot::State state) {
 }
 
 double ShareOfBreaks(const SpotShares& shares) {
-  const auto phases = SharesOfPhases(shares);
-  return phases[static_cast<size_t>(Phase::kEvaluation)] +
-         phases[static_cast<size_t>(Phase::kCheckpoint)];
+  double sum = 0;
+  for (const auto& [spot, share] : shares) sum += IsBreak(spot) ? share : 0;
+  return sum;
 }
 
 std::array<double, kPhaseCount> SharesOfPhases(const SpotShares& shares) {

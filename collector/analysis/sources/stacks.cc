@@ -112,7 +112,7 @@ void AddWaitByStacks(const Snapshot& snapshot, const RankSet& world, Facts& fact
 void AddWaitAtExit(const RankSet& world, Facts& facts) {
   const bool some_exited = Overlap(facts.exited, world);
   // A server may rightly run on in such a thread, but not once its job has begun to end.
-  const RankSet living = world - facts.exited - facts.stopped - facts.unheard;
+  const RankSet living = facts.Present(world);
   const RankSet lingering = facts.Where(living, [&](const RankFacts& its) {
     return its.placed != nullptr && (its.placed->info.ending || some_exited) &&
            its.stack != nullptr && InShutdown(*its.stack);

@@ -20,14 +20,7 @@ struct Point {
 };
 
 bool IsOfTraining(const StepHistory& history, const StepSpan& span) {
-  double all = 0;
-  double other = 0;
-  for (const SpotTime& time : span.times) {
-    const Phase phase = history.recent.spots[time.spot].phase;
-    all += time.in_steps;
-    other += phase == Phase::kEvaluation || phase == Phase::kCheckpoint ? time.in_steps : 0;
-  }
-  return span.rounds > 0 && span.round_seconds > 0 && other <= all / 2 &&
+  return span.rounds > 0 && span.round_seconds > 0 && ShareOf(history, span, IsBreak) <= 0.5 &&
          span.pattern == history.spans.back().pattern;
 }
 

@@ -22,27 +22,19 @@ std::optional<Spell> LatestSpellOf(const StepHistory& history);
 
 double StepSecondsOf(const StepHistory& history, const StepSpan& span);
 
-struct Slowdown {
-  int64_t compared_from_ns = 0;
-  int64_t since_ns = 0;
-  int64_t since_step = 0;
-  double seconds = 0;  // that it has lasted
-  double step_seconds_before = 0;
-  double step_seconds = 0;
-};
+// Of the span's sampled time in steps, the share of the spots for which `test` holds.
+double ShareOf(const StepHistory& history, const StepSpan& span, const auto& test) {
+  double all = 0;
+  double some = 0;
+  for (const SpotTime& time : span.times) {
+    all += time.in_steps;
+    if (test(history.recent.spots[time.spot])) some += time.in_steps;
+  }
+  return all > 0 ? some / all : 0;
+}
+
 inline constexpr double kLeastSlowdown = 1.15;
 
-// Of one world.
-struct Trend {
-  std::span<const StepHistory> histories;  // those that have steps lie among these
-  Rank first_rank = 0;                     // of its world
-  int64_t step = 0;                        // of the rank that has done the fewest
-  bool reported = false;
-  double step_seconds = 0;  // of late; 0 if unknown
-  // The most time that a rank has lately spent waiting or collecting garbage, as a share.
-  double lost_share = 0;
-  std::optional<Slowdown> slowdown;
-};
 // For each world that has steps, the main one first. `histories` are in order of rank.
 std::vector<Trend> TrendsOf(std::span<const StepHistory> histories, const Worlds& worlds);
 

@@ -1,4 +1,4 @@
-#include "collector/analysis/rules/witnesses.h"
+#include "collector/analysis/sources/witnesses.h"
 
 #include <algorithm>
 

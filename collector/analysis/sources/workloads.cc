@@ -88,6 +88,7 @@ void AddPipelines(Facts& facts) {
 void AddWorkloads(Facts& facts) {
   // An end is noticed late, or a recv is posted ahead.
   constexpr double kIdleTimeNoise = 0.05;
+  facts.trends = TrendsOf(facts.steps, facts.worlds);
   for (const StepHistory& history : facts.steps) {
     facts.in_breaks[history.rank] = ShareOfBreaks(LatestSharesOf(history.recent));
     auto spell = facts.world.Contains(history.rank) ? LatestSpellOf(history) : std::nullopt;

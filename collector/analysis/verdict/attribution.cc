@@ -93,15 +93,15 @@ struct Attributor {
   Attribution operator()(const auto&) const {
     if (finding.kind == Kind::kStalled)
       return finding.state >= JobState::kHung && facts.recorded ? kWorthARetry : Attribution();
-    const auto close_up =
-        facts.close_ups.find(finding.culprits.empty() ? -1 : finding.culprits.First());
-    if (close_up == facts.close_ups.end() || finding.progressing) return {};
-    for (const ThreadState& state : close_up->second.Last().states) {
+    const CloseUp* close_up =
+        finding.culprits.empty() ? nullptr : facts.CloseUpOf(finding.culprits.First());
+    if (close_up == nullptr || finding.progressing) return {};
+    for (const ThreadState& state : close_up->Last().states) {
       if (state.state == kDiskWait) return {Domain::kResources, Action::kRestart};
       if (state.target.kind == Resource::kSocket && state.target.port != 0)
         return {Domain::kNetwork, Action::kRestart};
     }
-    return close_up->second.blocked_for_good ? kBug : Attribution();
+    return close_up->blocked_for_good ? kBug : Attribution();
   }
 
   const Facts& facts;

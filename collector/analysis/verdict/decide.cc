@@ -304,9 +304,8 @@ Stack NamedLines(const Facts& facts, const Finding& finding) {
   if (finding.branching)
     lines.insert(lines.end(), {finding.branching->odd.line, finding.branching->usual.line});
   const RankSet accused = finding.Implicated();
-  if (const auto found = facts.close_ups.find(accused.empty() ? -1 : accused.First());
-      found != facts.close_ups.end()) {
-    for (const AwaitedThread& other : found->second.waits_on) lines.push_back(other.line);
+  if (const CloseUp* close_up = accused.empty() ? nullptr : facts.CloseUpOf(accused.First())) {
+    for (const AwaitedThread& other : close_up->waits_on) lines.push_back(other.line);
   }
   Stack named;
   for (const auto& line : lines) {

@@ -4,8 +4,8 @@
 #include <thread>
 #include <utility>
 
-#include "collector/analysis/rules/witnesses.h"
 #include "collector/analysis/sources/lost_time.h"
+#include "collector/analysis/sources/witnesses.h"
 #include "collector/gather/live/close_looks.h"
 #include "collector/gather/live/panel.h"
 #include "schemas/base/error.h"

@@ -167,8 +167,7 @@ Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict) {
   Diagnosis diagnosis{.state = verdict.state,
                       .unanswered = snapshot.looks.back().unanswered,
                       .worlds = snapshot.worlds};
-  if (const auto trends = TrendsOf(snapshot.steps, snapshot.worlds);
-      !trends.empty() && trends[0].first_rank == 0)
+  if (const auto& trends = verdict.facts->trends; !trends.empty() && trends[0].first_rank == 0)
     diagnosis.step = {trends[0].step, trends[0].reported, trends[0].step_seconds};
   if (verdict.findings.empty()) {
     diagnosis.summary = DescribeQuiet(snapshot, verdict);

@@ -7,8 +7,7 @@ namespace {
 // 0 if unknown.
 double StepSecondsOf(const Facts& facts, Rank rank) {
   if (facts.workloads.contains(rank)) return facts.workloads.at(rank).step_seconds;
-  const auto trends = TrendsOf(facts.steps, facts.worlds);
-  return trends.empty() || facts.HasSeveralWorlds() ? 0 : trends.front().step_seconds;
+  return facts.trends.empty() || facts.HasSeveralWorlds() ? 0 : facts.trends.front().step_seconds;
 }
 
 // "40 ms more in each step, in backward"
@@ -152,7 +151,7 @@ void Word(const Wording& wording, const UnevenDetail& detail) {
 
 void AddStep(const Wording& wording) {
   const RankSet ranks = wording.facts.WorldsOf(wording.words.there | wording.finding.waiting);
-  for (const Trend& trend : TrendsOf(wording.facts.steps, wording.facts.worlds)) {
+  for (const Trend& trend : wording.facts.trends) {
     if (!ranks.empty() && !ranks.Contains(trend.first_rank)) continue;
     wording.words.step = {trend.step, trend.reported, trend.step_seconds};
     return;

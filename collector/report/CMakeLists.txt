@@ -10,6 +10,7 @@ add_library(words STATIC
   words/device_trouble.cc
   words/diagnosis.cc
   words/differences.cc
+  words/disagreements.cc
   words/explanation.cc
   words/findings.cc
   words/held_up.cc
@@ -17,7 +18,8 @@ add_library(words STATIC
   words/notices.cc
   words/pace.cc
   words/phrases.cc
-  words/reasons.cc)
+  words/reasons.cc
+  words/stalls.cc)
 target_link_libraries(words PUBLIC analysis)
 
 add_library(report STATIC

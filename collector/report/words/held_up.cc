@@ -1,4 +1,4 @@
-// The words for findings about a wait: whom it is for, or that it is for nobody.
+// The words for ranks that others wait for: gone, stopped, silent, at work or stuck.
 #include <algorithm>
 
 #include "collector/report/words/wording.h"
@@ -45,15 +45,6 @@ std::string Describe(const WorkSigns& work) {
 bool OnlyWaits(const RankFacts& its) {
   return its.work != WorkSigns() && its.work == WorkSigns{.sleep_seconds = its.work.sleep_seconds,
                                                           .outsider = its.work.outsider};
-}
-
-std::string Doing(const RankFacts& its, Kind kind) {
-  const std::string in_call = its.place->call.empty() ? "" : " in " + Printable(its.place->call);
-  if (kind == Kind::kExited) return "last seen there";
-  if (kind == Kind::kStopped) return "stopped";
-  if (kind != Kind::kBusy) return "blocked" + in_call;
-  return (OnlyWaits(its) ? "waiting" : "working") + in_call +
-         (its.work == WorkSigns() ? "" : ": " + Describe(its.work));
 }
 
 void AddLastRecord(const Wording& wording) {
@@ -194,80 +185,16 @@ std::string NextStep(const Wording& wording, Rank rank) {
   }
 }
 
-// Returns whether there is anything that makes the accused stand out.
-bool WordOddity(const Wording& wording, const Wait& wait) {
-  const RankSet& odd = wording.accused;
-  if (odd.empty() || (wait.oddity == Wait::kInRecords && !wait.finished.empty())) return false;
-  if (wait.oddity >= Wait::kTroubledDevice) {
-    wording.Summarise("{} does not finish, and {} of {}", Describe(wait),
-                      wait.oddity == Wait::kTroubledDevice
-                          ? "there are new errors only on the devices"
-                          : "NCCL's RAS service has an error, or no answer, only from the process",
-                      wording.Name(odd));
-    wording.words.next_step = "Read the job's log and `dmesg` on that host.";
-    return true;
-  }
-  wording.Summarise("{} {} queued {}, but {} GPU {}", wording.Name(odd), Verb(odd, "has", "have"),
-                    Describe(wait), Verb(odd, "its", "their"),
-                    wait.oddity == Wait::kComputes
-                        ? "still computes, while the others only wait"
-                        : "has not begun it: an earlier kernel is long, or endless");
-  wording.words.next_step = fmt::format(
-      "Wait if this is expected; or find that kernel with `hangscope request stacks {}`, "
-      "or cuda-gdb.",
-      FlagsFor(odd.First()));
-  return true;
-}
-
-void WordQueued(const Wording& wording, const Wait& wait) {
-  const Known& computing = wording.facts.computing;
-  if (const RankSet at_work = wait.waiters & computing.yes; !at_work.empty()) {
-    wording.Summarise("every member has queued {}, and the GPUs of {} still compute",
-                      Describe(wait), Label(at_work));
-    wording.words.next_step = "Wait if this is expected.";
-    return;
-  }
-  wording.Summarise(
-      "every member has queued {}, and it has not finished. From the host, long work on the GPUs "
-      "looks like an endless kernel or a dead link",
-      Describe(wait));
-  if (Within(wait.waiters, computing.no))
-    wording.AddEvidence("no GPU uses its memory or much power, which is how waiting kernels look");
-  wording.words.next_step =
-      "Wait if this is expected. Under `--nccl` or TORCH_NCCL_ENABLE_TIMING=1 we see which GPUs "
-      "have begun it.";
-}
-
-void WordRecordedStall(const Wording& wording, const Wait& wait) {
-  WordedFinding& words = wording.words;
-  const size_t more = wording.finding.waits.size() - 1;
-  const std::string others = more == 0 ? "" : ", nor " + Count(more, "other operation");
-  if (const RankSet moving = wait.waiters & wording.facts.transferring; !moving.empty()) {
-    wording.Summarise("{} is still moving data", Describe(wait));
-    wording.AddEvidence("{} moves {:.2f} MB/s", Label(moving.First()),
-                        wording.facts[moving.First()].work.network_bytes / 1e6);
-    words.next_step = "Wait if this is expected, or else check the speed of those hosts' links.";
-  } else if (wait.opaque) {
-    wording.Summarise("{} does not finish{}, and we cannot see whom it needs", Describe(wait),
-                      others);
-    words.next_step = "Compare the ranks with `hangscope request stacks` while the job hangs.";
-  } else if (wait.may_be_queued && wording.accused.empty()) {
-    WordQueued(wording, wait);
-  } else if (!WordOddity(wording, wait)) {
-    wording.Summarise("every member has entered {}, and it does not finish{}", Describe(wait),
-                      others);
-    words.next_step =
-        wait.group == nullptr && wait.logged == nullptr
-            ? "Check MASTER_ADDR, MASTER_PORT, the network interface and any firewall."
-            : "Check the network and GPUs of those hosts, and that all members pass the same root.";
-  }
-  wording.AddEvidence("in it: {}", wording.Name(wait.waiters));
-  if (!wait.finished.empty() && !wording.accused.empty())
-    wording.AddEvidence("{} finished it; of those left, one may be starving the next",
-                        Label(wait.finished));
-}
-
 }  // namespace
+
+std::string Doing(const RankFacts& its, Kind kind) {
+  const std::string in_call = its.place->call.empty() ? "" : " in " + Printable(its.place->call);
+  if (kind == Kind::kExited) return "last seen there";
+  if (kind == Kind::kStopped) return "stopped";
+  if (kind != Kind::kBusy) return "blocked" + in_call;
+  return (OnlyWaits(its) ? "waiting" : "working") + in_call +
+         (its.work == WorkSigns() ? "" : ": " + Describe(its.work));
+}
 
 void WordRoot(const Wording& wording) {
   const RankSet& ranks = wording.accused;
@@ -321,37 +248,6 @@ void Word(const Wording& wording, const RequestDetail& detail) {
   wording.words.doing = Doing(its, kind);
   wording.words.next_step = NextStep(wording, stuck.First());
   AddCloseUp(wording, stuck.First());
-}
-
-void WordStall(const Wording& wording) {
-  const Facts& facts = wording.facts;
-  const RankSet& ranks = wording.accused;
-  WordedFinding& words = wording.words;
-  const Wait& wait = wording.WaitAt(wording.finding.waits.front());
-  const Wait* held = ranks.empty() || !facts.waits.of_rank.Any(ranks.First())
-                         ? nullptr
-                         : &wording.WaitAt(facts.waits.of_rank[ranks.First()].front());
-  if (wait.awaited != nullptr) {
-    WordUnheld(wording, *wait.awaited);
-  } else if (wait.Presumed()) {
-    words.summary =
-        wait.type == Wait::kByStacks
-            ? "Every rank that we see waits in communication, and stacks do not show for whom."
-            : fmt::format("No rank has reported progress after {}, and none is visibly working.",
-                          DescribeSteps(facts, facts.halted));
-    words.evidence = DescribePlaces(facts, words.where ? wait.waiters : wait.waiters | ranks);
-    if (words.where) words.doing = Doing(facts[ranks.First()], Kind::kAbsent);
-    if (words.branching) words.summary += " " + Sentence(Describe(*words.branching));
-    words.next_step = "Compare the ranks with `hangscope request stacks --native`.";
-  } else if (held != nullptr && !held->finished.empty() && !Overlap(ranks, words.waiting)) {
-    wording.Summarise("{} still {} what {} peers have finished", wording.Name(ranks),
-                      Verb(ranks, "holds", "hold"), Verb(ranks, "its", "their"));
-    wording.AddEvidence("{} is in {}, which {} finished", Label(ranks.First()), Describe(*held),
-                        Label(held->finished));
-    words.next_step = "Check its GPU and network link (`nvidia-smi -q`, Xid lines in `dmesg`).";
-  } else {
-    WordRecordedStall(wording, wait);
-  }
 }
 
 void Word(const Wording& wording, const SilenceDetail& detail) {

@@ -61,5 +61,7 @@ void AddDetails(const Wording& wording, bool with_variables);
 void WordStall(const Wording& wording);
 // Of ranks that others wait for: gone, stopped, at work or stuck.
 void WordRoot(const Wording& wording);
+// "blocked in queue.get"
+std::string Doing(const RankFacts& its, Kind kind);
 
 }  // namespace hangscope

@@ -57,12 +57,8 @@ void AddRow(const GroupTable& group, const CollectiveRow& row, size_t limit, Tex
 
 void AddTransfer(const Transfer& transfer, TextTable& table) {
   const Call& call = transfer.call;
-  const std::string peer =
-      call.peer == kNoPeer
-          ? ""
-          : fmt::format(" {} {}", call.operation == "recv" ? "from" : "to", call.peer);
-  table.Add({fmt::format("p2p {}", transfer.sequence), call.operation + peer, Describe(call.inputs),
-             Describe(call.outputs), std::to_string(transfer.rank), "-"});
+  table.Add({fmt::format("p2p {}", transfer.sequence), DescribeOperation(call),
+             Describe(call.inputs), Describe(call.outputs), std::to_string(transfer.rank), "-"});
 }
 
 std::string GroupText(const GroupTable& group, size_t limit) {

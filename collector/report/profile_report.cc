@@ -25,13 +25,6 @@ std::vector<std::pair<RankSet, double>> WaitedFor(const TimeUse& use, double lea
   return found;
 }
 
-std::string DescribeBytes(double bytes) {
-  constexpr std::string_view kUnits[] = {"B", "kB", "MB", "GB", "TB"};
-  size_t unit = 0;
-  for (; bytes >= 999.5 && unit + 1 < std::size(kUnits); ++unit) bytes /= 1000;
-  return fmt::format("{:.3g} {}", bytes, kUnits[unit]);
-}
-
 // The most bytes first.
 auto Heaviest(const TrafficByCall& traffic) {
   std::vector<std::pair<TrafficByCall::key_type, Traffic>> rows(traffic.begin(), traffic.end());

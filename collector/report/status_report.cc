@@ -111,7 +111,7 @@ Json RanksJson(const JobStatus::ListedWorld& listed) {
         {"rank", entry.first},
         {"host", host},
         {"pid", info.pid},
-        {"name", info.ray && !info.ray->name.empty() ? info.ray->name : info.title},
+        {"name", NameOf(info)},
         {"state", StateName(info.state)},
         {"joined", info.joined},
         {"pausing", info.pausing},

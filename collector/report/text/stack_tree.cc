@@ -29,32 +29,14 @@ const Frame* FrameAt(const StackGroup& group, size_t depth) {
   return depth < group.frames.size() ? &group.frames[group.frames.size() - 1 - depth] : nullptr;
 }
 
-std::string Range(const Span& span, std::string (*describe)(int64_t)) {
-  const std::string least = describe(span.least);
-  return least + (least == describe(span.most) ? "" : " to " + describe(span.most));
+std::string Range(const Span& span, std::string (*describe)(double)) {
+  const std::string least = describe(static_cast<double>(span.least));
+  const std::string most = describe(static_cast<double>(span.most));
+  return least == most ? least : least + " to " + most;
 }
 
-std::string DescribeBytes(int64_t count) {
-  if (count < 10'000) return fmt::format("{} B", count);
-  if (count < 10'000'000) return fmt::format("{} kB", count / 1000);
-  return count < 10'000'000'000 ? fmt::format("{} MB", count / 1'000'000)
-                                : fmt::format("{} GB", count / 1'000'000'000);
-}
-
-std::string Time(int64_t ms) {
-  return DescribeSeconds(static_cast<double>(ms) / 1e3);
-}
-
-std::string StateLine(const StackGroup& group) {
-  std::vector<std::string> parts;
-  const auto add = [&](const RankSet& ranks, const std::string& text) {
-    if (!ranks.empty()) parts.push_back(ranks == group.ranks ? text : Label(ranks) + " " + text);
-  };
-  for (const ThreadState& state : group.states) add(state.ranks, Describe(state));
-  add(group.waiting_for_gpu, "waiting for the GPU");
-  add(group.holding_gil, "holding the GIL");
-  add(group.holding_lock, "holding the mutex that the main thread waits for");
-  return Join(parts, "; ");
+std::string Time(double ms) {
+  return DescribeSeconds(ms / 1e3);
 }
 
 class TreeWriter {
@@ -108,12 +90,12 @@ class TreeWriter {
   void Leaf(const StackGroup& group, const std::string& indent) {
     Remark(indent, group.frames.empty() && group.note.empty() ? "no Python code is running"
                                                               : Printable(group.note));
-    Remark(indent, StateLine(group));
+    Remark(indent, Join(DescribeStates(group), "; "));
     if (const auto& usage = group.usage) {
-      Remark(indent,
-             fmt::format("{} of CPU and {} of I/O in {}; {} of memory", Range(usage->cpu_ms, Time),
-                         Range(usage->io_bytes, DescribeBytes), Time(usage->interval_ms.most),
-                         Range(usage->memory_bytes, DescribeBytes)));
+      Remark(indent, fmt::format("{} of CPU and {} of I/O in {}; {} of memory",
+                                 Range(usage->cpu_ms, Time), Range(usage->io_bytes, DescribeBytes),
+                                 Time(static_cast<double>(usage->interval_ms.most)),
+                                 Range(usage->memory_bytes, DescribeBytes)));
     }
     const std::vector<StackGroup> others = GroupsOf(stacks_.others, group.ranks);
     for (size_t i = 0; i < others.size(); ++i) {
@@ -126,8 +108,9 @@ class TreeWriter {
       text += fmt::format("{}+ {}{}\n", indent, DescribeThread(other),
                           other.ranks == group.ranks ? "" : ", in " + Label(other.ranks));
       Frames(other.frames, 0, other.frames.size(), indent + "    ");
-      Remark(indent + "    ", other.frames.empty() && !other.note.empty() ? Printable(other.note)
-                                                                          : StateLine(other));
+      Remark(indent + "    ", other.frames.empty() && !other.note.empty()
+                                  ? Printable(other.note)
+                                  : Join(DescribeStates(other), "; "));
     }
   }
 

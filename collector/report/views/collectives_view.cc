@@ -22,12 +22,6 @@ std::span<const Item> FirstFew(const std::vector<Item>& items) {
   return std::span(items).first(std::min(items.size(), kMostItems));
 }
 
-std::string DescribeOperation(const Call& call) {
-  if (call.peer == kNoPeer) return Printable(call.operation);
-  return fmt::format("{} {} {}", Printable(call.operation),
-                     call.operation == "recv" ? "from" : "to", call.peer);
-}
-
 // Ranks answer moments apart, so rows differ in a healthy job too. Only a finding's are marked.
 const Parting* PartingIn(const GroupTable& table, const Diagnosis& diagnosis) {
   for (const WordedFinding& finding : diagnosis.findings) {

@@ -59,16 +59,8 @@ class StacksViewer {
   }
 
   void Add(const StackGroup& group) {
-    std::vector<std::string> remarks;
-    const auto remark = [&](const RankSet& ranks, const std::string& text) {
-      if (ranks.empty() || text.empty()) return;
-      remarks.push_back(ranks == group.ranks ? text : Label(ranks) + " " + text);
-    };
-    remark(group.ranks, Printable(group.note));
-    for (const ThreadState& state : group.states) remark(state.ranks, Describe(state));
-    remark(group.waiting_for_gpu, "waiting for the GPU");
-    remark(group.holding_gil, "holding the GIL");
-    remark(group.holding_lock, "holding the mutex that the main thread waits for");
+    std::vector<std::string> remarks = DescribeStates(group);
+    if (!group.note.empty()) remarks.insert(remarks.begin(), Printable(group.note));
     Json stack = {{"ranks", group.ranks.ToString()},
                   {"thread", DescribeThread(group)},
                   {"path", Path(group.frames)},

@@ -24,15 +24,13 @@ void AddProcesses(const Wording& wording) {
   for (const Rank number : wording.accused.FirstFew(kMostListed).ToVector()) {
     const PlacedRank placed = Find(wording.directory, number).value_or(PlacedRank());
     const World* world = WorldOf(wording.facts.worlds, number);
-    const ProcessInfo& info = placed.info;
-    wording.words.processes.push_back(
-        {.role = world == nullptr ? Role::kRank : world->role,
-         .world = world == nullptr ? "" : world->name,
-         .rank = OwnRank(number),
-         .host = placed.host,
-         .pid = info.pid,
-         .name = info.ray && !info.ray->name.empty() ? info.ray->name : info.title,
-         .culprit = wording.finding.culprits.Contains(number)});
+    wording.words.processes.push_back({.role = world == nullptr ? Role::kRank : world->role,
+                                       .world = world == nullptr ? "" : world->name,
+                                       .rank = OwnRank(number),
+                                       .host = placed.host,
+                                       .pid = placed.info.pid,
+                                       .name = NameOf(placed.info),
+                                       .culprit = wording.finding.culprits.Contains(number)});
   }
 }
 

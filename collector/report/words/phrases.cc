@@ -105,6 +105,19 @@ std::string Describe(const ThreadState& state) {
                                NameOf(state.target)));
 }
 
+std::vector<std::string> DescribeStates(const StackGroup& group) {
+  std::vector<std::string> states;
+  const auto add = [&](const RankSet& ranks, const std::string& text) {
+    if (!ranks.empty() && !text.empty())
+      states.push_back(ranks == group.ranks ? text : Label(ranks) + " " + text);
+  };
+  for (const ThreadState& state : group.states) add(state.ranks, Describe(state));
+  add(group.waiting_for_gpu, "waiting for the GPU");
+  add(group.holding_gil, "holding the GIL");
+  add(group.holding_lock, "holding the mutex that the main thread waits for");
+  return states;
+}
+
 std::string DescribeThread(const StackGroup& group) {
   std::vector<std::string> parts;
   if (!group.helper.empty()) parts.push_back("helper " + group.helper);
@@ -128,6 +141,12 @@ std::string Describe(const std::vector<TensorShape>& tensors) {
   const bool alike = std::ranges::count(tensors, tensors.front()) == std::ssize(tensors);
   return alike ? fmt::format("{}x {}", tensors.size(), first)
                : fmt::format("{} and {} more", first, tensors.size() - 1);
+}
+
+std::string DescribeOperation(const Call& call) {
+  if (call.peer == kNoPeer) return Printable(call.operation);
+  return fmt::format("{} {} {}", Printable(call.operation),
+                     call.operation == "recv" ? "from" : "to", call.peer);
 }
 
 std::string Describe(const Call& call) {
@@ -208,6 +227,10 @@ std::string_view StateName(ProcessState state) {
   return "unknown";
 }
 
+std::string NameOf(const ProcessInfo& info) {
+  return info.ray && !info.ray->name.empty() ? info.ray->name : info.title;
+}
+
 std::string DescribeSeconds(double seconds) {
   if (seconds < 1) return fmt::format("{:.0f} ms", 1e3 * seconds);
   if (seconds < 600) return fmt::format("{:.0f} s", seconds);
@@ -225,6 +248,13 @@ std::string DescribeTimeOfDay(int64_t wall_ns) {
   tm local{};
   localtime_r(&seconds, &local);
   return fmt::format("{:02}:{:02}:{:02}", local.tm_hour, local.tm_min, local.tm_sec);
+}
+
+std::string DescribeBytes(double bytes) {
+  constexpr std::string_view kUnits[] = {"B", "kB", "MB", "GB", "TB"};
+  size_t unit = 0;
+  for (; bytes >= 999.5 && unit + 1 < std::size(kUnits); ++unit) bytes /= 1000;
+  return fmt::format("{:.3g} {}", bytes, kUnits[unit]);
 }
 
 std::string Percent(double share) {

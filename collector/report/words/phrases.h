@@ -17,10 +17,14 @@ std::string Describe(const Frame& frame);
 std::string NameOf(const Resource& resource);
 // "in disk wait, reading /data/shard-0042.tar"
 std::string Describe(const ThreadState& state);
+// What its threads do, hold and wait for, each with its ranks unless that is all of them.
+std::vector<std::string> DescribeStates(const StackGroup& group);
 // "thread loader", "helper pt_data_worker" or both; empty for a rank's own main thread.
 std::string DescribeThread(const StackGroup& group);
 // "float32[8,4]"
 std::string Describe(const std::vector<TensorShape>& tensors);
+// "all_reduce" or "recv from 3"
+std::string DescribeOperation(const Call& call);
 // "all_reduce of float32[8,4]"
 std::string Describe(const Call& call);
 // "group tp [2-3]"
@@ -34,6 +38,8 @@ std::string Describe(const RankSet& ranks, const RankDirectory& directory);
 std::string Describe(const Ending& ending);
 
 std::string_view StateName(ProcessState state);
+// An actor's own name, or else its title. It is not made printable.
+std::string NameOf(const ProcessInfo& info);
 
 // "40 ms", "31 s" or "12 min".
 std::string DescribeSeconds(double seconds);
@@ -41,6 +47,8 @@ std::string DescribeSeconds(double seconds);
 std::string DescribeStepTime(double seconds);
 // "14:02:31", in the local zone.
 std::string DescribeTimeOfDay(int64_t wall_ns);
+// "1.25 MB"
+std::string DescribeBytes(double bytes);
 std::string Percent(double share);
 // Adds a capital and a full stop.
 std::string Sentence(std::string text);

@@ -473,6 +473,23 @@ def test_how_a_log_was_saved_changes_nothing(site, name, how):
     assert (saved["summary"], saved["where"]) == (clean["summary"], clean["where"])
 
 
+@pytest.mark.parametrize("name", ["a victim is the root cause", "only victims", "left"])
+def test_a_lost_connection_is_told_once(site, name):
+    analyze(site, CASES[name][0])
+    assert site.collector("analyze", "job.log").stdout.count("Connection closed by peer") == 1
+
+
+@pytest.mark.parametrize(
+    ("log", "advice"), [(RAISED, "its traceback"), (CASES["killed"][0], "the end of its log")]
+)
+def test_the_advice_is_to_read_a_traceback_where_there_is_one(site, log, advice):
+    assert analyze(site, log)["findings"][0]["next_step"] == f"Read {advice}."
+
+
+def test_an_error_that_asks_gets_no_full_stop(site):
+    assert analyze(site, dies(1, "ValueError: is it mounted?"))["summary"].endswith("mounted?")
+
+
 def test_tracebacks_are_told_apart_line_by_line(site):
     (finding,) = analyze(site, interleaved(RAISED))["findings"]
     assert (finding["culprits"], finding["followers"]) == ([2], [0, 1])

@@ -1,5 +1,6 @@
 // The words for a job that has died: who failed first, and what led to it.
 #include <algorithm>
+#include <ranges>
 
 #include "collector/analysis/sources/sources.h"
 #include "collector/report/words/wording.h"
@@ -32,6 +33,30 @@ void QuoteOnce(const Wording& wording, const Quote& quote) {
   if (quotes.size() < kMostQuotes && std::ranges::none_of(quotes, same)) quotes.push_back(quote);
 }
 
+const RankDetails* DetailsOfFirst(const Wording& wording) {
+  return wording.accused.empty() ? nullptr : wording.facts.DetailsOf(wording.accused.First());
+}
+
+Rank FirstFollower(const Wording& wording) {
+  return std::ranges::min(wording.finding.followers.ToVector(), {}, [&](Rank rank) {
+    const RankFacts& its = wording.facts[rank];
+    return std::pair(!its.placed->info.Failed(), EndedAt(its));
+  });
+}
+
+// An error of gloo's fills several lines, so one that is quoted is not told again.
+std::string DescribeEndOf(const Wording& wording, Rank rank) {
+  const Ending& ending = *wording.facts[rank].placed->info.ending;
+  const auto has_message = [&](const Quote& quote) {
+    const std::string& message = ending.exceptions.front().message;
+    return !message.empty() && quote.text.find(message) != std::string::npos;
+  };
+  if (ending.exceptions.size() == 1 && std::ranges::any_of(wording.words.quotes, has_message))
+    return fmt::format("{} raised the quoted {}", Label(rank),
+                       Printable(ending.exceptions.front().type));
+  return Label(rank) + " " + Describe(ending);
+}
+
 }  // namespace
 
 void AddFollowers(const Wording& wording) {
@@ -40,19 +65,16 @@ void AddFollowers(const Wording& wording) {
   if (followers.empty() ||
       (failure != nullptr && followers.Contains(failure->first) && wording.accused.empty()))
     return;
-  const Facts& facts = wording.facts;
-  const Rank example = std::ranges::min(followers.ToVector(), {}, [&](Rank rank) {
-    return std::pair(!facts[rank].placed->info.Failed(), EndedAt(facts[rank]));
-  });
-  wording.AddEvidence("{} only followed: {} {}", Label(followers), Label(example),
-                      Describe(*facts[example].placed->info.ending));
+  wording.AddEvidence("{} only followed: {}", Label(followers),
+                      DescribeEndOf(wording, FirstFollower(wording)));
 }
 
 void Word(const Wording& wording, const FailureDetail& detail) {
   const RankFacts& first = wording.facts[detail.first];
   const Ending& ending = *first.placed->info.ending;
   const RankSet& accused = wording.accused;
-  std::string& next_step = wording.words.next_step = "Read the end of its log.";
+  std::string& next_step = wording.words.next_step;
+  next_step = wording.words.traceback.empty() ? "Read the end of its log." : "Read its traceback.";
   if (detail.cause == FailureDetail::kLeft) {
     wording.Summarise("{} {} while others still needed {}", wording.Name(accused), Describe(ending),
                       Verb(accused, "it", "them"));
@@ -69,7 +91,7 @@ void Word(const Wording& wording, const FailureDetail& detail) {
                       lost ? "and nothing is heard from " + wording.Name(accused)
                       : detail.leavers.empty() ? "and nothing shows which rank caused that"
                                                : "after " + Label(detail.leavers) + " had left");
-    wording.AddEvidence("{} {}", Label(detail.first), Describe(ending));
+    wording.words.evidence.push_back(DescribeEndOf(wording, detail.first));
     if (first.place->line) wording.AddEvidence("in {}", Describe(*first.place->line));
     next_step = wording.facts.log != nullptr ? "The cause is not in this log: find the other "
                                                "hosts' logs, or rerun under `hangscope`."
@@ -150,8 +172,7 @@ void Word(const Wording& wording, const LogDetail& detail) {
 }
 
 void AddLastMinutes(const Wording& wording) {
-  const RankDetails* details =
-      wording.accused.empty() ? nullptr : wording.facts.DetailsOf(wording.accused.First());
+  const RankDetails* details = DetailsOfFirst(wording);
   const bool died = wording.finding.kind == Kind::kExited;
   if (died && wording.facts.repeats)
     wording.AddEvidence("the run before died in the same way, at the same step");
@@ -163,7 +184,6 @@ void AddLastMinutes(const Wording& wording) {
              : gauge.kind != Gauge::kGpuMemory && gauge.NearlyFull())
       AddStory(wording, gauge);
   }
-  if (died == details->dead_thread.empty()) wording.words.traceback = details->traceback;
   const Ending last{.exceptions = LastExceptionIn(details->traceback)};
   if (last.exceptions.empty()) return;
   const PlacedRank* placed = wording.facts[details->rank].placed;
@@ -176,14 +196,18 @@ void AddLastMinutes(const Wording& wording) {
   }
 }
 
-void AddQuotes(const Wording& wording) {
+void AddPrinted(const Wording& wording) {
+  const Finding& finding = wording.finding;
+  if (const RankDetails* details = DetailsOfFirst(wording);
+      details != nullptr && (finding.kind == Kind::kExited) == details->dead_thread.empty())
+    wording.words.traceback = details->traceback;
   const JobLog* log = wording.facts.log;
-  if (log == nullptr || std::holds_alternative<LogDetail>(wording.finding.detail)) return;
-  RankSet others = wording.finding.followers.FirstFew(1);
-  for (const WaitLink& link : wording.finding.chain) others |= link.ranks.FirstFew(1);
-  if (wording.finding.culprits.empty() && wording.finding.kind == Kind::kExited) {
-    for (const StrayError& stray :
-         std::span(log->strays).first(std::min<size_t>(log->strays.size(), 2)))
+  if (log == nullptr || std::holds_alternative<LogDetail>(finding.detail)) return;
+  RankSet others;
+  if (!finding.followers.empty()) others.Add(FirstFollower(wording));
+  for (const WaitLink& link : finding.chain) others |= link.ranks.FirstFew(1);
+  if (finding.culprits.empty() && finding.kind == Kind::kExited) {
+    for (const StrayError& stray : log->strays | std::views::take(2))
       QuoteOnce(wording, stray.quote);
   }
   for (const RankSet& ranks : {wording.accused.FirstFew(2), others}) {

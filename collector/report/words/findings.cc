@@ -79,6 +79,7 @@ WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Findin
   words.waits = {};
   words.detail = {};
   const Wording wording{facts, snapshot.looks.back().directory, finding, words};
+  AddPrinted(wording);
   std::visit(
       [&]<typename Its>(const Its& detail) {
         if constexpr (std::is_same_v<Its, std::monostate>) {
@@ -103,7 +104,6 @@ WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Findin
   AddDetails(wording, snapshot.with_variables);
   AddLastMinutes(wording);
   AddFollowers(wording);
-  AddQuotes(wording);
   AddPartings(wording);
   AddProcesses(wording);
   AddDeviceTrouble(snapshot.devices, words);

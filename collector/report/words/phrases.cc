@@ -263,7 +263,7 @@ std::string Percent(double share) {
 
 std::string Sentence(std::string text) {
   if (!text.empty()) text[0] = static_cast<char>(std::toupper(text[0]));
-  return text.ends_with('.') ? text : text + '.';
+  return text.ends_with('.') || text.ends_with('?') || text.ends_with('!') ? text : text + '.';
 }
 
 }  // namespace hangscope

@@ -50,7 +50,7 @@ std::string DescribeTimeOfDay(int64_t wall_ns);
 // "1.25 MB"
 std::string DescribeBytes(double bytes);
 std::string Percent(double share);
-// Adds a capital and a full stop.
+// Adds a capital, and a full stop unless it has an end.
 std::string Sentence(std::string text);
 // The form of a verb that agrees with these ranks.
 inline std::string_view Verb(const RankSet& ranks, std::string_view one, std::string_view many) {

@@ -46,10 +46,10 @@ void Word(const Wording& wording, const UnevenDetail& detail);
 // How far the finding's world had come.
 void AddStep(const Wording& wording);
 void AddFollowers(const Wording& wording);
-// The traceback of the first of the accused, and what it was running out of.
+// What the first of the accused was running out of, and what it last raised.
 void AddLastMinutes(const Wording& wording);
-// The lines of a log that decide.
-void AddQuotes(const Wording& wording);
+// Its traceback, and the lines of a log that decide. The other words go by these.
+void AddPrinted(const Wording& wording);
 // Of a lock or key that no rank holds.
 void WordUnheld(const Wording& wording, const Awaited& awaited);
 // Follows one of the accused into its own threads and helpers, and to what they wait for.

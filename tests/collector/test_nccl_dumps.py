@@ -140,6 +140,7 @@ def test_a_gpu_that_has_not_started_what_the_others_have_is_the_suspect(site):
     job.all_reduce([0, 1, 3], STARTED)
     job.all_reduce([2], QUEUED)
     assert job.findings(site) == [("stalled", [], [2])]
+    assert "with a rerun under `hangscope`" in site.collector("analyze", "dumps").stdout
 
 
 def test_no_order_of_entries_and_numbers_crashes(site):

@@ -162,7 +162,7 @@ std::vector<std::string> DescribePlaces(const Facts& facts, const RankSet& ranks
   return lines;
 }
 
-Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict) {
+Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict, bool below_stacks) {
   const Naming naming(snapshot.worlds);
   Diagnosis diagnosis{.state = verdict.state,
                       .unanswered = snapshot.looks.back().unanswered,
@@ -173,16 +173,16 @@ Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict) {
     diagnosis.summary = DescribeQuiet(snapshot, verdict);
     return diagnosis;
   }
+  const Facts& facts = *verdict.facts;
   const bool in_doubt = verdict.findings.front().doubt.has_value();
-  if (in_doubt) diagnosis.summary = DescribeDoubt(*verdict.facts, verdict.findings.front());
+  if (in_doubt) diagnosis.summary = DescribeDoubt(facts, verdict.findings.front());
   for (const Finding& finding : verdict.findings) {
     // Another world's death is told once.
-    const Facts& facts = *verdict.facts;
     if (!diagnosis.findings.empty() && facts.HasSeveralWorlds() && finding.kind == Kind::kExited &&
         finding.episode && facts.history->episodes[*finding.episode].reported)
       continue;
     if (in_doubt || !finding.doubt)
-      diagnosis.findings.push_back(InWords(snapshot, *verdict.facts, finding));
+      diagnosis.findings.push_back(InWords(snapshot, facts, finding, below_stacks));
   }
   return diagnosis;
 }

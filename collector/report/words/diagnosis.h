@@ -76,9 +76,11 @@ struct Diagnosis {
   RankSet Implicated() const;
 };
 
-// Findings that are in doubt are shown only if there are no others.
-Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict);
-WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Finding& finding);
+// Findings that are in doubt are shown only if there are no others. `below_stacks`, the advice
+// names no request: the stacks are at hand, and after `attach` there is no agent left to ask.
+Diagnosis InWords(const Snapshot& snapshot, const Verdict& verdict, bool below_stacks = false);
+WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Finding& finding,
+                      bool below_stacks = false);
 
 // Keeps the findings that involve the world of that name.
 void NarrowTo(std::string_view name, const Facts& facts, Diagnosis& diagnosis);

@@ -72,13 +72,14 @@ std::string Describe(const Wait& wait) {
   }
 }
 
-WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Finding& finding) {
+WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Finding& finding,
+                      bool below_stacks) {
   const Naming naming(snapshot.worlds);
   WordedFinding words{finding};
   words.there = finding.Implicated();
   words.waits = {};
   words.detail = {};
-  const Wording wording{facts, snapshot.looks.back().directory, finding, words};
+  const Wording wording{facts, snapshot.looks.back().directory, finding, words, below_stacks};
   AddPrinted(wording);
   std::visit(
       [&]<typename Its>(const Its& detail) {

@@ -7,6 +7,9 @@
 namespace hangscope {
 namespace {
 
+constexpr char kRerun[] =
+    "Rerun under `hangscope`, and use `hangscope diagnose` while the job hangs.";
+
 // "all_reduce #6 of group tp [2-3]", and how many other operations.
 std::string HeldUp(const Wording& wording) {
   const std::vector<size_t>& waits = wording.finding.waits;
@@ -97,7 +100,7 @@ void WordUnseen(const Wording& wording) {
         : facts.on_gpu.Contains(rank) || facts.spinning.Contains(rank) || InDeviceWait(*its.stack)
             ? "it seems to wait for its GPU, in a kernel of its own or one that leaves no record"
             : "that call leaves no record, so we cannot see whom it waits for");
-    words.next_step = "Compare the ranks with `hangscope request stacks`.";
+    AdviseToCompareStacks(wording);
   } else if (facts.log != nullptr && !facts.recorded) {
     words.next_step = "Read what it last printed. A rerun under `hangscope` would show its line.";
   } else if (facts.live && its.row != nullptr) {
@@ -108,7 +111,7 @@ void WordUnseen(const Wording& wording) {
         its.row == nullptr
             ? "it gave no records"
             : "the job sends and receives over gloo, which PyTorch's dumps leave out");
-    words.next_step = "Rerun under `hangscope`, and use `hangscope diagnose` while the job hangs.";
+    words.next_step = kRerun;
   }
 }
 
@@ -172,14 +175,13 @@ std::string NextStep(const Wording& wording, Rank rank) {
       return fmt::format("`kill -CONT {}` on its host resumes it.",
                          wording.facts[rank].placed->info.pid);
     case Kind::kBusy:
+      if (wording.below_stacks) return "Wait if this is expected; the tree above shows the work.";
       return fmt::format("Wait if this is expected; `hangscope request profile {}` shows the work.",
                          FlagsFor(rank));
     default:
       return wording.facts.live
-                 ? fmt::format(
-                       "Find what that line waits for; `hangscope request stacks {}` "
-                       "shows the whole stack.",
-                       FlagsFor(rank))
+                 ? fmt::format("Find what that line waits for; {} shows the whole stack.",
+                               WhereStackIs(wording, rank))
                  : "Files hold no stack of the present: read that rank's log, or rerun under "
                    "`hangscope`.";
   }
@@ -194,6 +196,25 @@ std::string Doing(const RankFacts& its, Kind kind) {
   if (kind != Kind::kBusy) return "blocked" + in_call;
   return (OnlyWaits(its) ? "waiting" : "working") + in_call +
          (its.work == WorkSigns() ? "" : ": " + Describe(its.work));
+}
+
+std::string WhereStackIs(const Wording& wording, Rank rank) {
+  if (wording.below_stacks) return "the tree above";
+  return wording.facts.live ? fmt::format("`hangscope request stacks {}`", FlagsFor(rank))
+                            : "a rerun under `hangscope`";
+}
+
+void AdviseToCompareStacks(const Wording& wording, bool native) {
+  std::string& next_step = wording.words.next_step;
+  if (wording.below_stacks) {
+    next_step =
+        fmt::format("Compare the ranks in the tree above{}.", native ? ", best with --native" : "");
+  } else if (wording.facts.live) {
+    next_step = fmt::format("Compare the ranks with `hangscope request stacks{}`.",
+                            native ? " --native" : "");
+  } else {
+    next_step = kRerun;
+  }
 }
 
 void WordRoot(const Wording& wording) {

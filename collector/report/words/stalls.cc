@@ -25,10 +25,9 @@ bool WordOddity(const Wording& wording, const Wait& wait) {
                     wait.oddity == Wait::kComputes
                         ? "still computes, while the others only wait"
                         : "has not begun it: an earlier kernel is long, or endless");
-  wording.words.next_step = fmt::format(
-      "Wait if this is expected; or find that kernel with `hangscope request stacks {}`, "
-      "or cuda-gdb.",
-      FlagsFor(odd.First()));
+  wording.words.next_step =
+      fmt::format("Wait if this is expected; or find that kernel with {}, or cuda-gdb.",
+                  WhereStackIs(wording, odd.First()));
   return true;
 }
 
@@ -63,7 +62,7 @@ void WordRecordedStall(const Wording& wording, const Wait& wait) {
   } else if (wait.opaque) {
     wording.Summarise("{} does not finish{}, and we cannot see whom it needs", Describe(wait),
                       others);
-    words.next_step = "Compare the ranks with `hangscope request stacks` while the job hangs.";
+    AdviseToCompareStacks(wording);
   } else if (wait.may_be_queued && wording.accused.empty()) {
     WordQueued(wording, wait);
   } else if (!WordOddity(wording, wait)) {
@@ -101,7 +100,7 @@ void WordStall(const Wording& wording) {
     words.evidence = DescribePlaces(facts, words.where ? wait.waiters : wait.waiters | ranks);
     if (words.where) words.doing = Doing(facts[ranks.First()], Kind::kAbsent);
     if (words.branching) words.summary += " " + Sentence(Describe(*words.branching));
-    words.next_step = "Compare the ranks with `hangscope request stacks --native`.";
+    AdviseToCompareStacks(wording, /*native=*/true);
   } else if (held != nullptr && !held->finished.empty() && !Overlap(ranks, words.waiting)) {
     wording.Summarise("{} still {} what {} peers have finished", wording.Name(ranks),
                       Verb(ranks, "holds", "hold"), Verb(ranks, "its", "their"));

@@ -26,6 +26,7 @@ struct Wording {
   const RankDirectory& directory;
   const Finding& finding;
   WordedFinding& words;
+  const bool below_stacks;  // as in InWords
   const RankSet accused = finding.Implicated();
 };
 
@@ -63,5 +64,8 @@ void WordStall(const Wording& wording);
 void WordRoot(const Wording& wording);
 // "blocked in queue.get"
 std::string Doing(const RankFacts& its, Kind kind);
+// Where the reader finds that rank's stack, such as "`hangscope request stacks --ranks 2`".
+std::string WhereStackIs(const Wording& wording, Rank rank);
+void AdviseToCompareStacks(const Wording& wording, bool native = false);
 
 }  // namespace hangscope

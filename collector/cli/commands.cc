@@ -59,7 +59,7 @@ int Deliver(Output& output, const std::string& report, const Diagnosis& diagnosi
 
 int Deliver(Output& output, const Snapshot& snapshot, const Verdict& verdict,
             const Options& options, const StacksAnswer* stacks = nullptr) {
-  Diagnosis diagnosis = InWords(snapshot, verdict);
+  Diagnosis diagnosis = InWords(snapshot, verdict, options.with_stacks);
   if (!options.world.empty()) NarrowTo(options.world, *verdict.facts, diagnosis);
   const auto explanation = options.explain ? std::optional(Explain(verdict)) : std::nullopt;
   return Deliver(output,

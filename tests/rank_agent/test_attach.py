@@ -67,6 +67,7 @@ def test_stacks_alone_name_the_culprit(site, name, kind, function):
     assert (finding["kind"], finding["culprits"], finding["waiting"]) == (kind, [2], [0, 1, 3])
     assert finding["where"]["function"] == function
     assert answer["groups"][0]["ranks"] == [2]
+    assert "hangscope request" not in finding["next_step"]  # Its agent has left.
     if name == "stuck_dataloader":
         assert [functions(worker)[0] for worker in finding["waits_on"]] == ["read_record"]
     assert job.popen.poll() is None

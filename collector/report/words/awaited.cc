@@ -142,7 +142,7 @@ void AddRequests(const Wording& wording) {
       continue;
     told |= facts.WorldsOf(wait.waiters);
     const std::optional<Frame>& line = facts[wait.waiters.First()].place->line;
-    wording.AddEvidence("{} waits for {}{}", Label(wait.waiters),
+    wording.AddEvidence("{} {} for {}{}", Label(wait.waiters), Verb(wait.waiters, "waits", "wait"),
                         Printable(NameOf(wait.awaited->resource)),
                         line ? ", in " + Describe(*line) : "");
   }

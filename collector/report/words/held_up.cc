@@ -126,7 +126,8 @@ void SummariseByReports(const Wording& wording, const Wait& wait) {
   const RankSet going = facts.on_time | facts.moving;
   wording.Summarise("{} reported no progress after {}{}", wording.Name(ranks),
                     DescribeSteps(facts, Overlap(ranks, facts.halted) ? ranks : facts.halted),
-                    !going.empty()         ? ", while " + Label(going) + " go on"
+                    !going.empty()
+                        ? fmt::format(", while {} {} on", Label(going), Verb(going, "goes", "go"))
                     : wait.waiters.empty() ? ""
                                            : ", and the others wait");
   wording.words.next_step =

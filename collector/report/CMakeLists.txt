@@ -33,6 +33,7 @@ add_library(report STATIC
   page_files.cc
   ping_report.cc
   profile_report.cc
+  run_account.cc
   snapshot_folder.cc
   stacks_report.cc
   status_report.cc

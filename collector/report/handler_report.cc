@@ -33,11 +33,8 @@ std::string Indented(std::string_view text) {
   return lines;
 }
 
-std::string AnswerText(const HandlerAnswer& answer) {
-  constexpr size_t kLongestPlainLine = 100;
-  const std::string& text = answer.text.value;
-  const auto value = text.size() > kLongestPlainLine ? ValueOf(answer) : std::nullopt;
-  return Label(answer.ranks) + "\n" + Indented(value ? value->dump(2) : text);
+std::string Block(const HandlerAnswer& answer) {
+  return Label(answer.ranks) + "\n" + AnswerText(answer);
 }
 
 std::string StoreText(const HandlerAnswer& answer) try {
@@ -53,10 +50,17 @@ std::string StoreText(const HandlerAnswer& answer) try {
                      Count(store.at("keys").size() + omitted, "key"), Label(answer.ranks),
                      table.Render());
 } catch (const nlohmann::json::exception&) {
-  return AnswerText(answer);
+  return Block(answer);
 }
 
 }  // namespace
+
+std::string AnswerText(const HandlerAnswer& answer) {
+  constexpr size_t kLongestPlainLine = 100;
+  const std::string& text = answer.text.value;
+  const auto value = text.size() > kLongestPlainLine ? ValueOf(answer) : std::nullopt;
+  return Indented(value ? value->dump(2) : text);
+}
 
 std::string HandlerText(const std::string& name,
                         const Gathered<std::vector<HandlerAnswer>>& gathered, bool full) {
@@ -67,7 +71,7 @@ std::string HandlerText(const std::string& name,
   for (const HandlerAnswer& answer : answers) {
     // The last is the commonest, which the others are to be compared with.
     if (full || blocks.size() + 1 < kMostAnswers || &answer == &answers.back()) {
-      blocks.push_back(name == kStoreHandler ? StoreText(answer) : AnswerText(answer));
+      blocks.push_back(name == kStoreHandler ? StoreText(answer) : Block(answer));
     } else {
       rest |= answer.ranks;
     }

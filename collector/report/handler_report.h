@@ -7,6 +7,8 @@
 
 namespace hangscope {
 
+// Indented, and without its ranks.
+std::string AnswerText(const HandlerAnswer& answer);
 // Unless `full`, only so many different answers as fit a few screens.
 std::string HandlerText(const std::string& name,
                         const Gathered<std::vector<HandlerAnswer>>& gathered, bool full = false);

@@ -23,7 +23,7 @@ HttpResponse JobSummary(Site& site, const HttpRequest&) {
   return {kJsonType,
           Serialise({{"job", now.pulse.job},
                      {"connected", now.connected},
-                     {"state", NameOf(picture ? picture->diagnosis.state : JobState::kUnknown)},
+                     {"state", NameOf(now.State())},
                      {"verdict", picture ? Json(DiagnosisLine(picture->diagnosis)) : Json()},
                      {"verdict_age_seconds",
                       picture ? Json(Seconds(Clock::now() - picture->taken)) : Json()},
@@ -49,13 +49,11 @@ HttpResponse Stacks(Site& site, const HttpRequest& request) {
   const StacksQuery query{.native = request.Flag("native"),
                           .all_threads = request.Flag("all_threads"),
                           .helpers = true};
-  return {kJsonType, site.Ask(
-                         request, {"native", "all_threads"},
-                         [&](LiveJob& job) {
-                           const auto [stacks, unanswered] = job.Stacks(query);
-                           return StacksJson(stacks, unanswered);
-                         },
-                         Site::kEveryWorld)};
+  const auto ask = [&](LiveJob& job) {
+    const auto [stacks, unanswered] = job.Stacks(query);
+    return StacksJson(stacks, unanswered);
+  };
+  return {kJsonType, site.Ask(request, {"native", "all_threads"}, ask, Site::kEveryWorld)};
 }
 
 HttpResponse Collectives(Site& site, const HttpRequest& request) {
@@ -126,34 +124,38 @@ std::shared_ptr<const ProfileRun> ChosenProfile(Site& site, const HttpRequest& r
   return run;
 }
 
+HttpResponse StartProfile(Site& site, const HttpRequest& request) {
+  return ProfileState(site.StartProfile(ProfileOrder::Of(request, 5, false)).get(), kAccepted);
+}
+
+HttpResponse Profile(Site& site, const HttpRequest& request) {
+  return ProfileState(ChosenProfile(site, request).get(), kOk);
+}
+
+HttpResponse Trace(Site& site, const HttpRequest& request) {
+  const auto run = ChosenProfile(site, request);
+  if (!run) throw HttpError(kNotFound, "no profile has been taken: POST /api/v1/profile");
+  return TraceResponse(run, request.Ranks());
+}
+
+HttpResponse Metrics(Site& site, const HttpRequest&) {
+  return {"text/plain; version=0.0.4; charset=utf-8",
+          MetricsText(site.board.AwaitVerdict(false, 5s))};
+}
+
 }  // namespace
 
-Routes ApiRoutes(Site& site) {
-  const auto start_profile = [&](const HttpRequest& request) {
-    return ProfileState(site.StartProfile(ProfileOrder::Of(request, 5, false)).get(), kAccepted);
-  };
-  const auto profile = [&](const HttpRequest& request) {
-    return ProfileState(ChosenProfile(site, request).get(), kOk);
-  };
-  const auto trace = [&](const HttpRequest& request) {
-    const auto run = ChosenProfile(site, request);
-    if (!run) throw HttpError(kNotFound, "no profile has been taken: POST /api/v1/profile");
-    return TraceResponse(run, request.Ranks());
-  };
-  const auto metrics = [&](const HttpRequest&) -> HttpResponse {
-    return {"text/plain; version=0.0.4; charset=utf-8",
-            MetricsText(site.board.AwaitVerdict(false, 5s))};
-  };
-  return {{"GET /api/v1/summary", std::bind_front(JobSummary, std::ref(site))},
-          {"GET /api/v1/diagnosis", std::bind_front(LatestDiagnosis, std::ref(site))},
-          {"GET /api/v1/status", std::bind_front(Status, std::ref(site))},
-          {"GET /api/v1/stacks", std::bind_front(Stacks, std::ref(site))},
-          {"GET /api/v1/collectives", std::bind_front(Collectives, std::ref(site))},
-          {"GET /api/v1/incidents", std::bind_front(Incidents, std::ref(site))},
-          {"POST /api/v1/profile", start_profile},
-          {"GET /api/v1/profile", profile},
-          {"GET /api/v1/trace", trace},
-          {"GET /metrics", metrics}};
+Routes ApiRoutes() {
+  return {{"GET /api/v1/summary", JobSummary},
+          {"GET /api/v1/diagnosis", LatestDiagnosis},
+          {"GET /api/v1/status", Status},
+          {"GET /api/v1/stacks", Stacks},
+          {"GET /api/v1/collectives", Collectives},
+          {"GET /api/v1/incidents", Incidents},
+          {"POST /api/v1/profile", StartProfile},
+          {"GET /api/v1/profile", Profile},
+          {"GET /api/v1/trace", Trace},
+          {"GET /metrics", Metrics}};
 }
 
 }  // namespace hangscope

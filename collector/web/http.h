@@ -66,8 +66,6 @@ struct HttpResponse {
 };
 
 using HttpHandler = std::function<HttpResponse(const HttpRequest&)>;
-// By method and path, as in "GET /metrics".
-using Routes = std::map<std::string, HttpHandler>;
 
 // Serves for ever, calling `handler` from many threads. Throws Error if the socket fails.
 [[noreturn]] void RunHttpServer(UniqueFd listener, const HttpHandler& handler);

@@ -38,7 +38,7 @@ Situation JobBoard::Ask(bool fresh) {
 
 Situation JobBoard::AwaitVerdict(bool fresh, Duration patience) {
   const Situation before = Ask(fresh);
-  Await([](const Situation& now) { return now.pulse_count > 0; }, 1s);
+  Await([](const Situation& now) { return now.roster_id != 0; }, 1s);
   return Await(
       [&](const Situation& now) {
         return !now.connected || now.pulse.world_size == 0 ||
@@ -115,7 +115,6 @@ void JobBoard::OnPulse(const Pulse& pulse) {
     situation_.roster_id = WallNs() / 1'000'000;
   situation_.connected = true;
   situation_.problem.clear();
-  ++situation_.pulse_count;
   OnChange();
 }
 

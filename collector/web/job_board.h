@@ -36,14 +36,15 @@ struct Situation {
   bool connected = false;
   std::string problem = "connecting to the broker";  // if it is not
   Pulse pulse;                                       // the last one
-  uint64_t pulse_count = 0;
-  int64_t roster_id = 0;                     // changes when ranks appear or restart
-  std::shared_ptr<const Picture> picture;    // null until somebody has asked, and a look is done
+  int64_t roster_id = 0;                   // 0 until a pulse; changes when ranks appear or restart
+  std::shared_ptr<const Picture> picture;  // null until somebody has asked, and a look is done
   std::shared_ptr<const LatestSteps> steps;  // null until there are any
   RankStates states = StatesOf({}, {});
   Instant last_progress = Clock::now();
 
-  JobState State() const { return picture ? picture->diagnosis.state : JobState::kUnknown; }
+  JobState State() const {
+    return connected && picture ? picture->diagnosis.state : JobState::kUnknown;
+  }
 };
 
 // It holds from `time_ms` on the wall clock until the next one.

@@ -32,8 +32,7 @@ std::string MetricsText(const Situation& now) {
   gauges.Add("connected", "1 while the job's broker is heard.", now.connected ? 1 : 0);
   gauges.Begin("job_state", "1 for the state that the verdict gives.");
   for (const JobState state : kJobStates)
-    gauges.AddWith("state", NameOf(state),
-                   state == (now.connected ? now.State() : JobState::kUnknown) ? 1 : 0);
+    gauges.AddWith("state", NameOf(state), state == now.State() ? 1 : 0);
   gauges.Add("seconds_since_progress", "Seconds since any rank was seen to make progress.",
              Seconds(Clock::now() - now.last_progress));
   gauges.Add("world_size", "Ranks in the job.", now.pulse.world_size);

@@ -1,5 +1,5 @@
-// /metrics, in Prometheus's text format. No label holds a rank or a name from the job, so the
-// number of series is fixed.
+// /metrics, in Prometheus's text format. No label holds a name from the job, and only a few
+// ranks have a series, so the number of series is bounded.
 #pragma once
 
 #include <string>

@@ -46,15 +46,46 @@ HttpResponse Live(Site& site, const HttpRequest& request) {
                      {"samples", JsonArray(site.board.SamplesAfter(since_ms), sample_view)}})};
 }
 
-std::string OneRank(LiveJob& job, bool native) {
-  const auto [stacks, unanswered] =
-      job.Stacks({.native = native, .all_threads = true, .helpers = true});
-  auto [records, without_records] = job.Collectives({.recent = 16});
-  const RankDirectory directory = job.Directory();
-  Json view = RankView(directory.empty() ? nullptr : &directory.begin()->second, stacks,
-                       records.empty() ? nullptr : records.data(), unanswered);
-  view["without_records"] = UnansweredView(without_records);
-  return Serialise(view);
+HttpResponse LatestPicture(Site& site, const HttpRequest&) {
+  const Situation now = site.board.Now();
+  return {kJsonType, now.picture ? now.picture->view : "null"};
+}
+
+HttpResponse Steps(Site& site, const HttpRequest&) {
+  const Situation now = site.board.Now();
+  return {kJsonType, now.steps ? now.steps->view : "null"};
+}
+
+HttpResponse Hosts(Site& site, const HttpRequest& request) {
+  const auto ask = [](LiveJob& job) { return Serialise(HostsView(job.Directory())); };
+  return {kJsonType, site.Ask(request, {"roster_id"}, ask, Site::kByNumber)};
+}
+
+HttpResponse Stacks(Site& site, const HttpRequest& request) {
+  const StacksQuery query{.native = request.Flag("native"),
+                          .all_threads = request.Flag("all_threads"),
+                          .helpers = request.Flag("all_threads")};
+  const auto ask = [&](LiveJob& job) {
+    const auto [stacks, unanswered] = job.Stacks(query);
+    return Serialise(StacksView(stacks, unanswered));
+  };
+  return {kJsonType, site.Ask(request, {"native", "all_threads"}, ask, Site::kByNumber)};
+}
+
+HttpResponse OneRank(Site& site, const HttpRequest& request) {
+  if (request.Ranks().value_or(RankSet()).size() != 1)
+    throw HttpError(kBadRequest, "ranks: name one");
+  const auto ask = [&](LiveJob& job) {
+    const auto [stacks, unanswered] =
+        job.Stacks({.native = request.Flag("native"), .all_threads = true, .helpers = true});
+    const auto [records, without_records] = job.Collectives({.recent = 16});
+    const RankDirectory directory = job.Directory();
+    Json view = RankView(directory.empty() ? nullptr : &directory.begin()->second, stacks,
+                         records.empty() ? nullptr : records.data(), unanswered);
+    view["without_records"] = UnansweredView(without_records);
+    return Serialise(view);
+  };
+  return {kJsonType, site.Ask(request, {"native"}, ask, Site::kByNumber)};
 }
 
 // Judged again from its snapshot, so that no file from a shared folder is served as our page.
@@ -84,50 +115,16 @@ HttpResponse ReportPage(Site& site, const HttpRequest& request) {
 
 }  // namespace
 
-Routes PageRoutes(Site& site) {
-  const auto picture = [&](const HttpRequest&) -> HttpResponse {
-    const Situation now = site.board.Now();
-    return {kJsonType, now.picture ? now.picture->view : "null"};
-  };
-  const auto steps = [&](const HttpRequest&) -> HttpResponse {
-    const Situation now = site.board.Now();
-    return {kJsonType, now.steps ? now.steps->view : "null"};
-  };
-  const auto hosts = [&](const HttpRequest& request) -> HttpResponse {
-    return {kJsonType, site.Ask(
-                           request, {"roster_id"},
-                           [](LiveJob& job) { return Serialise(HostsView(job.Directory())); },
-                           Site::kByNumber)};
-  };
-  const auto stacks = [&](const HttpRequest& request) -> HttpResponse {
-    const StacksQuery query{.native = request.Flag("native"),
-                            .all_threads = request.Flag("all_threads"),
-                            .helpers = request.Flag("all_threads")};
-    return {kJsonType, site.Ask(
-                           request, {"native", "all_threads"},
-                           [&](LiveJob& job) {
-                             const auto [answers, unanswered] = job.Stacks(query);
-                             return Serialise(StacksView(answers, unanswered));
-                           },
-                           Site::kByNumber)};
-  };
-  const auto rank = [&](const HttpRequest& request) -> HttpResponse {
-    if (request.Ranks().value_or(RankSet()).size() != 1)
-      throw HttpError(kBadRequest, "ranks: name one");
-    return {kJsonType, site.Ask(
-                           request, {"native"},
-                           [&](LiveJob& job) { return OneRank(job, request.Flag("native")); },
-                           Site::kByNumber)};
-  };
-  return {{"GET /", std::bind_front(Index, std::ref(site))},
-          {"GET /view/live", std::bind_front(Live, std::ref(site))},
-          {"GET /view/picture", picture},
-          {"GET /view/steps", steps},
-          {"GET /view/hosts", hosts},
-          {"GET /view/stacks", stacks},
-          {"GET /view/rank", rank},
-          {"GET /incident", std::bind_front(Incident, std::ref(site))},
-          {"GET /report.html", std::bind_front(ReportPage, std::ref(site))}};
+Routes PageRoutes() {
+  return {{"GET /", Index},
+          {"GET /view/live", Live},
+          {"GET /view/picture", LatestPicture},
+          {"GET /view/steps", Steps},
+          {"GET /view/hosts", Hosts},
+          {"GET /view/stacks", Stacks},
+          {"GET /view/rank", OneRank},
+          {"GET /incident", Incident},
+          {"GET /report.html", ReportPage}};
 }
 
 }  // namespace hangscope

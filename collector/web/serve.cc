@@ -70,10 +70,11 @@ HttpResponse Refuse(const HttpRequest& request, HttpStatus status, std::string_v
   return {kTextType, fmt::format("hangscope: {}\n", Printable(why)), status};
 }
 
-HttpResponse Respond(const Gate& gate, const Routes& routes, const HttpRequest& request) try {
+HttpResponse Respond(const Gate& gate, const Routes& routes, Site& site,
+                     const HttpRequest& request) try {
   gate.Admit(request);
   const auto route = routes.find(request.method + " " + request.path);
-  if (route != routes.end()) return route->second(request);
+  if (route != routes.end()) return route->second(site, request);
   if (routes.contains("GET " + request.path))
     throw HttpError(kWrongMethod, "this takes GET, not {}", request.method);
   throw HttpError(kNotFound, "there is no such page; / links to those that there are");
@@ -108,15 +109,14 @@ Audience& StartPage(const ServeOptions& options) {
   const Gate gate(token, whereabouts, place.port, names);
   // Never destroyed, since its threads run until the process ends.
   static Site& site = *new Site(options);
-  Routes routes = PageRoutes(site);
-  routes.merge(ApiRoutes(site));
-  routes.merge(TorchRoutes(site));
+  Routes routes = PageRoutes();
+  routes.merge(ApiRoutes());
+  routes.merge(TorchRoutes());
 
   const bool moved = wanted.port != 0 && wanted.port != place.port;
-  const bool on_loopback = place.host.starts_with("127.") || place.host == "::1";
   const std::string line = fmt::format(
       "{}the page is at {}{}", moved ? fmt::format("port {} is in use, so ", wanted.port) : "", url,
-      on_loopback ? "" : fmt::format(" (add ?token=TOKEN: {})", whereabouts));
+      place.IsLoopback() ? "" : fmt::format(" (add ?token=TOKEN: {})", whereabouts));
   if (options.json) {
     WriteAll(STDOUT_FILENO,
              Serialise({{"url", url + "?token=" + PercentEncode(token)}, {"port", place.port}}));
@@ -128,8 +128,9 @@ Audience& StartPage(const ServeOptions& options) {
   }
   std::thread([listener = std::move(listener), gate, routes = std::move(routes)]() mutable {
     try {
-      RunHttpServer(std::move(listener),
-                    [&](const HttpRequest& request) { return Respond(gate, routes, request); });
+      RunHttpServer(std::move(listener), [&](const HttpRequest& request) {
+        return Respond(gate, routes, site, request);
+      });
     } catch (const std::exception& error) {
       Warn(error.what());
     }

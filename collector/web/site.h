@@ -35,10 +35,13 @@ class Site {
   Archive archive{options.incidents, "", {}};
 };
 
+// By method and path, as in "GET /metrics".
+using Routes = std::map<std::string, std::function<HttpResponse(Site&, const HttpRequest&)>>;
+
 // The page and what it fetches; /api/v1 and /metrics; the routes of PyTorch's debug server.
-Routes PageRoutes(Site& site);
-Routes ApiRoutes(Site& site);
-Routes TorchRoutes(Site& site);
+Routes PageRoutes();
+Routes ApiRoutes();
+Routes TorchRoutes();
 
 // Plain links to PyTorch's routes. They keep the request's token.
 std::string PlainLinks(const HttpRequest& request);

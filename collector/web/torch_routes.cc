@@ -54,7 +54,7 @@ std::pair<RankSet, std::string> RanksListed(Site& site, const HttpRequest& reque
                                                 ranks.size(), count)};
 }
 
-HttpResponse Stacks(Site& site, const std::string& title, const HttpRequest& request) {
+HttpResponse Stacks(const std::string& title, Site& site, const HttpRequest& request) {
   const StacksQuery query{.native = request.Flag("native"), .all_threads = true, .helpers = true};
   return Plain(request, title, site.Ask(request, {"native"}, [&](LiveJob& job) {
     const auto [stacks, unanswered] = job.Stacks(query);
@@ -93,7 +93,7 @@ std::string Memberships(const std::vector<GroupTable>& tables) {
   return table.Render();
 }
 
-HttpResponse RecorderTables(Site& site, bool nccl, const HttpRequest& request) {
+HttpResponse RecorderTables(bool nccl, Site& site, const HttpRequest& request) {
   constexpr uint32_t kRecent = 16;
   const auto render = [&](LiveJob& job) {
     const auto [listed, note] = RanksListed(site, request);
@@ -110,7 +110,7 @@ HttpResponse RecorderTables(Site& site, bool nccl, const HttpRequest& request) {
                site.Ask(request, {}, render));
 }
 
-HttpResponse RecorderDumps(Site& site, bool nccl, const HttpRequest& request) {
+HttpResponse RecorderDumps(bool nccl, Site& site, const HttpRequest& request) {
   const auto render = [&](LiveJob& job) {
     const auto [listed, note] = RanksListed(site, request);
     const auto [records, unanswered] = Records(job, nccl, 0, listed);
@@ -118,12 +118,6 @@ HttpResponse RecorderDumps(Site& site, bool nccl, const HttpRequest& request) {
   };
   return Plain(request, nccl ? "FlightRecorder NCCL" : "FlightRecorder",
                site.Ask(request, {}, render));
-}
-
-// As `request` prints it, less the line that names the ranks.
-std::string AnswerAlone(const HandlerAnswer& answer) {
-  const std::string text = HandlerText("", {{answer}});
-  return text.substr(text.find('\n') + 1);
 }
 
 HttpResponse WaitCounters(Site& site, const HttpRequest& request) {
@@ -138,7 +132,7 @@ HttpResponse WaitCounters(Site& site, const HttpRequest& request) {
     for (const Rank rank : listed.first.ToVector()) {
       html += Section(RankHeading(rank, directory), "");
       for (const HandlerAnswer& answer : answers) {
-        if (answer.ranks.Contains(rank)) html += Pre(AnswerAlone(answer));
+        if (answer.ranks.Contains(rank)) html += Pre(AnswerText(answer));
       }
       for (const auto& [ranks, reason] : unanswered) {
         if (ranks.Contains(rank)) html += Pre("No answer: " + Printable(Describe(reason)));
@@ -201,17 +195,16 @@ std::string PlainLinks(const HttpRequest& request) {
   return html + "</nav>\n";
 }
 
-Routes TorchRoutes(Site& site) {
-  const auto ours = std::ref(site);
-  return {{"GET /stacks", std::bind_front(Stacks, ours, "Stacks")},
-          {"GET /pyspy_dump", std::bind_front(Stacks, ours, "Stacks, read from outside")},
-          {"GET /fr_trace", std::bind_front(RecorderTables, ours, false)},
-          {"GET /fr_trace_nccl", std::bind_front(RecorderTables, ours, true)},
-          {"GET /fr_trace_json", std::bind_front(RecorderDumps, ours, false)},
-          {"GET /fr_trace_nccl_json", std::bind_front(RecorderDumps, ours, true)},
-          {"GET /wait_counters", std::bind_front(WaitCounters, ours)},
-          {"GET /tcpstore", std::bind_front(Store, ours)},
-          {"GET /profile", std::bind_front(Profile, ours)}};
+Routes TorchRoutes() {
+  return {{"GET /stacks", std::bind_front(Stacks, "Stacks")},
+          {"GET /pyspy_dump", std::bind_front(Stacks, "Stacks, read from outside")},
+          {"GET /fr_trace", std::bind_front(RecorderTables, false)},
+          {"GET /fr_trace_nccl", std::bind_front(RecorderTables, true)},
+          {"GET /fr_trace_json", std::bind_front(RecorderDumps, false)},
+          {"GET /fr_trace_nccl_json", std::bind_front(RecorderDumps, true)},
+          {"GET /wait_counters", WaitCounters},
+          {"GET /tcpstore", Store},
+          {"GET /profile", Profile}};
 }
 
 }  // namespace hangscope

@@ -9,6 +9,9 @@ import { lookControl, unansweredList } from "#verdict.js";
 
 const GROUPS_OPEN = 4;
 
+export const callCode = ({ operation, inputs }) =>
+  h("code", {}, operation, " ", h("span.muted", {}, inputs));
+
 function members(some, key) {
   if (!some) return h("span.muted", {}, "–");
   return some === "all" ? "all members" : rankButton(some, undefined, key);
@@ -16,12 +19,7 @@ function members(some, key) {
 
 function calls(item, key) {
   const line = (call) =>
-    h(
-      "div",
-      {},
-      h("code", {}, call.operation, " ", h("span.muted", {}, call.inputs)),
-      item.calls.length > 1 && [" on ", members(call.ranks, key)],
-    );
+    h("div", {}, callCode(call), item.calls.length > 1 && [" on ", members(call.ranks, key)]);
   return [
     item.calls.map(line),
     item.more_calls > 0 && `and ${plural(item.more_calls, "more variant")}`,
@@ -54,12 +52,8 @@ function rowsOf(group, name) {
 }
 
 function transfers(group) {
-  const line = ({ rank, operation, inputs }) =>
-    row(
-      {},
-      rankButton(String(rank), undefined, operation),
-      h("code", {}, operation, " ", h("span.muted", {}, inputs)),
-    );
+  const line = (one) =>
+    row({}, rankButton(String(one.rank), undefined, one.operation), callCode(one));
   return [
     group.transfers.length > 0 && table(["Unfinished on", "Transfer"], group.transfers.map(line)),
     group.more_transfers > 0 &&

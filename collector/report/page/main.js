@@ -9,7 +9,7 @@ import { rankPanel } from "#rank_panel.js";
 import { route } from "#route.js";
 import { address } from "#server.js";
 import { stacksView } from "#stacks.js";
-import { icon, shapeOf, tag } from "#states.js";
+import { drawing, icon, shapeOf, tag } from "#states.js";
 import { jobState, prose } from "#verdict.js";
 import { waitsView } from "#waits.js";
 
@@ -40,12 +40,10 @@ function switchTheme() {
 }
 
 function bar() {
-  const drawing = (path) =>
-    svg("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", path));
-  const logo = drawing({
-    d: "M8 1.5a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13zM1.5 8H5l1.2-3 1.7 5.5L9 8h5.5",
-  });
-  const theme = drawing({ d: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2v12M8 5h4.5M8 8h5.5M8 11h4.5" });
+  const logo = drawing(
+    "M8 1.5a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13zM1.5 8H5l1.2-3 1.7 5.5L9 8h5.5",
+  );
+  const theme = drawing("M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2v12M8 5h4.5M8 8h5.5M8 11h4.5");
   return h(
     "header.bar",
     {},

@@ -67,24 +67,12 @@ std::string PageHtml(const Page& page) {
 }
 
 std::string EscapeHtml(std::string_view text) {
+  constexpr std::string_view kSpecial = "&<>\"";
+  constexpr std::string_view kEntities[] = {"&amp;", "&lt;", "&gt;", "&quot;"};
   std::string escaped;
-  for (const char letter : text) {
-    switch (letter) {
-      case '&':
-        escaped += "&amp;";
-        break;
-      case '<':
-        escaped += "&lt;";
-        break;
-      case '>':
-        escaped += "&gt;";
-        break;
-      case '"':
-        escaped += "&quot;";
-        break;
-      default:
-        escaped += letter;
-    }
+  for (const char& letter : text) {
+    const size_t special = kSpecial.find(letter);
+    escaped += special == kSpecial.npos ? std::string_view(&letter, 1) : kEntities[special];
   }
   return escaped;
 }

@@ -1,4 +1,5 @@
 // One rank's process, stacks and collectives, in a dialog at the side.
+import { callCode } from "#collectives.js";
 import { checkbox, empty, h, put, putIfChanged, row, table } from "#dom.js";
 import { ago, bytes, capital, duration } from "#format.js";
 import { job } from "#job.js";
@@ -51,10 +52,7 @@ function records({ records: list, without_records = [] }) {
     row(
       {},
       `#${record.sequence}`,
-      [
-        h("code", {}, record.operation, " ", h("span.muted", {}, record.inputs)),
-        h("div.muted", {}, record.group),
-      ],
+      [callCode(record), h("div.muted", {}, record.group)],
       record.finished ? "finished" : tag("waiting", "unfinished"),
       record.age_seconds !== null &&
         h("span.muted.whole", {}, `${duration(record.age_seconds)} ago`),
@@ -65,7 +63,7 @@ function records({ records: list, without_records = [] }) {
 function details(rank, view, native) {
   const finding = job.picture?.findings.find((one) => ranks.has(one.culprits, rank));
   return [
-    finding && h("p.also", {}, finding.summary),
+    finding && h("p", {}, finding.summary),
     processFacts(view),
     h("h3", {}, "Stacks"),
     view.stacks.unanswered.map((item) => h("p.problem", {}, prose(capital(item.reason)))),

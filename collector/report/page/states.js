@@ -44,10 +44,12 @@ const OTHER_SHAPES = {
 
 export const shapeOf = (state) => SHAPES[RANK_STATES[state]?.[0] ?? OTHER_SHAPES[state] ?? "ring"];
 
-export function icon(state) {
+export function drawing(path) {
   const attributes = { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" };
-  return svg("svg", attributes, svg("path", { d: shapeOf(state) }));
+  return svg("svg", attributes, svg("path", { d: path }));
 }
+
+export const icon = (state) => drawing(shapeOf(state));
 
 export function tag(state, text = state) {
   return h("span.tag", { "data-state": state }, icon(state), text);

@@ -95,7 +95,7 @@ function body(state) {
   return [
     h("p.sentence", {}, prose(sentence(state))),
     findings.map((finding, i) => [
-      (i > 0 || summary) && h("p.also", {}, h("strong", {}, lead(i)), finding.summary),
+      (i > 0 || summary) && h("p", {}, h("strong", {}, lead(i)), finding.summary),
       findingDetails(finding),
     ]),
     more_findings > 0 && h("p.muted", {}, `And ${plural(more_findings, "more finding")}.`),

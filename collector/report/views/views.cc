@@ -30,8 +30,7 @@ Json FindingView(const Facts& facts, const WordedFinding& finding) {
   if (finding.step && !IsOfPace(finding.kind)) lines.push_back(Describe(*finding.step));
   for (const Quote& one : finding.quotes)
     lines.push_back(Printable(fmt::format("{}:{}: {}", BaseName(one.file), one.line, one.text)));
-  return {{"kind", NameOf(finding.kind)},
-          {"domain", NameOf(finding.attribution.domain)},
+  return {{"domain", NameOf(finding.attribution.domain)},
           {"action", NameOf(finding.attribution.action)},
           {"traceback", JsonArray(Split(Trim(finding.traceback), '\n'), Printable)},
           {"summary", Printable(finding.summary)},

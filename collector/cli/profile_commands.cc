@@ -4,7 +4,8 @@
 #include "collector/cli/commands.h"
 #include "collector/cli/output.h"
 #include "collector/cli/progress_bar.h"
-#include "collector/report/live_profile.h"
+#include "collector/gather/live/live_job.h"
+#include "collector/report/profile_report.h"
 #include "collector/report/words/naming.h"
 #include "schemas/flags/command_line.h"
 

@@ -27,7 +27,6 @@ add_library(report STATIC
   devices_report.cc
   diagnosis_report.cc
   handler_report.cc
-  live_profile.cc
   page/html_report.cc
   page/page.cc
   page_files.cc

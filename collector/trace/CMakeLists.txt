@@ -1,5 +1,6 @@
 add_library(trace STATIC
   cluster_profile.cc
+  live_profile.cc
   read/event_stream.cc
   read/torch_collectives.cc
   read/torch_trace.cc

@@ -8,7 +8,8 @@
 #include <memory>
 #include <mutex>
 
-#include "collector/report/live_profile.h"
+#include "collector/gather/live/live_job.h"
+#include "collector/report/profile_report.h"
 #include "collector/web/http.h"
 
 namespace hangscope {

@@ -1,10 +1,23 @@
 // Takes a profile of a live job, and draws the conclusion.
 #pragma once
 
-#include "collector/gather/live/live_job.h"
-#include "collector/report/profile_report.h"
+#include "collector/report/words/diagnosis.h"
+#include "collector/trace/read/trace_files.h"
 
 namespace hangscope {
+
+class LiveJob;
+
+struct ProfileReport {
+  ProfileSummary summary;
+  Diagnosis diagnosis;
+  bool whole_job = true;
+  std::string path;
+  RankSet ranks_in_trace;
+  std::string per_rank_folder;
+  std::optional<ProfileQuery> query;  // for a live job
+  TraceFiles files;                   // otherwise
+};
 
 // `query` needs no start. `on_progress` gets how much of the window is over, and how many ranks
 // have answered. The report lacks what concerns the trace. Throws Error.

@@ -1,4 +1,4 @@
-#include "collector/report/live_profile.h"
+#include "collector/trace/live_profile.h"
 
 #include "collector/analysis/sources/onlookers.h"
 #include "collector/gather/live/observer.h"

@@ -12,7 +12,8 @@ namespace {
 RankSet ProfileTooLate(bool timeline) {
   BrokerClock clock;
   clock.AddEcho(BrokerClock::Stamp(), WallNs(), Clock::now());
-  Answer answer({.shares = {Share{}}, .timeout_ms = 60'000}, clock, std::make_shared<Wakeup>());
+  Answer answer({.shares = {Share{}}, .timeout_ms = 60'000, .credit = 1 << 20}, clock,
+                std::make_shared<Wakeup>());
   LocalRank rank{.number = 3};
   rank.info.pid = getpid();
   SendProfile(

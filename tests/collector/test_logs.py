@@ -461,7 +461,7 @@ SAVED = {
     "gzip": lambda log: gzip.compress(log.encode()),
     "UTF-16": lambda log: log.encode("utf-16"),
     "cut off": lambda log: log[:-30],
-    "gzip cut off": lambda log: gzip.compress((log + PROGRESS * 9000).encode())[:-20],
+    "gzip cut off": lambda log: gzip.compress((log + PROGRESS).encode())[:-20],
 }
 
 

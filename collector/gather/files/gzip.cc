@@ -34,6 +34,8 @@ class Gunzip {
       if (ended_) inflateReset(&stream_);
       const int status = inflate(&stream_, Z_NO_FLUSH);
       ended_ = status == Z_STREAM_END;
+      // What comes before the cut goes out first, since a log's last lines say the most.
+      if (status == Z_BUF_ERROR && stream_.avail_out < kPieceBytes) break;
       if (status == Z_BUF_ERROR) throw Error("it is cut off");
       if (status != Z_OK && !ended_) throw Error("it is damaged ({})", zError(status));
     }

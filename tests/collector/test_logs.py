@@ -543,6 +543,20 @@ def test_only_the_latest_run_in_a_folder_is_judged(site):
     assert "different runs" in one_line(site.collector("analyze", "other.log", "slurm-10.out"))
 
 
+@pytest.mark.parametrize(
+    ("path", "culprits", "suspects"),
+    [
+        ("attempt_0/1/stderr.log", [1], []),
+        ("attempt_0/0.log", [], [1]),
+        ("attempt_0/2027-01-04/stderr.log", [], [1]),
+    ],
+)
+def test_only_torchruns_folders_give_a_local_rank(site, path, culprits, suspects):
+    (site.folder / path).parent.mkdir(parents=True)
+    (finding,) = analyze(site, CASES["before the first group"][0], path)["findings"]
+    assert (finding["culprits"], finding["suspects"]) == (culprits, suspects)
+
+
 def test_a_secret_is_masked_and_a_control_code_is_text(site):
     analyze(site, dies(1, "ValueError: https://me:hunter2secret@host/x?sig=abc123 \x07"))
     report = site.collector("analyze", "job.log").stdout

@@ -58,12 +58,7 @@ int32_t SignalNamed(std::string_view name) {
 class FileReader {
  public:
   FileReader(const SavedFile& file, size_t index, LogEvents& events)
-      : file_(file), index_(index), events_(events) {
-    // torchrun's --log-dir has attempt_0/LOCAL_RANK/stderr.log.
-    if (Has(file.path, "attempt_"))
-      folders_rank_ =
-          static_cast<int32_t>(NumberAfter(After(file.path, "attempt_"), "/").value_or(-1));
-  }
+      : file_(file), index_(index), events_(events) {}
 
   void Run() {
     ByteSource source = file_.Open();
@@ -326,7 +321,7 @@ class FileReader {
   const SavedFile& file_;
   const size_t index_;
   LogEvents& events_;
-  int32_t folders_rank_ = -1;
+  const int32_t folders_rank_ = LocalRankInPath(file_.path);
   int64_t line_ = 0;
   int64_t marked_at_ = 0;
   int64_t eventful_at_ = 0;  // or within a traceback

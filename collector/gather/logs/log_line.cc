@@ -85,6 +85,13 @@ LogLine::LogLine(std::string_view text) : body(text) {
   Drop(body, close + 2);
 }
 
+int32_t LocalRankInPath(const std::filesystem::path& path) {
+  const std::filesystem::path folder = path.parent_path();
+  const bool torchruns = path.filename().native().starts_with("std") &&
+                         folder.parent_path().filename().native().starts_with("attempt_");
+  return torchruns ? AsRank(folder.filename().native()) : -1;
+}
+
 std::string WithoutColours(std::string_view text) {
   std::string plain;
   for (size_t at = 0; (at = text.find("\x1b[")) != text.npos;) {

@@ -1,6 +1,7 @@
 // One line of a console log, without what launchers and collectors have put in front of it.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +21,9 @@ struct LogLine {
   Rank rank = -1;  // only from "[rank6]:", the one number that is sure to be global
   std::string_view body;
 };
+
+// torchrun's --log-dir has attempt_0/LOCAL_RANK/stderr.log. -1 for any other path.
+int32_t LocalRankInPath(const std::filesystem::path& path);
 
 std::string WithoutColours(std::string_view text);
 // With `***` for credentials, and cut to a length that can be shown.

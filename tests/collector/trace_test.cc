@@ -91,7 +91,7 @@ TEST(TraceEvent, TimesKeepEveryNanosecond) {
   EXPECT_EQ(ParseNanoseconds("-0.5"), -500);
   EXPECT_EQ(ParseNanoseconds("\"68.0\""), 68000);
   EXPECT_EQ(ParseNanoseconds("1.5e3"), 1500000);
-  for (const char* bad : {"", "\"", "null", "1e300", "99999999999999999", "1.x"})
+  for (const char* bad : {"", "\"", "null", "1e300", "1e999", "99999999999999999", "1.x"})
     EXPECT_EQ(ParseNanoseconds(bad), std::nullopt) << bad;
 }
 

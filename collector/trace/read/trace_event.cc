@@ -179,8 +179,8 @@ std::optional<int64_t> ParseNanoseconds(std::string_view microseconds) {
   }
   if (at == end) return (negative ? -1 : 1) * (1000 * whole + fraction);
   double value = 0;
-  if (std::from_chars(microseconds.data(), end, value).ptr != end || std::abs(value) > kLargest)
-    return std::nullopt;
+  const auto [stop, problem] = std::from_chars(microseconds.data(), end, value);
+  if (problem != std::errc() || stop != end || std::abs(value) > kLargest) return std::nullopt;
   return static_cast<int64_t>(1000 * value);
 }
 

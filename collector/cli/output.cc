@@ -100,14 +100,6 @@ void Output::Fail(int cause) const {
               path_.empty() ? "to standard output" : path_, ErrnoText(cause));
 }
 
-std::string UnusedPath(const std::string& stem, std::string_view suffix) {
-  std::string path = fmt::format("{}{}", stem, suffix);
-  std::error_code ignored;
-  for (int number = 2; fs::exists(fs::symlink_status(path, ignored)); ++number)
-    path = fmt::format("{}-{}{}", stem, number, suffix);
-  return path;
-}
-
 void PrepareEmptyFolder(const std::string& folder, std::string_view option) {
   std::error_code problem;
   fs::create_directories(folder, problem);

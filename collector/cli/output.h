@@ -35,9 +35,6 @@ class Output {
   int failure_ = 0;
 };
 
-// A path that nothing has yet: `stem`, a number if need be, and `suffix`.
-std::string UnusedPath(const std::string& stem, std::string_view suffix);
-
 // Files from two moments in one folder would be read as one, or replace each other. Throws Error.
 void PrepareEmptyFolder(const std::string& folder, std::string_view option);
 

@@ -1,22 +1,18 @@
 // `request profile` and `merge`.
-#include <ctime>
-
 #include "collector/cli/commands.h"
 #include "collector/cli/output.h"
 #include "collector/cli/progress_bar.h"
 #include "collector/gather/live/live_job.h"
 #include "collector/report/profile_report.h"
 #include "collector/report/words/naming.h"
+#include "collector/watchdog/dated_names.h"
 #include "schemas/flags/command_line.h"
 
 namespace hangscope {
 namespace {
 
 std::string TimestampedTraceName() {
-  const time_t now = time(nullptr);
-  char name[64];
-  return UnusedPath({name, strftime(name, sizeof(name), "trace-%Y%m%d-%H%M%S", localtime(&now))},
-                    ".json.gz");
+  return MakeUnderFreeName("trace-" + TimeStamp(), ".json.gz", [](const auto&) {});
 }
 
 // Opens the outputs first, so that no profile is taken that could not be saved.

@@ -1,5 +1,6 @@
 add_library(watchdog STATIC
   archive.cc
+  dated_names.cc
   errands.cc
   incident_hook.cc
   incident_store.cc

@@ -8,6 +8,7 @@
 
 #include "collector/gather/files/saved_snapshot.h"
 #include "collector/report/snapshot_folder.h"
+#include "collector/watchdog/dated_names.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
 #include "schemas/base/text.h"
@@ -20,7 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uintmax_t kMostBytes = 2UL << 30;
-constexpr char kStampFormat[] = "%Y%m%d-%H%M%S-";
 // It holds the time by our clock, which a file server's may not match, and the job's id.
 constexpr char kOriginFileName[] = ".origin";
 
@@ -30,7 +30,8 @@ bool HasIncidentsName(const fs::path& folder) {
   const char* after_stamp = strptime(name.c_str(), kStampFormat, &ignored);
   const std::string_view rest = after_stamp == nullptr ? "" : after_stamp;
   const std::string_view state = rest.substr(0, rest.find_last_not_of("-0123456789") + 1);
-  return std::ranges::any_of(kJobStates, [&](JobState one) { return NameOf(one) == state; });
+  return std::ranges::any_of(
+      kJobStates, [&](JobState one) { return state == fmt::format("-{}", NameOf(one)); });
 }
 
 bool Passes(const fs::path& folder, const IncidentFilter& filter) {
@@ -46,31 +47,14 @@ bool Passes(const fs::path& folder, const IncidentFilter& filter) {
          lines[1] == Printable(filter.job);
 }
 
-bool SaveUnlessTaken(const fs::path& folder, const Snapshot& snapshot, const Diagnosis& diagnosis) {
-  std::error_code absent;
-  if (fs::exists(folder, absent)) return false;
-  try {
-    SaveSnapshotFolder(folder, snapshot, diagnosis);
-    return true;
-  } catch (const Error&) {
-    // The jobs of a sweep fail in the same second.
-    if (fs::exists(folder, absent)) return false;
-    throw;
-  }
-}
-
 }  // namespace
 
 IncidentStore::Added IncidentStore::Add(const Snapshot& snapshot, const Diagnosis& diagnosis,
                                         const std::string& job) {
   const time_t now = time(nullptr);
-  tm local{};
-  char stamp[32];
-  strftime(stamp, sizeof(stamp), kStampFormat, localtime_r(&now, &local));
-  const std::string name = stamp + std::string(NameOf(diagnosis.state));
-  fs::path folder = root_ / name;
-  for (int number = 2; !SaveUnlessTaken(folder, snapshot, diagnosis); ++number)
-    folder = root_ / fmt::format("{}-{}", name, number);
+  const fs::path folder = MakeUnderFreeName(
+      root_ / fmt::format("{}-{}", TimeStamp(), NameOf(diagnosis.state)), "",
+      [&](const fs::path& path) { SaveSnapshotFolder(path, snapshot, diagnosis); });
   const UniqueFd origin(
       open((folder / kOriginFileName).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   WriteAll(origin.Get(), fmt::format("{}\n{}\n", now, Printable(job)));

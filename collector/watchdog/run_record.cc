@@ -2,30 +2,17 @@
 
 #include <unistd.h>
 
-#include <ctime>
-
 #include "collector/monitor/pulse.h"
 #include "collector/report/snapshot_folder.h"
 #include "collector/report/steps_report.h"
 #include "collector/report/summary_report.h"
+#include "collector/watchdog/dated_names.h"
 #include "collector/watchdog/errands.h"
 #include "collector/watchdog/job_log.h"
 #include "schemas/base/error.h"
 
 namespace hangscope {
 namespace {
-
-std::filesystem::path UnusedFolderIn(const std::string& output) {
-  const time_t now = time(nullptr);
-  tm local{};
-  char stamp[32];
-  strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
-  const auto root = std::filesystem::absolute(output) / "summaries";
-  std::filesystem::path folder = root / stamp;
-  for (int number = 2; exists(folder); ++number)
-    folder = root / fmt::format("{}-{}", stamp, number);
-  return folder;
-}
 
 // It began late, and may have ended.
 double PriceOverAll(const Slowdown& change, const StepHistory& history) {
@@ -70,12 +57,14 @@ void RunRecord::Conclude(const std::string& output) const {
   const RunSummary summary = SummariseRun(histories_, worlds_, findings);
   Print(STDERR_FILENO, "hangscope: " + summary.text);
   if (summary.html.empty()) return;
+  const Files files = {{"summary.txt", summary.text},
+                       {"summary.json", summary.json},
+                       {"summary.html", summary.html}};
   try {
     const auto folder = std::make_shared<std::filesystem::path>();
     const auto save = [=] {
-      SaveFolder(*folder = UnusedFolderIn(output), {{"summary.txt", summary.text},
-                                                    {"summary.json", summary.json},
-                                                    {"summary.html", summary.html}});
+      *folder = MakeUnderFreeName(std::filesystem::absolute(output) / "summaries" / TimeStamp(), "",
+                                  [&](const auto& path) { SaveFolder(path, files); });
     };
     static Errands& errands = *new Errands;
     if (!errands.Run(std::chrono::seconds(3), save))

@@ -1,5 +1,7 @@
 #include <fstream>
 
+#include "collector/report/snapshot_folder.h"
+#include "collector/watchdog/dated_names.h"
 #include "collector/watchdog/incident_store.h"
 #include "tests/matchers.h"
 
@@ -58,6 +60,17 @@ TEST_F(Incidents, AreToldApartByJobAndByRun) {
   Add(store, "theirs");
   EXPECT_THAT(IncidentsIn(root_, IncidentFilter{"ours"}), ElementsAre(ours));
   EXPECT_THAT(IncidentsIn(root_, IncidentFilter{"ours", time(nullptr) + 1}), IsEmpty());
+}
+
+TEST_F(Incidents, ANameThatAnotherJobTakesMeanwhileIsPassedOver) {
+  const fs::path theirs = root_ + "/run";
+  const auto save = [&](const fs::path& folder) {
+    if (folder == theirs) SaveFolder(theirs, {{"theirs", ""}});
+    SaveFolder(folder, {{"ours", ""}});
+  };
+  EXPECT_EQ(MakeUnderFreeName(theirs, "", save), root_ + "/run-2");
+  EXPECT_THAT(ErrorOf([&] { MakeUnderFreeName(theirs / "theirs/run", "", save); }),
+              HasSubstr("cannot save"));
 }
 
 }  // namespace

@@ -48,13 +48,12 @@ Archive::Saved Archive::Add(const Snapshot& snapshot, const Diagnosis& diagnosis
   const auto evidence = std::make_shared<const Snapshot>(snapshot);
   std::string trouble;
   for (const std::shared_ptr<Place>& place : places_) {
-    const auto added = std::make_shared<IncidentStore::Added>();
     try {
-      const auto save = [=] {
+      const auto added = place->errands.Fetch(PatienceFor(snapshot), [=] {
         if (place->in_runtime_folder) MakeRuntimeFolder();
-        *added = place->store.Add(*evidence, diagnosis, job);
-      };
-      if (!place->errands.Run(PatienceFor(snapshot), save))
+        return place->store.Add(*evidence, diagnosis, job);
+      });
+      if (!added)
         throw Error("cannot save in {} (its file system does not answer)", place->root.string());
       return {*added, trouble};
     } catch (const std::exception& error) {
@@ -67,24 +66,19 @@ Archive::Saved Archive::Add(const Snapshot& snapshot, const Diagnosis& diagnosis
 bool Archive::Holds(const Snapshot& snapshot, const Diagnosis& diagnosis, const std::string& job) {
   const std::vector<fs::path> folders = Folders(IncidentFilter{job});
   if (folders.empty()) return false;
-  const auto same = std::make_shared<bool>();
-  return Errands().Run(PatienceFor(snapshot), [=] {
-    *same = IsSameIncident(folders.front(), snapshot, diagnosis);
-  }) && *same;
+  auto compare = [=] { return IsSameIncident(folders.front(), snapshot, diagnosis); };
+  return Errands().Fetch(PatienceFor(snapshot), std::move(compare)).value_or(false);
 }
 
-bool Archive::EndsWith(const std::string& signature) {
-  const std::vector<fs::path> folders =
-      signature.empty() ? std::vector<fs::path>() : Folders(std::nullopt);
-  if (folders.empty()) return false;
-  const auto same = std::make_shared<bool>();
-  try {
-    return Errands().Run(kPatienceToList, [=] {
-      *same = SignatureOfDeath(Judge(LoadSnapshot({folders.front()}).value())) == signature;
-    }) && *same;
-  } catch (const std::exception&) {
-    return false;
-  }
+bool Archive::EndsWith(const std::string& signature) try {
+  if (signature.empty()) return false;
+  const std::vector<fs::path> folders = Folders(std::nullopt);
+  const auto read = [=] {
+    return SignatureOfDeath(Judge(LoadSnapshot({folders.front()}).value()));
+  };
+  return !folders.empty() && Errands().Fetch(kPatienceToList, read) == signature;
+} catch (const std::exception&) {
+  return false;
 }
 
 std::vector<fs::path> Archive::Folders(const std::optional<IncidentFilter>& filter) {
@@ -92,12 +86,12 @@ std::vector<fs::path> Archive::Folders(const std::optional<IncidentFilter>& filt
   for (const std::shared_ptr<Place>& place : places_) {
     // Every job of the user's falls back to the other places.
     if (!filter && place != places_.front()) break;
-    const auto found = std::make_shared<std::vector<fs::path>>();
-    if (place->listings.Run(kPatienceToList, [=] { *found = IncidentsIn(place->root, filter); })) {
-      folders.insert(folders.end(), found->begin(), found->end());
-      if (folders.size() > found->size())
-        std::ranges::stable_sort(folders, std::greater(), &fs::path::filename);
-    }
+    const auto found =
+        place->listings.Fetch(kPatienceToList, [=] { return IncidentsIn(place->root, filter); });
+    if (!found) continue;
+    folders.insert(folders.end(), found->begin(), found->end());
+    if (folders.size() > found->size())
+      std::ranges::stable_sort(folders, std::greater(), &fs::path::filename);
   }
   return folders;
 }

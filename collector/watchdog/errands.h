@@ -5,6 +5,7 @@
 #include <functional>
 #include <future>
 #include <mutex>
+#include <optional>
 
 #include "schemas/base/clock.h"
 
@@ -15,6 +16,16 @@ class Errands {
   // Returns whether `errand` ended in time, and throws what it threw. Otherwise it is left running,
   // so it must own what it uses. While one is overdue no other is started.
   bool Run(Duration patience, std::function<void()> errand);
+
+  // The same, for one with a result.
+  template <typename Errand>
+  auto Fetch(Duration patience, Errand errand) {
+    using Result = std::optional<decltype(errand())>;
+    const auto result = std::make_shared<Result>();
+    const bool in_time =
+        Run(patience, [result, errand = std::move(errand)] { *result = errand(); });
+    return in_time ? std::move(*result) : Result();
+  }
 
  private:
   std::mutex mutex_;

@@ -61,14 +61,11 @@ void RunRecord::Conclude(const std::string& output) const {
                        {"summary.json", summary.json},
                        {"summary.html", summary.html}};
   try {
-    const auto folder = std::make_shared<std::filesystem::path>();
-    const auto save = [=] {
-      *folder = MakeUnderFreeName(std::filesystem::absolute(output) / "summaries" / TimeStamp(), "",
-                                  [&](const auto& path) { SaveFolder(path, files); });
-    };
-    static Errands& errands = *new Errands;
-    if (!errands.Run(std::chrono::seconds(3), save))
-      throw Error("cannot save in {} (its file system does not answer)", output);
+    const auto folder = Errands().Fetch(std::chrono::seconds(3), [=] {
+      return MakeUnderFreeName(std::filesystem::absolute(output) / "summaries" / TimeStamp(), "",
+                               [&](const auto& path) { SaveFolder(path, files); });
+    });
+    if (!folder) throw Error("cannot save in {} (its file system does not answer)", output);
     Remark("the summary, with plots, is in " + (*folder / "summary.html").string());
   } catch (const std::exception& error) {
     Remark(error.what());

@@ -12,6 +12,7 @@ add_library(gather STATIC
   files/spool.cc
   files/unpack.cc
   live/close_looks.cc
+  live/holders.cc
   live/job_roster.cc
   live/job_status.cc
   live/live_handlers.cc

@@ -4,189 +4,33 @@
 
 #include <algorithm>
 #include <set>
-#include <span>
 #include <unordered_map>
 #include <utility>
 
 namespace hangscope {
 namespace {
 
-using Claims = std::vector<Holder>;
-
-constexpr int64_t kNever = INT64_MAX;
-
-const Membership& InForce(const Holder& claim) {
-  return claim.kind->memberships.back();
-}
-
-bool Living(const Holder& claim) {
-  return claim.agent->Heard() && !claim.kind->Exited();
-}
-
-// Whether these are one world under two names, as when a rank is started with SLURM_PROCID and then
-// states a store, or makes its world anew at another port.
-bool Continues(const Membership& earlier, const Membership& later) {
-  return earlier.size == later.size || earlier.size == 0;
-}
-
-const Membership& FirstOfItsWorld(const ProcessInfo& process) {
-  return *std::ranges::find_if(process.memberships, [&](const Membership& one) {
-    return Continues(one, process.memberships.back());
-  });
-}
-
-// These two are on the broker's clock.
-int64_t BeganNs(const Holder& claim) {
-  return claim.process->began_ns - claim.agent->clock.offset_ns;
-}
-
-int64_t LostNs(const Holder& claim) {
-  if (claim.kind->Exited()) return claim.kind->exited_ns - claim.agent->clock.offset_ns;
-  return claim.agent->Heard() ? kNever : claim.agent->heard_ns;
-}
-
-// A world is known by its store and its size. Nodes spell the store's host differently.
-class WorldNames {
- public:
-  size_t Of(const Membership& membership) {
-    const auto [known, added] =
-        indices_.try_emplace({membership.size, membership.store}, parents_.size());
-    if (added) parents_.push_back(known->second);
-    size_t root = known->second;
-    while (parents_[root] != root) root = parents_[root] = parents_[parents_[root]];
-    return root;
-  }
-
-  void Join(const Membership& one, const Membership& other) {
-    const size_t root = Of(one);
-    parents_[Of(other)] = root;
-  }
-
- private:
-  std::map<std::pair<Rank, std::string>, size_t> indices_;
-  std::vector<size_t> parents_;
-};
-
-std::map<size_t, Claims> GroupByWorld(const KnownAgents& agents) {
-  WorldNames names;
-  for (const auto& [id, agent] : agents) {
-    for (const ProcessInfo& kind : agent.kinds) {
-      const Membership& last = kind.memberships.back();
-      for (const Membership& earlier : kind.memberships) {
-        if (earlier.size == last.size && earlier.store == last.store) continue;
-        if (Continues(earlier, last)) names.Join(earlier, last);
-      }
-    }
-  }
-  std::map<size_t, Claims> worlds;
-  for (const auto& [id, agent] : agents) {
-    std::vector<Claims*> of_kind;
-    of_kind.reserve(agent.kinds.size());
-    for (const ProcessInfo& kind : agent.kinds)
-      of_kind.push_back(kind.role == Role::kRank ? &worlds[names.Of(kind.memberships.back())]
-                                                 : nullptr);
-    for (const KnownProcess& process : agent.processes) {
-      const ProcessInfo& kind = agent.kinds[process.kind];
-      if (kind.role != Role::kRank) continue;
-      of_kind[process.kind]->push_back({process.rank, kind.incarnation, &agent, &process, &kind});
-    }
-  }
-  for (auto& [name, claims] : worlds) std::ranges::stable_sort(claims, {}, &Holder::rank);
-  return worlds;
-}
-
-// Calls `visit` with each rank's claims.
-void ForEachRank(std::span<Holder> claims, const auto& visit) {
-  while (!claims.empty()) {
-    size_t count = 1;
-    while (count < claims.size() && claims[count].rank == claims.front().rank) ++count;
-    visit(claims.first(count));
-    claims = claims.subspan(count);
-  }
-}
-
-// Tells worlds apart more finely than their names do.
-auto MeetingPlace(const Holder& claim) {
-  const Membership& its = InForce(claim);
-  const bool own_host = its.host.empty() || its.host == "localhost" || its.host == "::1" ||
-                        its.host.starts_with("127.");
-  const bool alone = its.stated && its.size == 1;
-  return std::tuple(its.store, own_host ? claim.agent->host : its.host, alone ? claim.agent->id : 0,
-                    alone ? claim.process->slot : 0);
-}
-
-bool HoldsSeveralWorlds(Claims& claims) {
-  bool collide = false;
-  ForEachRank(claims, [&](std::span<const Holder> rivals) {
-    const Holder* first[2] = {};
-    for (const Holder& claim : rivals) {
-      if (!Living(claim)) continue;
-      const Holder*& like = first[InForce(claim).stated ? 1 : 0];
-      collide |= like != nullptr && MeetingPlace(*like) != MeetingPlace(claim);
-      like = &claim;
-    }
-  });
-  return collide;
-}
-
-// The living win, and among the rest the one that was there last.
-auto Strength(const Holder& claim) {
-  return std::tuple(LostNs(claim), claim.kind->joined, InForce(claim).stated);
-}
-
-Holder Settle(std::span<const Holder> rivals) {
-  // Of the programs that one script starts, the trainer is the likeliest to be Python, and first.
-  Holder holder = std::ranges::max(rivals, {}, [](const Holder& claim) {
-    return std::tuple(Strength(claim), claim.kind->python, -claim.process->slot);
-  });
-  for (const Holder& other : rivals) {
-    if (other.agent == holder.agent) continue;
-    if (!Living(other)) {
-      holder.incarnation = std::max(holder.incarnation, other.incarnation + 1);
-    } else if (Strength(other) == Strength(holder)) {
-      holder.rival = other.agent;
-    }
-  }
-  return holder;
-}
-
-// One that had joined, and was lost before a restart, is no part of the attempt that follows.
-void DropEarlierAttempts(Claims& holders) {
-  int64_t restarted_ns = INT64_MIN;
-  for (const Holder& holder : holders) {
-    if (holder.incarnation > 0) restarted_ns = std::max(restarted_ns, BeganNs(holder));
-  }
-  std::erase_if(holders, [&](const Holder& holder) {
-    return holder.kind->joined && LostNs(holder) <= restarted_ns && BeganNs(holder) < restarted_ns;
-  });
-}
-
 struct Candidate {
-  explicit Candidate(Claims claims) : holders(std::move(claims)) {
-    size_t count = 0;
-    ForEachRank(holders,
-                [&](std::span<const Holder> rivals) { holders[count++] = Settle(rivals); });
-    holders.resize(count);
-    DropEarlierAttempts(holders);
+  explicit Candidate(std::vector<Holder> its_holders) : holders(std::move(its_holders)) {
     for (const Holder& holder : holders) {
-      size = std::max({size, InForce(holder).size, holder.rank + 1});
+      size = std::max({size, holder.InForce().size, holder.rank + 1});
       attempt = std::min(attempt, holder.incarnation);
-      began_ns = std::min(began_ns, BeganNs(holder));
-      first_loss_ns = std::min(first_loss_ns, LostNs(holder));
-      last_loss_ns = std::max(last_loss_ns, LostNs(holder));
-      living |= Living(holder);
-      stated |= InForce(holder).stated;
+      began_ns = std::min(began_ns, holder.BeganNs());
+      first_loss_ns = std::min(first_loss_ns, holder.LostNs());
+      last_loss_ns = std::max(last_loss_ns, holder.LostNs());
+      living |= holder.Living();
+      stated |= holder.InForce().stated;
       exited &= holder.kind->Exited();
       failed |= holder.kind->Failed();
       helpers &= holder.kind->is_helper;
     }
   }
 
-  Claims holders;
+  std::vector<Holder> holders;
   Rank size = 0;
   int32_t attempt = INT32_MAX;
-  int64_t began_ns = kNever;
-  int64_t first_loss_ns = kNever;
+  int64_t began_ns = INT64_MAX;
+  int64_t first_loss_ns = INT64_MAX;
   int64_t last_loss_ns = INT64_MIN;
   bool living = false;
   bool stated = false;
@@ -204,13 +48,13 @@ void MarkReplaced(std::vector<Candidate>& worlds) {
   std::unordered_map<const KnownAgent*, int64_t> latest_start;
   for (const Candidate& world : worlds) {
     for (const Holder& holder : world.holders)
-      latest_start[holder.agent] = std::max(latest_start[holder.agent], BeganNs(holder));
+      latest_start[holder.agent] = std::max(latest_start[holder.agent], holder.BeganNs());
   }
   const Candidate& newest = *std::ranges::max_element(worlds, {}, &Candidate::began_ns);
   for (Candidate& world : worlds) {
     std::unordered_map<const KnownAgent*, int64_t> end;
     for (const Holder& holder : world.holders)
-      end[holder.agent] = std::max({end[holder.agent], LostNs(holder), BeganNs(holder) + 1});
+      end[holder.agent] = std::max({end[holder.agent], holder.LostNs(), holder.BeganNs() + 1});
     world.replaced =
         (!world.living && &world != &newest && world.first_loss_ns <= newest.began_ns) ||
         std::ranges::any_of(end,
@@ -226,20 +70,20 @@ void PutMainFirst(std::vector<Candidate>& worlds) {
   for (const Candidate& world : worlds) {
     for (const Holder& holder : world.holders) {
       for (const Membership& earlier : holder.kind->memberships) {
-        if (earlier.stated && !Continues(earlier, InForce(holder)))
+        if (earlier.stated && !Continues(earlier, holder.InForce()))
           ++moved_on[{earlier.size, earlier.store}];
       }
     }
   }
   for (Candidate& world : worlds) {
-    const Membership& its = InForce(world.holders.front());
+    const Membership& its = world.holders.front().InForce();
     world.abandoned = moved_on.contains({its.size, its.store});
   }
   const bool one_goes_on = std::ranges::any_of(worlds, [](const Candidate& world) {
     return world.living && world.stated && !world.helpers && !world.replaced;
   });
   std::ranges::stable_sort(worlds, {}, [&](const Candidate& world) {
-    const Membership& its = InForce(world.holders.front());
+    const Membership& its = world.holders.front().InForce();
     const bool over = world.exited && (!world.failed || one_goes_on);
     return std::tuple(world.replaced, world.helpers, over, !world.stated,
                       moved_on[{its.size, its.store}] - world.size, world.began_ns);
@@ -260,15 +104,15 @@ bool IsWorthWatching(const Candidate& world, int64_t now_ns) {
 }
 
 PlacedWorld Conclude(Candidate& world, bool watched) {
-  const Holder& first = *std::ranges::min_element(world.holders, {}, BeganNs);
+  const Holder& first = *std::ranges::min_element(world.holders, {}, &Holder::BeganNs);
   const auto stated =
-      std::ranges::find_if(world.holders, [](const Holder& one) { return InForce(one).stated; });
+      std::ranges::find_if(world.holders, [](const Holder& one) { return one.InForce().stated; });
   World named{
       .size = world.size,
-      .store = InForce(stated == world.holders.end() ? first : *stated).store,
+      .store = (stated == world.holders.end() ? first : *stated).InForce().store,
       .attempt = world.attempt,
       .name = world.holders.front().kind->title,
-      .identity = fmt::format("{} {}", InForce(first).size, FirstOfItsWorld(*first.kind).store),
+      .identity = fmt::format("{} {}", first.InForce().size, FirstOfItsWorld(*first.kind).store),
       .ray_job = RayJobOf(*first.kind)};
   return {std::move(named), std::move(world.holders), watched};
 }
@@ -276,7 +120,7 @@ PlacedWorld Conclude(Candidate& world, bool watched) {
 // Those that ranks most depend on come first, since each part is read at every look.
 void AddParts(const KnownAgents& agents, std::vector<PlacedWorld>& placed) {
   constexpr size_t kMostWatched = 256;
-  Claims parts;
+  std::vector<Holder> parts;
   for (const auto& [id, agent] : agents) {
     for (const KnownProcess& process : agent.processes) {
       const ProcessInfo& kind = agent.kinds[process.kind];
@@ -286,7 +130,7 @@ void AddParts(const KnownAgents& agents, std::vector<PlacedWorld>& placed) {
   }
   std::ranges::stable_sort(parts, {}, [](const Holder& part) {
     const Role role = part.kind->role;
-    return std::tuple(role != Role::kDriver, role > Role::kActor, BeganNs(part));
+    return std::tuple(role != Role::kDriver, role > Role::kActor, part.BeganNs());
   });
   for (size_t i = 0; i < parts.size(); ++i) {
     const ProcessInfo& kind = *parts[i].kind;
@@ -311,7 +155,7 @@ void MakeDistinct(std::vector<PlacedWorld>& placed) {
   by_age.reserve(placed.size());
   for (PlacedWorld& one : placed) by_age.push_back(&one);
   std::ranges::stable_sort(by_age, {}, [](const PlacedWorld* one) {
-    return std::pair(!one->watched, BeganNs(one->holders.front()));
+    return std::pair(!one->watched, one->holders.front().BeganNs());
   });
   for (PlacedWorld* next : by_age) {
     PlacedWorld& one = *next;
@@ -334,49 +178,9 @@ void MakeDistinct(std::vector<PlacedWorld>& placed) {
 
 }  // namespace
 
-bool KnownAgent::SetProcesses(std::vector<ProcessInfo> reported) {
-  std::vector<ProcessInfo> new_kinds;
-  std::vector<KnownProcess> now;
-  now.reserve(reported.size());
-  for (ProcessInfo& info : reported) {
-    KnownProcess& process = now.emplace_back(KnownProcess{
-        std::exchange(info.slot, 0), std::exchange(info.start_ticks, 0),
-        FirstOfItsWorld(info).since_ns, std::exchange(info.pid, 0), info.memberships.back().rank});
-    process.idle = std::exchange(info.idle, false);
-    info.parent = 0;
-    for (Membership& membership : info.memberships) membership.since_ns = membership.rank = 0;
-    process.kind = std::ranges::find(new_kinds, info) - new_kinds.begin();
-    if (process.kind == new_kinds.size()) new_kinds.push_back(std::move(info));
-  }
-  for (size_t i = 0; i < now.size() && i < processes.size(); ++i) processes[i].idle = now[i].idle;
-  if (new_kinds == kinds && now == processes) return false;
-  kinds = std::move(new_kinds);
-  processes = std::move(now);
-  return true;
-}
-
-ProcessInfo Holder::Info() const {
-  ProcessInfo info = *kind;
-  info.slot = process->slot;
-  info.pid = process->pid;
-  info.start_ticks = process->start_ticks;
-  info.idle = process->idle;
-  info.incarnation = incarnation;
-  info.memberships.back().rank = rank;
-  return info;
-}
-
 std::vector<PlacedWorld> PlaceProcesses(const KnownAgents& agents) {
   std::vector<Candidate> worlds;
-  for (auto& [name, claims] : GroupByWorld(agents)) {
-    if (!HoldsSeveralWorlds(claims)) {
-      worlds.emplace_back(std::move(claims));
-      continue;
-    }
-    std::map<decltype(MeetingPlace({})), Claims> apart;
-    for (const Holder& claim : claims) apart[MeetingPlace(claim)].push_back(claim);
-    for (auto& [place, its_claims] : apart) worlds.emplace_back(std::move(its_claims));
-  }
+  for (auto& holders : HoldersByWorld(agents)) worlds.emplace_back(std::move(holders));
   MarkReplaced(worlds);
   std::erase_if(worlds, [](const Candidate& world) { return world.replaced && !world.living; });
   PutMainFirst(worlds);

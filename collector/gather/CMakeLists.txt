@@ -17,6 +17,7 @@ add_library(gather STATIC
   live/job_status.cc
   live/live_handlers.cc
   live/live_job.cc
+  live/live_look.cc
   live/look_gatherer.cc
   live/observer.cc
   live/placement.cc

@@ -63,6 +63,14 @@ bool BearsOnWaits(const RankCloseUp& close_up) {
          std::ranges::any_of(close_up.others, leads_on);
 }
 
+// Ranks that wait at a further remove only show what is usual, so few of them are read.
+RankSet DevicesToRead(const Facts& facts, const Finding& finding) {
+  RankSet near = finding.Implicated() | finding.waiting.FirstFew(kMostInFull);
+  for (const size_t index : finding.waits)
+    near |= facts.waits.all[index].waiters | facts.waits.all[index].finished;
+  return near & (finding.Implicated() | finding.waiting);
+}
+
 // So that no more of them is kept than a verdict can show.
 void DropCommonVariables(std::vector<RankDetails>& all) {
   if (all.empty()) return;
@@ -123,6 +131,83 @@ bool AddHolders(LiveJob& job, const Verdict& verdict, double least_seconds, Snap
   if (resources.size() == snapshot.holdings.asked.size()) return false;
   snapshot.holdings = job.Holders(std::move(resources));
   return true;
+}
+
+bool AddKnocks(LiveJob& job, const Verdict& verdict, Snapshot& snapshot) {
+  if (std::ranges::count(verdict.findings, Kind::kSilent, &Finding::kind) == 0) return false;
+  const Facts& facts = *verdict.facts;
+  const RankSet unheard = facts.unheard - facts.unreported;
+  const std::vector<Rank> heard = (facts.world - facts.unheard - facts.exited).ToVector();
+  if (unheard.empty() || heard.empty()) return false;
+  // From more than one host, since the link of the one that knocks may be what is down.
+  snapshot.knocks = job.Knock(unheard.First(),
+                              RankSet::Of({heard.front(), heard[heard.size() / 2], heard.back()}));
+  return true;
+}
+
+bool AddCallSites(LiveJob& job, const Verdict& verdict, Snapshot& snapshot) {
+  RankSet wanted;
+  for (const Finding& finding : verdict.findings) {
+    if (finding.kind == Kind::kMismatch) wanted |= finding.to_compare;
+  }
+  wanted = wanted.FirstFew(2 * kMostCulpritsAsked);
+  std::vector<RankCollectives>& fetched = snapshot.with_call_sites;
+  for (const RankCollectives& records : fetched) wanted = wanted - RankSet{records.rank};
+  if (wanted.empty()) return false;
+  std::ranges::move(job.Collectives({.call_sites = true}, wanted).answers,
+                    std::back_inserter(fetched));
+  return true;
+}
+
+bool AddDevicesAndCounts(LiveJob& job, const Verdict& verdict, bool every_device,
+                         Snapshot& snapshot) {
+  constexpr double kLeastWaitSeconds = 2;
+  const Facts& facts = *verdict.facts;
+  RankSet with_devices;
+  RankSet blocked =
+      verdict.findings.empty() && verdict.quiet == Verdict::kStandstill ? facts.on_gpu : RankSet();
+  for (const Finding& finding : verdict.findings) {
+    if (finding.waits.empty()) continue;
+    const Wait& wait = facts.waits.all[finding.waits.front()];
+    const bool on_device = facts.UsesGpus() && wait.seconds >= kLeastWaitSeconds &&
+                           (finding.kind == Kind::kStalled ||
+                            Overlap(finding.Implicated(), facts.on_gpu | facts.spinning));
+    if (on_device) with_devices |= DevicesToRead(facts, finding);
+    if (wait.awaited != nullptr) continue;
+    if (wait.Unrecorded() || (on_device && finding.kind == Kind::kStalled)) blocked |= wait.waiters;
+  }
+  if (every_device) with_devices = facts.world;
+  if (blocked.empty() && with_devices.empty()) return false;
+
+  auto counted = blocked.empty() ? std::vector<CountedGroup>() : job.CountLaunches(blocked.First());
+  if (!with_devices.empty()) snapshot.devices = job.Devices(with_devices);
+  snapshot.counted_groups = std::move(counted);
+  return !snapshot.devices.empty() || !snapshot.counted_groups.empty();
+}
+
+RankSet WhoseDevicesToShow(const Verdict& verdict) {
+  RankSet ranks;
+  for (const Finding& finding : verdict.findings)
+    ranks |= finding.WhoseDevicesMatter() & DevicesToRead(*verdict.facts, finding);
+  return ranks;
+}
+
+RankSet NearestToTheCause(const Verdict& verdict) {
+  RankSet nearest = verdict.Implicated().FirstFew(kMostInFull);
+  for (const Finding& finding : verdict.findings) {
+    if (!finding.chain.empty())
+      nearest |= finding.chain.front().ranks.FirstFew(kMostInFull - nearest.size());
+  }
+  return nearest;
+}
+
+RankSet WorthAProfile(const Verdict& verdict) {
+  RankSet wanted;
+  for (const Finding& finding : verdict.findings) {
+    if (wanted.size() < 2 * kMostCulpritsAsked)
+      wanted |= finding.to_compare | finding.Implicated().FirstFew(2) | finding.waiting.FirstFew(3);
+  }
+  return wanted;
 }
 
 std::vector<RankDetails> FetchDetails(LiveJob& job, const Verdict& verdict, bool variables) {

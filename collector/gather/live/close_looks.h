@@ -6,10 +6,24 @@
 
 namespace hangscope {
 
-// Each takes the verdict of `snapshot`, which is then out of date if it returns true. They go only
-// by waits that have lasted `least_seconds`, and throw Error.
+// Details are large, so few ranks are asked.
+inline constexpr size_t kMostCulpritsAsked = 4;
+// Up to this many ranks give their records with every look, and as many of a larger job's do for a
+// report.
+inline constexpr Rank kMostInFull = 64;
+
+// Each takes the verdict of `snapshot`, which is then out of date if it returns true, and throws
+// Error. The first two go only by waits that have lasted `least_seconds`.
 bool AddCloseUps(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot);
 bool AddHolders(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot);
+bool AddKnocks(LiveJob& job, const Verdict& verdict, Snapshot& snapshot);
+bool AddCallSites(LiveJob& job, const Verdict& verdict, Snapshot& snapshot);
+bool AddDevicesAndCounts(LiveJob& job, const Verdict& verdict, bool every_device,
+                         Snapshot& snapshot);
+
+RankSet WhoseDevicesToShow(const Verdict& verdict);
+RankSet NearestToTheCause(const Verdict& verdict);
+RankSet WorthAProfile(const Verdict& verdict);
 
 std::vector<RankDetails> FetchDetails(LiveJob& job, const Verdict& verdict, bool variables);
 

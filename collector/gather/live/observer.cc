@@ -7,6 +7,7 @@
 #include "collector/analysis/sources/lost_time.h"
 #include "collector/analysis/sources/witnesses.h"
 #include "collector/gather/live/close_looks.h"
+#include "collector/gather/live/live_look.h"
 #include "collector/gather/live/panel.h"
 #include "schemas/base/error.h"
 #include "schemas/summary/frames.h"
@@ -16,103 +17,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Details are large, so few ranks are asked.
-constexpr size_t kMostCulpritsAsked = 4;
-// Up to this many ranks give their records with every look, and as many of a larger job's do for a
-// report.
-constexpr Rank kMostInFull = 64;
 constexpr Rank kMostRanksInQuickLook = 1 << 18;
-
-// Ranks that wait at a further remove only show what is usual, so few of them are read.
-RankSet DevicesToRead(const Facts& facts, const Finding& finding) {
-  RankSet near = finding.Implicated() | finding.waiting.FirstFew(kMostInFull);
-  for (const size_t index : finding.waits)
-    near |= facts.waits.all[index].waiters | facts.waits.all[index].finished;
-  return near & (finding.Implicated() | finding.waiting);
-}
-
-// Parts come and go, which must not cost us what we have seen of the rest.
-void RenumberParts(const Worlds& before, const Worlds& after, Look& look) {
-  const Rank first = RankCount(before);
-  const RankSet ranks = RankSet::FirstN(first);
-  const auto renumber = [&](RankSet& some) {
-    if (!Within(some, ranks)) some = (some & ranks) | Renumbered(some - ranks, before, after);
-  };
-  for (StackGroup& group : look.stacks) {
-    renumber(group.ranks);
-    for (ThreadState& state : group.states) renumber(state.ranks);
-  }
-  std::erase_if(look.stacks, [](const StackGroup& group) { return group.ranks.empty(); });
-  for (Activity& activity : look.activity) {
-    if (activity.rank < first) continue;
-    const RankSet now = Renumbered({activity.rank}, before, after);
-    activity.rank = now.empty() ? kNoPeer : now.First();
-  }
-  std::erase_if(look.activity, [](const Activity& one) { return one.rank == kNoPeer; });
-  look.directory.erase(look.directory.lower_bound(first), look.directory.end());
-}
-
-// Only once nothing can fail does it take what it needs from the last look.
-Look LookAt(LiveJob& job, const LookQuery& query, Snapshot& snapshot) {
-  Summary none;
-  Summary& earlier = snapshot.looks.empty() ? none : snapshot.looks.back().summary;
-  GatheredLook gathered = job.Look(query, earlier.fingerprint);
-  auto& collectives = gathered.records;
-  auto& stacks = gathered.stacks;
-  // Asked again, since a request makes each agent look at its processes afresh.
-  const JobRoster& roster = job.Roster(true);
-  snapshot.world_size = roster.WorldSize();
-  const Worlds before = std::exchange(snapshot.worlds, roster.Numbering());
-  Look look{.directory = roster.CompactDirectory(),
-            .stacks = std::move(stacks.answers.groups),
-            .activity = std::move(stacks.answers.activity),
-            .summary = gathered.TakeSummary(earlier),
-            .collectives = std::move(collectives.answers),
-            .tracebacks = roster.Tracebacks()};
-  if (before != snapshot.worlds) {
-    for (Look& old : snapshot.looks) RenumberParts(before, snapshot.worlds, old);
-  }
-
-  const RankSet mute = RanksOf(collectives.unanswered) & RanksOf(stacks.unanswered) &
-                       RankSet::FirstN(snapshot.world_size);
-  // Two that claim one rank are both heard, and neither may be blamed for silence.
-  for (const auto& [ranks, reason] : roster.PlanFor(mute).unreachable) {
-    if (reason.code != Reason::kContested) look.unheard |= ranks & mute;
-  }
-
-  // A rank that has not joined a group has no records to give, and its stack says all there is.
-  RankSet unjoined;
-  for (const auto& entry : look.directory) {
-    const ProcessInfo& info = entry.second.info;
-    if (!info.joined && info.state == ProcessState::kAlive) unjoined |= RanksOf(entry);
-  }
-  for (const auto& [ranks, reason] : collectives.unanswered)
-    AddUnanswered(look.unanswered, ranks - unjoined, reason);
-  for (const auto& [ranks, reason] : stacks.unanswered)
-    AddUnanswered(look.unanswered, ranks & unjoined, reason);
-  return look;
-}
 
 bool AnyHasJoined(const JobRoster& roster) {
   return !roster.Placed().empty() &&
          std::ranges::any_of(roster.Placed().front().holders,
                              [](const Holder& holder) { return holder.kind->joined; });
-}
-
-// Samples can all fall in the waits of a job that does little else.
-RankSet WokenFromTheirWait(const Look& before, const Look& after) {
-  RankSet waiting;
-  for (const StackGroup& group : after.stacks) {
-    if (InConditionWait(group.frames)) waiting |= group.ranks & after.parked;
-  }
-  if (waiting.empty()) return {};
-  std::map<Rank, int64_t> wakeups;
-  for (const Activity& activity : before.activity) wakeups[activity.rank] = activity.wakeups;
-  std::vector<Rank> woken;
-  for (const Activity& activity : after.activity) {
-    if (activity.wakeups != wakeups[activity.rank]) woken.push_back(activity.rank);
-  }
-  return waiting & RankSet::Of(std::move(woken));
 }
 
 }  // namespace
@@ -266,46 +176,31 @@ void Observer::ExamineFailure() {
 }
 
 void Observer::SettleChecks() try {
-  const auto any = [&](const auto& test) { return std::ranges::any_of(verdict_.findings, test); };
   if (!verdict_.facts->failures.empty() && !verdict_.facts->failures.back().outlived &&
       verdict_.facts->watched_seconds < 2)
     return;  // There is no time.
-  if (any([](const Finding& one) { return one.kind == Kind::kSilent; }) &&
-      Clock::now() > knocked_at_ + 4s) {
-    const RankSet unheard = verdict_.facts->unheard - verdict_.facts->unreported;
-    const std::vector<Rank> heard =
-        (verdict_.facts->world - verdict_.facts->unheard - verdict_.facts->exited).ToVector();
-    if (!unheard.empty() && !heard.empty()) {
-      // From more than one host, since the link of the one that knocks may be what is down.
-      snapshot_.knocks = job_.Knock(
-          unheard.First(), RankSet::Of({heard.front(), heard[heard.size() / 2], heard.back()}));
-      knocked_at_ = Clock::now();
-      Rejudge();
-    }
+  if (Clock::now() > knocked_at_ + 4s && AddKnocks(job_, verdict_, snapshot_)) {
+    knocked_at_ = Clock::now();
+    Rejudge();
   }
   // Most pauses of a healthy job are over before they are worth following.
   FollowWaits(monitor_.Asked() ? 0.5 : 1.5);
   AskBeneath();
-  if (!options_.lasting) return;
   // Nothing waits for the verdict on a job that runs on, and it will overwrite those records.
-  if (any([](const Finding& one) { return one.kind == Kind::kMismatch && one.waits.empty(); }) &&
-      AddCallSites())
-    Rejudge();
+  const bool runs_on = std::ranges::any_of(verdict_.findings, [](const Finding& one) {
+    return one.kind == Kind::kMismatch && one.waits.empty();
+  });
+  if (options_.lasting && runs_on && AddCallSites(job_, verdict_, snapshot_)) Rejudge();
 } catch (const Error&) {
   // Those checks stay unknown.
 }
 
 void Observer::AddDetails() {
   if (verdict_.findings.empty()) return;
-  RankSet with_devices;
-  RankSet nearest = verdict_.Implicated().FirstFew(kMostInFull);
-  for (const Finding& finding : verdict_.findings) {
-    with_devices |= finding.WhoseDevicesMatter() & DevicesToRead(*verdict_.facts, finding);
-    if (!finding.chain.empty())
-      nearest |= finding.chain.front().ranks.FirstFew(kMostInFull - nearest.size());
-  }
+  const RankSet with_devices = WhoseDevicesToShow(verdict_);
+  const RankSet nearest = NearestToTheCause(verdict_);
   try {
-    if (AddCallSites()) Rejudge();
+    if (AddCallSites(job_, verdict_, snapshot_)) Rejudge();
     FollowWaits(0);
     const RankSet accused =
         (verdict_.Implicated() & verdict_.facts->world).FirstFew(kMostCulpritsAsked);
@@ -332,32 +227,10 @@ void Observer::SetRepeats(bool repeats) {
 }
 
 void Observer::AskBeneath() {
-  constexpr double kLeastWaitSeconds = 2;
   const Facts& facts = *verdict_.facts;
   if (!facts.compared) return;
-  RankSet with_devices;
-  RankSet blocked = verdict_.findings.empty() && verdict_.quiet == Verdict::kStandstill
-                        ? facts.on_gpu
-                        : RankSet();
-  for (const Finding& finding : verdict_.findings) {
-    if (finding.waits.empty()) continue;
-    const Wait& wait = facts.waits.all[finding.waits.front()];
-    const bool on_device = facts.UsesGpus() && wait.seconds >= kLeastWaitSeconds &&
-                           (finding.kind == Kind::kStalled ||
-                            Overlap(finding.Implicated(), facts.on_gpu | facts.spinning));
-    if (on_device) with_devices |= DevicesToRead(facts, finding);
-    if (wait.awaited != nullptr) continue;
-    if (wait.Unrecorded() || (on_device && finding.kind == Kind::kStalled)) blocked |= wait.waiters;
-  }
   const bool clocks = facts.UsesGpus() && !facts.moving.empty() && Clock::now() >= clocks_due_;
-  if (clocks) with_devices = facts.world;
-  if (blocked.empty() && with_devices.empty()) return;
-
-  auto counted =
-      blocked.empty() ? std::vector<CountedGroup>() : job_.CountLaunches(blocked.First());
-  if (!with_devices.empty()) snapshot_.devices = job_.Devices(with_devices);
-  snapshot_.counted_groups = std::move(counted);
-  if (!snapshot_.devices.empty() || !snapshot_.counted_groups.empty()) Rejudge();
+  if (AddDevicesAndCounts(job_, verdict_, clocks, snapshot_)) Rejudge();
   if (clocks && verdict_.facts->throttled.empty())
     clocks_due_ = Clock::now() + FromSeconds(40 + snapshot_.world_size / 100.0);
 }
@@ -376,26 +249,8 @@ void Observer::FollowWaits(double least_seconds) {
   }
 }
 
-bool Observer::AddCallSites() {
-  RankSet wanted;
-  for (const Finding& finding : verdict_.findings) {
-    if (finding.kind == Kind::kMismatch) wanted |= finding.to_compare;
-  }
-  wanted = wanted.FirstFew(2 * kMostCulpritsAsked);
-  std::vector<RankCollectives>& fetched = snapshot_.with_call_sites;
-  for (const RankCollectives& records : fetched) wanted = wanted - RankSet{records.rank};
-  if (wanted.empty()) return false;
-  std::ranges::move(job_.Collectives({.call_sites = true}, wanted).answers,
-                    std::back_inserter(fetched));
-  return true;
-}
-
 void Observer::AddProfiles(Duration duration) try {
-  RankSet wanted;
-  for (const Finding& finding : verdict_.findings) {
-    if (wanted.size() < 2 * kMostCulpritsAsked)
-      wanted |= finding.to_compare | finding.Implicated().FirstFew(2) | finding.waiting.FirstFew(3);
-  }
+  const RankSet wanted = WorthAProfile(verdict_);
   if (wanted.empty()) return;
   std::vector<RankProfile> profiles;
   // A rate that shares no rhythm with a step of a round length.
@@ -405,6 +260,7 @@ void Observer::AddProfiles(Duration duration) try {
   snapshot_.profiles = std::move(profiles);
   Rejudge();
 } catch (const Error&) {
+  // The verdict stands without them.
 }
 
 }  // namespace hangscope

@@ -48,8 +48,6 @@ class Observer {
   void AskBeneath();
   // Through the accused ranks' own threads and helpers, to whoever holds what those wait for.
   void FollowWaits(double least_seconds);
-  // Returns whether there is anything new to judge.
-  bool AddCallSites();
   void AddHistories(const RankSet& also);
   void AddRecords(RankSet ranks, Look& look);
   void Rejudge() {

@@ -39,7 +39,6 @@ class JobRoster {
 
   const std::string& Job() const { return job_; }
   int64_t MalformedMessages() const { return malformed_messages_; }
-  const KnownAgents& Agents() const { return agents_; }
   const std::vector<PlacedWorld>& Placed() const { return worlds_; }
   const Scope& Chosen() const { return scope_; }
   // Empty while the job has no rank, or none of the chosen world.

@@ -1,7 +1,8 @@
 #include "collector/gather/live/job_status.h"
-#include "collector/gather/live/panel.h"
 
 #include <set>
+
+#include "collector/gather/live/panel.h"
 
 namespace hangscope {
 namespace {

@@ -19,7 +19,20 @@ Communicators CommunicatorsOf(const std::vector<RankCollectives>& ranks, const R
   return communicators;
 }
 
+// What to do with each part of an answer.
 void Ignore(const RankSet&, std::string_view) {}
+
+template <typename Item>
+auto KeepItem(std::vector<Item>& into) {
+  return [&](const RankSet&, std::string_view payload) { into.push_back(Decode<Item>(payload)); };
+}
+
+template <typename Item>
+auto KeepList(std::vector<Item>& into) {
+  return [&](const RankSet&, std::string_view payload) {
+    std::ranges::move(Decode<std::vector<Item>>(payload), std::back_inserter(into));
+  };
+}
 
 }  // namespace
 
@@ -90,12 +103,10 @@ GatheredLook LiveJob::Look(const LookQuery& query, uint64_t fingerprint) {
   return look;
 }
 
-Gathered<StacksAnswer> LiveJob::Stacks(const StacksQuery& query,
-                                       const std::optional<RankSet>& only) {
+Gathered<StacksAnswer> LiveJob::Stacks(const StacksQuery& query) {
   LookGatherer gatherer(0, {}, 0);
-  const auto unanswered =
-      Ask({kStacksCommand, Encode(query), timeout_, std::bind_front(&LookGatherer::Add, &gatherer)},
-          only);
+  const auto unanswered = Ask(
+      {kStacksCommand, Encode(query), timeout_, std::bind_front(&LookGatherer::Add, &gatherer)});
   Gathered<StacksAnswer> stacks = std::move(gatherer).Finish(unanswered, {}).stacks;
   if (IsWhole()) stacks.answers = WithoutOnlookers(std::move(stacks.answers), Numbering());
   return stacks;
@@ -121,58 +132,44 @@ Gathered<std::vector<RankCollectives>> LiveJob::Collectives(const CollectivesQue
 
 std::vector<OtherProcesses> LiveJob::Others() {
   std::vector<OtherProcesses> others;
-  const auto keep = [&](const RankSet&, std::string_view payload) {
-    others.push_back(Decode<OtherProcesses>(payload));
-  };
+  const bool all = IsWhole() && roster_.Chosen().world == kMainWorld;
   session_.Ask({kProcessesCommand,
                 "",
                 std::min<Duration>(timeout_, 2s),
-                keep,
+                KeepItem(others),
                 {},
-                IsWhole() && roster_.Chosen().world == kMainWorld
-                    ? roster_.SharesOfAll()
-                    : roster_.PlanFor(ranks_).shares});
+                all ? roster_.SharesOfAll() : roster_.PlanFor(ranks_).shares});
   return others;
 }
 
 std::vector<StepHistory> LiveJob::Histories(const RankSet& ranks) {
   std::vector<StepHistory> histories;
-  const auto keep = [&](const RankSet&, std::string_view payload) {
-    std::ranges::move(Decode<std::vector<StepHistory>>(payload), std::back_inserter(histories));
-  };
   if (!ranks.empty())
-    Ask({kHistoryCommand, "", std::min<Duration>(timeout_, 1s), keep}, ranks, true);
+    Ask({kHistoryCommand, "", std::min<Duration>(timeout_, 1s), KeepList(histories)}, ranks, true);
   std::ranges::sort(histories, {}, &StepHistory::rank);
   return histories;
 }
 
 std::vector<RankCloseUp> LiveJob::CloseUps(const RankSet& ranks) {
   std::vector<RankCloseUp> close_ups;
-  const auto keep = [&](const RankSet&, std::string_view payload) {
-    close_ups.push_back(Decode<RankCloseUp>(payload));
-  };
-  Ask({kCloseUpCommand, "", std::min<Duration>(timeout_, 2s), keep}, ranks);
+  Ask({kCloseUpCommand, "", std::min<Duration>(timeout_, 2s), KeepItem(close_ups)}, ranks);
   return close_ups;
 }
 
 Holdings LiveJob::Holders(std::vector<Resource> resources) {
   Holdings holdings{std::move(resources)};
-  const auto keep = [&](const RankSet&, std::string_view payload) {
-    std::ranges::move(Decode<std::vector<Holding>>(payload), std::back_inserter(holdings.found));
-  };
   const Duration timeout =
       std::min<Duration>(timeout_, FromSeconds(2 + roster_.WorldSize() / 4000.0));
-  holdings.unanswered = RanksOf(Ask({kHoldersCommand, Encode(holdings.asked), timeout, keep}));
+  holdings.unanswered =
+      RanksOf(Ask({kHoldersCommand, Encode(holdings.asked), timeout, KeepList(holdings.found)}));
   std::ranges::stable_sort(holdings.found, {}, &Holding::rank);
   return holdings;
 }
 
 std::vector<RankDetails> LiveJob::Details(const DetailsQuery& query, const RankSet& ranks) {
   std::vector<RankDetails> details;
-  const auto keep = [&](const RankSet&, std::string_view payload) {
-    details.push_back(Decode<RankDetails>(payload));
-  };
-  Ask({kDetailsCommand, Encode(query), std::min<Duration>(timeout_, 3s), keep}, ranks, true);
+  Ask({kDetailsCommand, Encode(query), std::min<Duration>(timeout_, 3s), KeepItem(details)}, ranks,
+      true);
   std::ranges::sort(details, {}, &RankDetails::rank);
   return details;
 }
@@ -238,10 +235,7 @@ std::vector<KnockAnswer> LiveJob::Knock(Rank rank, const RankSet& by) {
   const Holder* holder = roster_.HolderOf(rank);
   if (holder == nullptr) return {};
   std::vector<KnockAnswer> answers;
-  const auto keep = [&](const RankSet&, std::string_view payload) {
-    answers.push_back(Decode<KnockAnswer>(payload));
-  };
-  Ask({kKnockCommand, Encode(KnockQuery{holder->agent->addresses}), 3s, keep}, by);
+  Ask({kKnockCommand, Encode(KnockQuery{holder->agent->addresses}), 3s, KeepItem(answers)}, by);
   return answers;
 }
 

@@ -50,7 +50,7 @@ class LiveJob {
   // Of the agents that answer within a moment. Ranks are numbered as by SharesOfAll, in
   // the roster that was last fetched.
   std::vector<OtherProcesses> Others();
-  Gathered<StacksAnswer> Stacks(const StacksQuery& query, const std::optional<RankSet>& only = {});
+  Gathered<StacksAnswer> Stacks(const StacksQuery& query);
   Gathered<std::vector<RankCollectives>> Collectives(const CollectivesQuery& query,
                                                      const std::optional<RankSet>& only = {});
   // These four wait for only a moment, and leave out ranks that do not answer.

@@ -21,9 +21,11 @@ add_library(gather STATIC
   live/look_gatherer.cc
   live/observer.cc
   live/placement.cc
+  logs/launcher_lines.cc
   logs/log_events.cc
   logs/log_line.cc
   logs/logged_timeouts.cc
+  logs/rank_lines.cc
   logs/saved_logs.cc
   logs/traceback_reader.cc)
 target_link_libraries(gather PUBLIC monitor bus_client dumps

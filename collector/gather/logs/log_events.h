@@ -53,17 +53,31 @@ struct Exit {
   Quote quote;
 };
 
+// The turns that the job takes in one file, as numbers of lines.
+struct LogCourse {
+  int64_t attempt_began = 0;  // the last one; 0 unless there was a restart
+  int64_t cancelled_at = INT64_MAX;
+  std::set<int64_t> went_on;  // each after many lines of ordinary output
+};
+
 struct LogEvents {
+  static constexpr size_t kMostSpeakers = 1 << 17;
+
+  // Whether it is of the last attempt.
+  bool IsCurrent(const Quote& quote) const {
+    return quote.line >= courses.at(quote.file).attempt_began;
+  }
+  bool FollowsCancellation(const Quote& quote) const {
+    return quote.line >= courses.at(quote.file).cancelled_at;
+  }
+
   std::map<Speaker::Key, Speaker> speakers;
   std::vector<Exit> exits;
   std::map<Node, std::set<int32_t>> ended_by_launcher;  // pids
   std::map<std::string, HostTrouble> troubles;          // by host
   std::optional<JobLog::Cancellation> cancellation;
-  // These three are lines, by file.
-  std::map<std::string, int64_t> cancelled_at;
-  std::map<std::string, int64_t> attempt_began;      // the last one, if there was a restart
-  std::map<std::string, std::set<int64_t>> went_on;  // each after many lines of ordinary output
-  bool has_launcher = false;                         // so that a task of Slurm's is a whole host
+  std::map<std::string, LogCourse> courses;  // by file
+  bool has_launcher = false;                 // so that a task of Slurm's is a whole host
 };
 
 // Passes over a file that is not text. Throws Error only for one that was named.

@@ -75,14 +75,22 @@ bool TakeLabel(LogLine& line) {
 
 }  // namespace
 
-LogLine::LogLine(std::string_view text) : body(text) {
+LogLine::LogLine(std::string_view text, std::string_view its_file, int64_t its_number)
+    : file(its_file), number(its_number), body(text) {
   for (int count = 0; count < 6 && TakeLabel(*this); ++count) {
   }
   // It may follow a progress bar, or a label that we do not know.
   const size_t at = body.find("[rank");
   const size_t close = body.find("]:", at);
-  if (close == body.npos || (rank = AsRank(body.substr(at + 5, close - at - 5))) < 0) return;
-  Drop(body, close + 2);
+  if (close != body.npos) rank = AsRank(body.substr(at + 5, close - at - 5));
+  if (rank >= 0) Drop(body, close + 2);
+  body = body.substr(0, body.find_last_not_of('\r') + 1);
+  // A bar redraws itself after a carriage return, and the line's labels stand before that.
+  if (const size_t bar = body.rfind('\r'); bar != body.npos) body.remove_prefix(bar + 1);
+}
+
+Quote LogLine::Quoted() const {
+  return {std::string(file), number, Masked(Trim(body))};
 }
 
 int32_t LocalRankInPath(const std::filesystem::path& path) {
@@ -133,6 +141,11 @@ std::optional<int64_t> NumberAfter(std::string_view text, std::string_view mark)
   if (std::from_chars(rest.data(), rest.data() + rest.size(), number).ec != std::errc())
     return std::nullopt;
   return number;
+}
+
+int32_t SmallNumberAfter(std::string_view text, std::string_view mark) {
+  const int64_t number = NumberAfter(text, mark).value_or(-1);
+  return number < (1 << 22) ? static_cast<int32_t>(number) : -1;
 }
 
 }  // namespace hangscope

@@ -6,14 +6,18 @@
 #include <string>
 #include <string_view>
 
-#include "schemas/base/rank_set.h"
+#include "schemas/snapshot/job_log.h"
 
 namespace hangscope {
 
-// It points into the text.
+// It points into the text, and into the file's name.
 struct LogLine {
-  explicit LogLine(std::string_view text);
+  LogLine(std::string_view text, std::string_view its_file, int64_t its_number);
 
+  Quote Quoted() const;
+
+  std::string_view file;
+  int64_t number;
   std::string_view node;    // a pod, or a task of Slurm's
   std::string_view worker;  // torchrun's label of one process, or Ray's
   int32_t task = -1;
@@ -35,5 +39,7 @@ inline bool Has(std::string_view text, std::string_view mark) {
 // Empty if there is no `mark`. It ends before the first of the letters in `ends`.
 std::string_view After(std::string_view text, std::string_view mark, std::string_view ends = "");
 std::optional<int64_t> NumberAfter(std::string_view text, std::string_view mark);
+// A rank, a pid or a status; -1 if there is none.
+int32_t SmallNumberAfter(std::string_view text, std::string_view mark);
 
 }  // namespace hangscope

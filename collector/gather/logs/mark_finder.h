@@ -2,21 +2,28 @@
 // next to nothing.
 #pragma once
 
+#include <algorithm>
 #include <bitset>
 #include <cstdint>
 #include <cstring>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace hangscope {
 
 // It reads every fourth word of four bytes, one of which lies whole within any mark's first seven.
 class MarkFinder {
  public:
-  static constexpr size_t kShortest = 7;
+  using Marks = std::span<const std::string_view>;
 
-  explicit MarkFinder(std::span<const std::string_view> marks) : marks_(marks) {
-    for (const std::string_view mark : marks) {
+  static constexpr bool CanFind(Marks marks) {
+    return std::ranges::all_of(marks, [](std::string_view mark) { return mark.size() >= 7; });
+  }
+
+  MarkFinder(std::initializer_list<Marks> lists) {
+    for (const Marks list : lists) marks_.insert(marks_.end(), list.begin(), list.end());
+    for (const std::string_view mark : marks_) {
       for (size_t at = 0; at < 4; ++at) words_.set(Hash(&mark[at]));
     }
   }
@@ -44,7 +51,7 @@ class MarkFinder {
     return false;
   }
 
-  const std::span<const std::string_view> marks_;
+  std::vector<std::string_view> marks_;
   std::bitset<1 << 16> words_;
 };
 

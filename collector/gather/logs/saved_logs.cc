@@ -84,15 +84,8 @@ class Reconciler {
     const PrintedError* error = nullptr;
   };
 
-  bool IsCurrent(const Quote& quote) const {
-    return !events_.attempt_began.contains(quote.file) ||
-           quote.line >= events_.attempt_began.at(quote.file);
-  }
-
   void NoteFailure(const Quote& quote) {
-    const auto cancelled = events_.cancelled_at.find(quote.file);
-    failed_before_cancellation_ |=
-        cancelled == events_.cancelled_at.end() || quote.line < cancelled->second;
+    failed_before_cancellation_ |= !events_.FollowsCancellation(quote);
   }
 
   void Know(Rank rank) { size_ = std::max(size_, rank + 1); }
@@ -144,7 +137,8 @@ class Reconciler {
 
   bool IsFatal(const Speaker::Key& key, const PrintedError& error) const {
     const Quote& last = error.quotes.front();
-    if (!IsCurrent(last) || error.exceptions.front().type == "KeyboardInterrupt") return false;
+    if (!events_.IsCurrent(last) || error.exceptions.front().type == "KeyboardInterrupt")
+      return false;
     if (error.frames.empty()) return true;
     // A job may put that label on one that it has caught.
     if (key.rank >= 0)
@@ -156,15 +150,14 @@ class Reconciler {
   }
 
   int64_t WentOnAfter(const Quote& quote) const {
-    const auto runs = events_.went_on.find(quote.file);
-    if (runs == events_.went_on.end()) return INT64_MAX;
-    const auto next = runs->second.upper_bound(quote.line);
-    return next == runs->second.end() ? INT64_MAX : *next;
+    const std::set<int64_t>& lines = events_.courses.at(quote.file).went_on;
+    const auto next = lines.upper_bound(quote.line);
+    return next == lines.end() ? INT64_MAX : *next;
   }
 
   // With a status, as when Hydra has caught an error and printed it.
   bool LeadsToAnExit(const Quote& quote) const {
-    return IsCurrent(quote) &&
+    return events_.IsCurrent(quote) &&
            std::ranges::any_of(events_.exits, [&, end = WentOnAfter(quote)](const Exit& exit) {
              return exit.code > 0 && exit.quote.file == quote.file &&
                     exit.quote.line > quote.line && exit.quote.line < end;
@@ -175,9 +168,9 @@ class Reconciler {
     const Rank rank = RankOf(key, speaker);
     Know(rank);
     if (rank >= 0 && !speaker.host.empty()) placed_[rank].host = speaker.host;
-    if (rank >= 0 && speaker.timeout && IsCurrent(speaker.timeout->quote))
+    if (rank >= 0 && speaker.timeout && events_.IsCurrent(speaker.timeout->quote))
       timeouts_.by_rank.try_emplace(rank, *speaker.timeout);
-    if (rank >= 0 && speaker.last_enqueued && IsCurrent(speaker.last_enqueued->second)) {
+    if (rank >= 0 && speaker.last_enqueued && events_.IsCurrent(speaker.last_enqueued->second)) {
       timeouts_.last_enqueued[rank] = speaker.last_enqueued->first;
       log_.quotes[rank].push_back(speaker.last_enqueued->second);
     }
@@ -243,14 +236,13 @@ class Reconciler {
   void AddExit(const Exit& exit) {
     const Rank rank = exit.rank >= 0 ? exit.rank : RankOf(exit.node, exit.local_rank, exit.task);
     const auto ended = events_.ended_by_launcher.find(exit.node);
-    const bool asked = (ended != events_.ended_by_launcher.end() &&
-                        ended->second.contains(exit.pid) && exit.pid > 0) ||
-                       exit.code == -SIGTERM || exit.code == -SIGINT || exit.code == -SIGHUP ||
-                       // Once it has cancelled the step, srun kills the rest.
-                       (exit.task >= 0 && exit.code == -SIGKILL &&
-                        events_.cancelled_at.contains(exit.quote.file) &&
-                        events_.cancelled_at.at(exit.quote.file) < exit.quote.line);
-    if (!IsCurrent(exit.quote)) return;
+    const bool asked =
+        (ended != events_.ended_by_launcher.end() && ended->second.contains(exit.pid) &&
+         exit.pid > 0) ||
+        exit.code == -SIGTERM || exit.code == -SIGINT || exit.code == -SIGHUP ||
+        // Once it has cancelled the step, srun kills the rest.
+        (exit.task >= 0 && exit.code == -SIGKILL && events_.FollowsCancellation(exit.quote));
+    if (!events_.IsCurrent(exit.quote)) return;
     if (!asked) NoteFailure(exit.quote);
     if (rank < 0 && exit.local_rank < 0 && exit.task < 0 && !asked &&
         (exit.code < 0 || log_.strays.empty()))
@@ -288,13 +280,13 @@ class Reconciler {
 
   // torchrun says nothing of a rank that has exited with 0, and has a line for every other.
   void AddLeavers() {
-    for (const auto& [node, pids] : events_.ended_by_launcher) {
-      std::set<int32_t> all = pids;
+    const auto restarted = [](const auto& one) { return one.second.attempt_began > 0; };
+    if (events_.ended_by_launcher.size() == 1 && std::ranges::none_of(events_.courses, restarted)) {
+      auto [node, all] = *events_.ended_by_launcher.begin();
       for (const Exit& exit : events_.exits) {
         if (exit.node == node && exit.pid > 0) all.insert(exit.pid);
       }
-      if (events_.ended_by_launcher.size() == 1 && events_.attempt_began.empty())
-        Know(static_cast<Rank>(all.size()) - 1);
+      Know(static_cast<Rank>(all.size()) - 1);
     }
     size_t accounted = 0;
     for (const auto& [rank, placed] : placed_) accounted += placed.info.pid > 0 ? 1 : 0;
@@ -346,7 +338,7 @@ class Reconciler {
         std::ranges::any_of(log_.strays, of_link, &StrayError::ending);
     for (auto [host, trouble] : events_.troubles) {
       if (trouble.kind == HostTrouble::kPortDown &&
-          (!cut || trouble.quotes.size() < 2 || !IsCurrent(trouble.quotes.front())))
+          (!cut || trouble.quotes.size() < 2 || !events_.IsCurrent(trouble.quotes.front())))
         continue;
       for (const auto& [rank, placed] : placed_) {
         if (placed.host != trouble.host) continue;
@@ -416,9 +408,11 @@ bool MayBeLog(const SavedFile& file) {
 bool AddLogs(std::vector<SavedFile> files, Snapshot& snapshot, std::vector<std::string>& notes) {
   KeepLatestRun(files, notes);
   const LogEvents events = ReadLogs(files);
-  for (const auto& [file, line] : events.attempt_began)
-    notes.push_back(
-        fmt::format("the job was restarted, so {} is judged from line {} on", file, line));
+  for (const auto& [file, course] : events.courses) {
+    if (course.attempt_began == 0) continue;
+    notes.push_back(fmt::format("the job was restarted, so {} is judged from line {} on", file,
+                                course.attempt_began));
+  }
   if (Reconciler(events, snapshot).Run()) return true;
   snapshot.log.emplace();
   return false;

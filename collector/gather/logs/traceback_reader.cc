@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "collector/gather/logs/log_line.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
@@ -35,16 +34,17 @@ std::optional<Exception> ExceptionIn(std::string_view body) {
 
 }  // namespace
 
-bool TracebackReader::Read(std::string_view body, const std::string& file, int64_t line) {
+bool TracebackReader::Read(const LogLine& line) {
+  const std::string_view body = line.body;
   if (Has(body, "Exception ignored ") || Has(body, "Exception in thread ")) {
     next_ = kIgnored;
-    ignored_at_ = line;
+    ignored_at_ = line.number;
   } else if (Has(body, "During handling of the above") || Has(body, "was the direct cause of")) {
     next_ = kConsequence;
     Keep("\n" + std::string(body) + "\n");
   } else if (Has(body, kTracebackMark)) {
     if (Has(body, "Original Traceback") || Has(body, "(RANK ")) next_ = kCause;
-    Begin(line);
+    Begin(line.number);
     Keep(reading_ == kCause ? body : "Traceback (most recent call last):");
   } else if (const auto number =
                  Has(body, "File \"") ? NumberAfter(body, "\", line ") : std::nullopt;
@@ -67,7 +67,7 @@ bool TracebackReader::Read(std::string_view body, const std::string& file, int64
       list.insert(reading_ == kCause ? list.end() : list.begin(), std::move(item));
     };
     place(error_.exceptions, *exception);
-    place(error_.quotes, Quote{file, line, Masked(Trim(body))});
+    place(error_.quotes, line.Quoted());
     // Ray's message is the worker's traceback, with no heading.
     const bool goes_on = exception->type.starts_with("RayTaskError");
     if (reading_ != kCause || error_.exceptions.front().type.starts_with("RayTaskError"))

@@ -1,7 +1,7 @@
 // Reads one process's Python tracebacks, a line at a time.
 #pragma once
 
-#include "schemas/snapshot/job_log.h"
+#include "collector/gather/logs/log_line.h"
 
 namespace hangscope {
 
@@ -20,7 +20,7 @@ struct PrintedError {
 class TracebackReader {
  public:
   // Returns whether the line has completed an exception, which a later one may yet add to.
-  bool Read(std::string_view body, const std::string& file, int64_t line);
+  bool Read(const LogLine& line);
   // Whether it needs the next line, whatever that holds.
   bool IsOpen() const { return lines_left_ > 0; }
   const PrintedError& Last() const { return error_; }

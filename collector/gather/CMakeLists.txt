@@ -24,7 +24,10 @@ add_library(gather STATIC
   logs/launcher_lines.cc
   logs/log_events.cc
   logs/log_line.cc
+  logs/log_ranks.cc
+  logs/logged_endings.cc
   logs/logged_timeouts.cc
+  logs/printed_errors.cc
   logs/rank_lines.cc
   logs/saved_logs.cc
   logs/traceback_reader.cc)

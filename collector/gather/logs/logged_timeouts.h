@@ -7,9 +7,9 @@ namespace hangscope {
 
 struct Timeouts {
   std::map<Rank, Speaker::Timeout> by_rank;
-  std::map<Rank, int64_t>
-      last_enqueued;  // in the default group, of those with nothing pending there
-  RankSet cut_off;    // they failed in communication in another way
+  // In the default group, of those with nothing pending there.
+  std::map<Rank, int64_t> last_enqueued;
+  RankSet cut_off;  // they failed in communication in another way
 };
 
 std::vector<LoggedWait> WaitsOf(const Timeouts& timeouts, const RankSet& world);

@@ -1,6 +1,9 @@
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "broker/server/broker.h"
+#include "collector/gather/files/gzip.h"
+#include "collector/gather/files/saved_dumps.h"
 #include "collector/gather/live/job_roster.h"
 #include "collector/gather/logs/saved_logs.h"
 #include "collector/report/collectives_report.h"
@@ -20,6 +23,7 @@
 #include "schemas/dumps/pickle.h"
 #include "schemas/dumps/recorder_dump.h"
 #include "schemas/snapshot/snapshot_file.h"
+#include "schemas/summary/operations.h"
 #include "tests/collector/simulated_snapshot.h"
 #include "tests/fuzz/memory_file.h"
 #include "tests/fuzz/targets.h"
@@ -68,8 +72,8 @@ Simulation Simulated(Fault fault) {
       {.fault = fault, .culprit = 2, .step = 1, .ring_size = 6, .start_ns = simulator::kStartNs}};
 }
 
-RankCollectives SomeRecords() {
-  return Simulated(Fault::kAbsent).RecordsOf(1, {.call_sites = true}, simulator::kStartNs);
+RankCollectives SomeRecords(Rank rank = 1) {
+  return Simulated(Fault::kAbsent).RecordsOf(rank, {.call_sites = true}, simulator::kStartNs);
 }
 
 Hello HelloOf(const std::string& agent) {
@@ -220,7 +224,99 @@ std::vector<std::string> LogSeeds() {
       "1:   rank      : 2 (local_rank: 0)\n1:   exitcode  : -9 (pid: 8)\n",
       "1: b:1:2 [0] NCCL WARN NET/IB : port error\n1: b:1:2 [0] NCCL WARN NET/IB : Got "
       "completion\n0: what():  NCCL\n"
-      "srun: error: b: tasks 0-1: Aborted\n*** JOB 1 ON a CANCELLED AT 1 DUE TO PREEMPTION ***\n"};
+      "srun: error: b: tasks 0-1: Aborted\n*** JOB 1 ON a CANCELLED AT 1 DUE TO PREEMPTION ***\n",
+      "\x1b[31m2027-01-04T09:15:02Z [pod/a/b] 9%\r[rank1]: what():  https://a:b@c/?token=d\r\n"
+      "Jan  4 09:15:02 a-1  | [rank0]: [TC] Operation timed out after 5 ms\n"
+      "[2027-01-04 09:15:02] exits with return code = -9\n",
+      "(A pid=7, ip=b) what():  x\nException ignored in\n" + traceback + "OSError: 1\n" +
+          traceback +
+          "ray.RayTaskError(KeyError): ray::A.f() (pid=7, ip=b)\n  File \"b.py\", line 1, in f\n"
+          "KeyError: 1\n" +
+          traceback + "ray.ActorDiedError: died\n\tclass_name: A\n\tpid: 7\n" +
+          "[Rank 1 Error Snippet]:\n" + traceback + "RuntimeError: Timed out waiting\n",
+      "E 1.2 7 a] failed (exitcode: 1) local_rank: 0 (pid: 8)\ndeath signal\n" +
+          std::string(100, '\n') +
+          "Traceback (most recent call last):\n  File \"a.py\", line 3, in main\nKeyError: 1\n"
+          "E 1.2 7 a] failed (exitcode: 1) local_rank: 1 (pid: 9)\n  host      : b\n"
+          "  rank      : 1 (local_rank: 1)\n  exitcode  : 1 (pid: 9)\n",
+      traceback +
+          "a.ProcessExitedException: process 1 terminated with signal SIGKILL\n"
+          "oom_kill event\nsrun: error: b: task 0: Out Of Memory\nsrun: error: Node failure on "
+          "c\n"};
+}
+
+std::string Gzip(std::string_view bytes) {
+  std::string packed;
+  const ByteSink sink = Gzipped([&](std::string_view piece) { packed += piece; });
+  sink(bytes);
+  sink("");
+  return packed;
+}
+
+using Members = std::vector<std::pair<std::string, std::string>>;  // names and contents
+
+// No sum covers its contents, so damage to those gets past the unpacking.
+std::string Tar(const Members& members) {
+  constexpr size_t kBlock = 512;
+  std::string bytes;
+  for (const auto& [name, content] : members) {
+    // The name; the mode, owner and group; the size; the time; room for the sum; the type.
+    std::string header = name + std::string(100 - name.size(), '\0');
+    header += fmt::format("{:024}{:012o}{:012}{:8}0", 0, content.size(), 0, "");
+    header.replace(148, 7, fmt::format("{:07o}", std::accumulate(header.begin(), header.end(), 0)));
+    for (const std::string& part : {header, content})
+      bytes += part + std::string(-part.size() % kBlock, '\0');
+  }
+  return bytes + std::string(2 * kBlock, '\0');
+}
+
+// No sum covers its names. It has no index, which a reader of streams does not need.
+std::string Zip(const Members& members) {
+  std::string bytes;
+  for (const auto& [name, content] : members) {
+    const std::string gzip = Gzip(content);
+    const std::string sum_and_size = gzip.substr(gzip.size() - 8);
+    bytes += "PK\3\4" + std::string(10, '\0') + sum_and_size + sum_and_size.substr(4) +
+             static_cast<char>(name.size()) + std::string(3, '\0');
+    bytes += name + content;
+  }
+  return bytes + "PK\5\6" + std::string(18, '\0');
+}
+
+void RunArchive(std::string_view input) {
+  const MemoryFile file(input);
+  Render(LoadEvidence({file.Path()}).snapshot);
+}
+
+std::vector<std::string> ArchiveSeeds() {
+  const auto dump = [](Rank rank, int64_t age_seconds = 0) {
+    RankCollectives records = SomeRecords(rank);
+    for (CollectiveRecord& record : records.records) MoveBack(record, age_seconds * 1'000'000'000);
+    return WriteRecorderPickle(records);
+  };
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : std::string_view(kJsonDump)) utf16 += {letter, '\0'};
+  const std::vector<std::string> logs = LogSeeds();
+  const std::string host = Tar({{"./trace_3", dump(3)}});
+  return {
+      Zip({{"node0/trace_0_41", dump(0)},
+           {"node0/trace_1_42 (1).gz", Gzip(dump(1))},
+           {"node1/trace_2_43", ""},
+           {"node1/trace_3_44", dump(3, 3600)}}),
+      Zip({{"rank1/a.json", kJsonDump}, {"rank2/a.json", kJsonDump}}),
+      Tar({{"rank_0", dump(0)},
+           {"old/rank_0", dump(0, 3600)},
+           {"rank_2", dump(2, 7200)},
+           {"copy/rank_0", dump(0)},
+           {"job.log", logs[0]}}),
+      Tar({{"trace_0", dump(0)}, {"host.tar.gz", Gzip(host)}}),
+      Tar({{"rank_0.json", utf16}}),
+      Zip({{"0", dump(0)}, {"1", dump(1, 3600)}, {"2", dump(2)}, {"3", dump(3)}}),
+      Zip({{"a/snapshot", WriteSnapshotFile(simulator::SavedSnapshot(Simulated(Fault::kAbsent)))}}),
+      Zip({{"slurm-1.out", logs[3]},
+           {"slurm-2.out", logs[2]},
+           {"attempt_1/0/stderr.log", logs[1]}}),
+      Gzip(logs[0]) + Gzip(logs[2])};
 }
 
 void RenderProfile(ClusterProfile& profile) {
@@ -261,10 +357,11 @@ std::vector<std::string> ProfileSeeds() {
 
 void RunTrace(std::string_view input) {
   const MemoryFile file(input);
-  ClusterProfile profile;
-  const SavedFile saved{file.Path()};
-  profile.Add(0, saved, SurveyTrace(saved.Open()));
-  RenderProfile(profile);
+  ClusterProfile all;
+  if (AddTraceFiles({file.Path()}, {}, all).world_size > kLargestWorld) return;
+  ClusterProfile first_ranks;
+  AddTraceFiles({file.Path()}, RankSet::FirstN(kLargestWorld), first_ranks);
+  RenderProfile(first_ranks);
 }
 
 constexpr char kTrace[] = R"({"distributedInfo": {"backend": "nccl", "rank": 0, "world_size": 2,
@@ -275,6 +372,25 @@ constexpr char kTrace[] = R"({"distributedInfo": {"backend": "nccl", "rank": 0, 
 {"ph": "X", "cat": "kernel", "name": "ncclDevKernel_AllReduce", "pid": 0, "tid": 20, "ts": 12, "dur": 8.25, "args": {"device": 0, "stream": 20,
  "Collective name": "allreduce", "In msg nelems": 4, "dtype": "Float", "Process Group Name": "0", "Process Group Ranks": "[0, 1]"}},
 {"ph": "M", "name": "thread_name", "pid": 7, "tid": 7, "args": {"name": "python"}}]})";
+
+std::vector<std::string> TraceSeeds() {
+  // These say nothing of their job, and each ends in events that are broken.
+  const auto of_gloo = [](int64_t start_us, int wait_us) {
+    return fmt::format(
+        R"([{{"ph": "X", "name": "ProfilerStep#1", "pid": "7", "tid": 7.0, "ts": {0}, "dur": 1e2}},
+{{"ph": "X", "name": "forward", "cat": "python_function", "pid": 7, "tid": 7, "ts": {0}, "dur": 5, "args": {{"a": [true]}}}},
+{{"ph": "X", "name": "gloo:all_reduce", "pid": 7, "tid": 8, "ts": {1}, "dur": {2}}},
+{{"ph": "X", "name": "a"}}b", "ts": 1}}, {{"ph": "X", "name": "a"b"}}, {{"ph": "X", "ts": x}}])",
+        start_us, start_us + 90 - wait_us, wait_us);
+  };
+  constexpr int64_t kStartUs = simulator::kStartNs / 1000;
+  const std::string ours = std::string(TraceWriter::kOpening) + R"(0, "traceEvents":)";
+  return {kTrace, of_gloo(0, 2),
+          Tar({{"0.json", of_gloo(kStartUs, 2)},
+               {"1.json", of_gloo(kStartUs - 5'000'000, 80)},
+               {"old/1.json", of_gloo(kStartUs - 900'000'000, 80)}}),
+          Zip({{"rank_0.json", ours + of_gloo(0, 2) + "}"}, {"rank_1.json", ""}})};
+}
 
 }  // namespace
 
@@ -291,8 +407,9 @@ std::vector<Target> CollectorTargets() {
          return Seeds{WriteSnapshotFile(simulator::SavedSnapshot(Simulated(Fault::kAbsent)))};
        }},
       {"log", RunLog, LogSeeds},
+      {"archive", RunArchive, ArchiveSeeds},
       {"profile", RunProfile, ProfileSeeds},
-      {"trace", RunTrace, [] { return Seeds{kTrace}; }}};
+      {"trace", RunTrace, TraceSeeds}};
 }
 
 }  // namespace hangscope::fuzz

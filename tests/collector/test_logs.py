@@ -158,6 +158,16 @@ CASES = {
         "unknown",
         "never entered ALLREDUCE #78",
     ),
+    "it had timed out in an earlier attempt too": (
+        timeout(2, 5)
+        + 2 * (torchrun({1: -15}).splitlines()[1] + "\n")
+        + (timeout(1, 78) + timeout(2, 78) + idle(0, 77)),
+        [0],
+        [],
+        "unknown",
+        "unknown",
+        "ranks 1-2",
+    ),
     "one is silent": (
         timeout(0, 78) + timeout(2, 78),
         [],

@@ -212,6 +212,7 @@ std::vector<std::string> LogSeeds() {
   };
   const std::string traceback =
       "Traceback (most recent call last):\n  File \"a.py\", line 3, in <module>\n    f()\n";
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): a log has several lines.
   return {
       timeout(0, 0, "0(default_pg)") + timeout(1, 0, "2(a)") + timeout(5, 2, "2(a)") +
           timeout(3, 0, "3(b)") + timeout(7, 2, "3(b)") +
@@ -243,6 +244,7 @@ std::vector<std::string> LogSeeds() {
           "a.ProcessExitedException: process 1 terminated with signal SIGKILL\n"
           "oom_kill event\nsrun: error: b: task 0: Out Of Memory\nsrun: error: Node failure on "
           "c\n"};
+  // NOLINTEND(bugprone-suspicious-missing-comma)
 }
 
 std::string Gzip(std::string_view bytes) {

@@ -9,6 +9,16 @@ from types import ModuleType
 
 from . import endings, import_hook, permission, probe
 
+# For each module of the job's, the one of ours whose watch() gets it.
+_WATCHERS = {
+    "torch.distributed.distributed_c10d": "groups",
+    "torch.autograd.profiler": "torch_profiler",
+    "multiprocessing.pool": "pools",
+    "multiprocess.pool": "pools",
+    "ray._private.worker": "ray_roles",
+    "deepspeed.launcher.multinode_runner": "deepspeed_hosts",
+}
+
 _installed = False
 
 
@@ -19,47 +29,15 @@ def install() -> None:
     _installed = True
     with probe.contained("start-up"):
         permission.let_launcher_read_us()
-        import_hook.after_import("torch.distributed.distributed_c10d", _watch_groups)
-        import_hook.after_import("torch.autograd.profiler", _watch_profiler)
-        for pool in ("multiprocessing.pool", "multiprocess.pool"):
-            import_hook.after_import(pool, _watch_pool)
-        import_hook.after_import("ray._private.worker", _watch_ray)
-        import_hook.after_import("deepspeed.launcher.multinode_runner", _watch_deepspeed)
+        for name in _WATCHERS:
+            _watch_once_imported(name)
         # Registered first, so it runs after the job's own exit handlers, which may still hang.
         atexit.register(endings.at_exit)
 
 
-def _watch_profiler(profiler: ModuleType) -> None:
-    with probe.contained("watching torch.profiler"):
-        from . import torch_profiler
+def _watch_once_imported(name: str) -> None:
+    def watch(module: ModuleType) -> None:
+        with probe.contained(f"watching {name}"):
+            __import__(f"{__name__}.{_WATCHERS[name]}", fromlist=["watch"]).watch(module)
 
-        torch_profiler.watch(profiler)
-
-
-def _watch_pool(pool: ModuleType) -> None:
-    with probe.contained("watching pools"):
-        from . import pools
-
-        pools.watch(pool)
-
-
-def _watch_ray(worker: ModuleType) -> None:
-    with probe.contained("watching Ray"):
-        from . import ray_roles
-
-        ray_roles.watch(worker)
-
-
-def _watch_deepspeed(runners: ModuleType) -> None:
-    with probe.contained("watching DeepSpeed's launcher"):
-        from . import deepspeed_hosts
-
-        deepspeed_hosts.watch(runners)
-
-
-def _watch_groups(c10d: ModuleType) -> None:
-    with probe.contained("watching process groups"):
-        from . import caught, groups
-
-        groups.watch(c10d)
-        caught.watch()
+    import_hook.after_import(name, watch)

@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from . import (
+    caught,
     compiler,
     endings,
     labels,
@@ -56,6 +57,7 @@ def watch(c10d: ModuleType) -> None:
         if hasattr(c10d, name):
             patches.replace(c10d, name, _noting_exception(getattr(c10d, name)), with_imports=True)
     setup_calls.watch(c10d)
+    caught.watch()
     os.register_at_fork(after_in_child=_start_counting_afresh)
 
 

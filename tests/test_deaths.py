@@ -70,6 +70,41 @@ def test_an_exit_that_is_called_off_is_no_failure(site):
     assert (job.finish(), job.warnings) == (0, [])
 
 
+# A rank without torch.
+GIVES_UP = """
+import atexit, sys
+from _hangscope import caught, probe
+caught.watch()
+probe.note(rank=0, world_size=2, store="1", host="")
+def give_up():
+    try:
+        raise ValueError("a bad record")
+    except ValueError:
+        sys.exit(2)
+"""
+
+
+def test_an_exit_is_told_before_the_jobs_exit_handlers_run(site, python):
+    script = GIVES_UP + "atexit.register(sys.stdin.read)\ngive_up()"
+    job = site.launch(python, "-c", script, broker="127.0.0.1:0")
+    site.ask_until(lambda verdict: "raised ValueError" in verdict["summary"], "diagnose")
+    assert (job.finish(), job.output) == (2, "")
+
+
+@pytest.mark.parametrize("handler", ["pass", "kept = leaving"])
+def test_an_exit_that_the_script_itself_calls_off_is_no_failure(site, python, handler):
+    script = f"""{GIVES_UP}
+try:
+    give_up()
+except SystemExit as leaving:
+    {handler}
+sys.stdin.read()
+"""
+    job = site.launch(python, "-c", script, broker="127.0.0.1:0", watch=[])
+    site.ask_until(lambda status: status["ranks"], "status")
+    assert (job.finish(), job.output) == (0, "")
+
+
 @full_only
 def test_an_exit_on_a_signal_is_not_laid_to_the_exception_at_hand(site):
     job = watch(site, "deaths", ranks=3, HOW="preempted").wait_for_output("BACKING-OFF")

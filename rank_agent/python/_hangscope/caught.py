@@ -22,7 +22,7 @@ _ASKING_TO_END = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, 
 _Fields = dict[str, object]
 # Each begins with a pid, since a forked child inherits them.
 _printed: tuple[int, float, _Fields] | None = None
-_exiting: tuple[int, SystemExit, _Fields] | None = None
+_exiting: tuple[int, _Fields] | None = None
 _threads_noted = 0
 
 
@@ -39,6 +39,32 @@ class _LikeBuiltin:
         return self.__name__
 
 
+class _PendingExit:
+    """Learns whether a sys.exit ends the process, since the job may catch it and go on.
+
+    It is a local of the frame that raises, so it goes with the exception: in whoever has caught
+    that, or with no frame left. The traceback cannot tell, and before Python 3.12 is incomplete.
+    """
+
+    # The module's globals may be gone before an exception that the job has kept.
+    _is_finalizing = staticmethod(sys.is_finalizing)
+
+    def __init__(self, reason: _Fields) -> None:
+        self._pid, self._reason = os.getpid(), reason
+
+    def __del__(self) -> None:
+        global _exiting
+        if self._is_finalizing() or self._pid != os.getpid():
+            return
+        catcher = sys._getframe().f_back
+        if catcher is not None and catcher.f_code.co_name != "_bootstrap":
+            return
+        _exiting = self._pid, self._reason
+        # Its peers fail in their turn, and are not to be judged before it has told why.
+        if "exceptions" in self._reason:
+            at_exit()
+
+
 def watch() -> None:
     for name in ("print_exception", "format_exception"):
         patches.replace(traceback, name, _remembering(getattr(traceback, name)))
@@ -48,10 +74,11 @@ def watch() -> None:
 
 def at_exit() -> None:
     with probe.contained("noting the exit"):
-        if _exiting and _exiting[0] == os.getpid() and (last := _exiting[1].__traceback__):
-            # Otherwise the job has caught that too, and gone on.
-            if last.tb_frame.f_back is None or last.tb_frame.f_code.co_name == "_bootstrap":
-                _tell(_exiting[2])
+        _tell(_reason_for_exiting())
+
+
+def _reason_for_exiting() -> _Fields:
+    return _exiting[1] if _exiting and _exiting[0] == os.getpid() else {}
 
 
 def _catcher(error: BaseException | None) -> str:
@@ -96,7 +123,8 @@ def _in_signal_handler(frame: FrameType) -> bool:
 
 def _reason(status: object) -> _Fields:
     """The fields of the note for an exit with this status. Empty if it is no rank's."""
-    error, frame = sys.exc_info()[1], sys._getframe()
+    # Not its own frame, which would refer to itself, and keep a _PendingExit from going.
+    error, frame = sys.exc_info()[1], sys._getframe(1)
     failed = status not in (0, None, *(128 + number for number in _ASKING_TO_END))
     if failed and _is_failure(error) and not _in_signal_handler(frame):
         return exceptions.fields(error)
@@ -124,18 +152,11 @@ def _watch_exits() -> None:
     leave, leave_at_once = sys.exit, os._exit
 
     def exit(status: Any = None, /) -> None:
-        global _exiting
-        reason = {}
         with probe.contained("noting the exit"):
             # multiprocessing exits again, with the status that it has caught.
-            again = _exiting and exceptions.callers(sys._getframe())[0][0] == "spawn_main"
-            reason = {} if again else _reason(status)
-        try:
-            leave(status)
-        except SystemExit as leaving:
-            if reason:
-                _exiting = os.getpid(), leaving, reason
-            raise
+            if not _reason_for_exiting() and (reason := _reason(status)):
+                _pending = _PendingExit(reason)
+        leave(status)
 
     def _exit(status: int) -> None:
         try:

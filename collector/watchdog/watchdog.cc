@@ -1,6 +1,7 @@
 #include "collector/watchdog/watchdog.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -57,6 +58,8 @@ class Watchdog {
         PulseFeed pulses(options_.broker, 2s);
         LiveJob job(options_.broker, {}, 2s, kWholeJob);
         connected_ = true;
+        // The launcher of a job that has failed already waits for this.
+        if (options_.launchers_job) send(STDIN_FILENO, "*", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         Follow(pulses, job);
       } catch (const std::exception& error) {
         if (dynamic_cast<const Error*>(&error) == nullptr && !std::exchange(warned_, true))

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "rank_agent/ipc/unix_socket.h"
+#include "rank_agent/launcher/helper.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
 
@@ -52,10 +53,16 @@ UniqueFd TakePost(const Address& broker, const std::string& name, bool waits) {
   if (!ResolvesToThisHost(broker)) return {};
   UniqueFd post(socket(AF_UNIX, SOCK_STREAM, 0));
   const probe::SocketName address(name);
-  while (bind(post.Get(), address.Raw(), address.size) != 0) {
-    if (!waits || LauncherEndsWithin(500)) return {};
+  const auto take = [&] { return bind(post.Get(), address.Raw(), address.size) == 0; };
+  if (take()) return post;
+  if (!waits) return {};
+  // The holder stands for us, so our launcher has nothing to wait for.
+  constexpr char kNews = Helper::kConnected;
+  send(STDIN_FILENO, &kNews, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  while (!LauncherEndsWithin(500)) {
+    if (take()) return post;
   }
-  return post;
+  return {};
 }
 
 }  // namespace hangscope

@@ -45,6 +45,7 @@ void BecomeHelper(int lifeline, int socket, int memory) {
 void Helper::Begin(Program program) {
   program_ = std::move(program);
   lifeline_ = {};
+  reached_.clear();
   dismissed_ = false;
   replaced_ = Running();
   start_at_ = Running() ? Instant::max() : Instant();
@@ -77,6 +78,7 @@ void Helper::Start(Instant now) {
 
 void Helper::OnChildEnded(int wait_status, Instant now) {
   pid_ = 0;
+  reached_.clear();
   if (dismissed_) return;
   start_at_ = now;
   if (std::exchange(replaced_, false)) return;
@@ -90,6 +92,10 @@ void Helper::OnChildEnded(int wait_status, Instant now) {
   Warn(fmt::format("the {} ended ({}) and is being restarted; the job is not affected", name_,
                    WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status))
                                             : fmt::format("status {}", WEXITSTATUS(wait_status))));
+}
+
+bool Helper::OnItsWayTo(Milestone milestone) const {
+  return !Reached(milestone) && (Running() || start_at_ != Instant::max());
 }
 
 bool Helper::AtWork() const {

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <set>
 #include <string>
 
 #include "schemas/base/clock.h"
@@ -21,6 +22,8 @@ class Helper {
     std::function<void()> run;  // in the child, and it execs or exits
     int socket = -1;            // becomes its kHelperSocketFd
   };
+  // How far its program has come. The watchdog sends these as bytes on its line.
+  enum Milestone : char { kPageListens = '+', kConnected = '*' };
 
   // `memory` becomes its kMemoryFd.
   Helper(std::string name, int memory) : name_(std::move(name)), memory_(memory) {}
@@ -34,6 +37,10 @@ class Helper {
   Instant OnTime(Instant now);
   void OnChildEnded(int wait_status, Instant now);
   void OnLineClosed() { lifeline_ = {}; }
+  void OnMilestone(Milestone milestone) { reached_.insert(milestone); }
+  bool Reached(Milestone milestone) const { return reached_.contains(milestone); }
+  // False too if it has left for good.
+  bool OnItsWayTo(Milestone milestone) const;
   void Dismiss();
   bool Dismissed() const { return dismissed_; }
   bool Running() const { return pid_ > 0; }
@@ -53,6 +60,7 @@ class Helper {
   int memory_;
   Program program_;
   UniqueFd lifeline_;
+  std::set<Milestone> reached_;
   pid_t pid_ = 0;
   Instant started_;
   Instant start_at_ = Instant::max();

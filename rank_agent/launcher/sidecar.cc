@@ -1,7 +1,6 @@
 #include "rank_agent/launcher/sidecar.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 
@@ -57,8 +56,7 @@ class Sidecar {
   void Run() {
     // The broker is on rank 0's host as a rule. Elsewhere it may be minutes away.
     const Instant ready_by = Clock::now() + (claim_.rank == 0 ? 10s : 1s);
-    while (!supervisor_.Reported() && !over_ && Clock::now() < ready_by) Tend(ready_by);
-    while (PageIsComing() && !over_ && Clock::now() < ready_by) Tend(Clock::now() + 10ms);
+    while (StillStarting() && !over_ && Clock::now() < ready_by) Tend(ready_by);
     SayReady();
     while (!over_) Tend(Clock::now() + 1s);
     // The line closes a moment before the process shows as gone, and at an exec.
@@ -76,11 +74,9 @@ class Sidecar {
     return stat && !stat->Dead() && stat->start_ticks == start_ticks_;
   }
 
-  // The page sends a byte once it listens.
-  bool PageIsComing() {
-    char byte = 0;
-    return services_.HasPage() && services_.Watchdog().Running() &&
-           recv(services_.Watchdog().Line(), &byte, 1, MSG_DONTWAIT) != 1;
+  bool StillStarting() {
+    return !supervisor_.Reported() ||
+           (services_.HasPage() && services_.Watchdog().OnItsWayTo(Helper::kPageListens));
   }
 
   void SayReady() const {

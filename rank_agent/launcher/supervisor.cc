@@ -26,6 +26,7 @@ UniqueFd WatchSignals() {
 
 bool Supervisor::Tend(Instant wake, int other) {
   Helper& agent = services_.Agent();
+  Helper& watchdog = services_.Watchdog();
   for (Helper& helper : services_.Helpers()) {
     const Instant started = helper.Started();
     wake = std::min(wake, helper.OnTime(Clock::now()));
@@ -33,22 +34,33 @@ bool Supervisor::Tend(Instant wake, int other) {
     for (const LauncherNews& news : told_)
       send(agent.Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
   }
-  std::vector<pollfd> events = {
-      {other, POLLIN, 0}, {agent.Line(), POLLIN, 0}, {signals_.Get(), POLLIN, 0}};
+  std::vector<pollfd> events = {{other, POLLIN, 0},
+                                {agent.Line(), POLLIN, 0},
+                                {watchdog.Line(), POLLIN, 0},
+                                {signals_.Get(), POLLIN, 0}};
   for (const auto& [pid, pidfd] : ranks_) events.push_back({pidfd.Get(), POLLIN, 0});
   poll(events.data(), events.size(), MillisecondsUntil(wake));
-  auto event = events.begin() + 3;
+  auto event = events.end() - std::ssize(ranks_);
   std::erase_if(ranks_, [&](const auto& rank) {
     if ((event++)->revents == 0) return false;
     if (const auto status = ReadStat(rank.first).value_or(ProcessStat{}).wait_status)
       TellAgent({LauncherNews::kRankEnded, rank.first, *status});
     return true;
   });
+  // First, since the agent's news may give the watchdog another line.
+  if (events[2].revents == POLLIN) HearWatchdog();
+  if (events[2].revents > POLLIN) watchdog.OnLineClosed();
   if (events[1].revents == POLLIN) HearAgent();
   if (events[1].revents > POLLIN) agent.OnLineClosed();
   HearSignals();
   Reap();
   return events[0].revents != 0;
+}
+
+void Supervisor::HearWatchdog() {
+  Helper& watchdog = services_.Watchdog();
+  if (Helper::Milestone milestone{}; recv(watchdog.Line(), &milestone, 1, MSG_DONTWAIT) == 1)
+    watchdog.OnMilestone(milestone);
 }
 
 void Supervisor::HearSignals() {
@@ -68,7 +80,8 @@ void Supervisor::HearAgent() try {
   if (recv(line, &news, sizeof(news), MSG_PEEK | MSG_DONTWAIT) != sizeof(news))
     return ServeAsAncestor(line);
   recv(line, &news, sizeof(news), MSG_DONTWAIT);
-  reported_ |= news.kind == AgentNews::kReported;
+  if (news.kind == AgentNews::kReported) services_.Agent().OnMilestone(Helper::kConnected);
+  has_had_ranks_ |= news.kind == AgentNews::kWatchRank;
   if (leaving_) return;
   ordered_to_end_ |= news.kind == AgentNews::kEndTheJob;
   if (news.kind == AgentNews::kStoreIsAt) services_.LearnStore(Address::Parse(news.address));
@@ -90,6 +103,7 @@ bool Supervisor::TakeOrderToEnd() {
 void Supervisor::TellAgent(LauncherNews news) {
   constexpr size_t kMostKept = 128;  // The line holds about twice as many.
   news.time_ns = WallNs();
+  failed_ |= news.wait_status != 0;
   told_.push_back(news);
   if (told_.size() > kMostKept) told_.pop_front();
   send(services_.Agent().Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -111,6 +125,7 @@ void Supervisor::Reap() {
 
 void Supervisor::DismissHelpers(Duration watchdogs_grace, Duration linger) {
   constexpr auto kTimeToComeBack = 2s;
+  constexpr auto kTimeToConnect = 4s;
   auto& helpers = services_.Helpers();
   const auto tend_while = [&](Duration patience, const auto& waiting) {
     for (const Instant end = Clock::now() + patience; waiting() && Clock::now() < end;)
@@ -123,6 +138,13 @@ void Supervisor::DismissHelpers(Duration watchdogs_grace, Duration linger) {
   Tend(Clock::now());
   const Instant revived = std::ranges::max_element(helpers, {}, &Helper::Revived)->Revived();
   tend_while(revived + kTimeToComeBack - Clock::now(), patient);
+  // Ranks can fail before these have found the broker, and neither would look for it once
+  // dismissed.
+  tend_while(kTimeToConnect, [&] {
+    return failed_ && has_had_ranks_ && patient() &&
+           (services_.Agent().OnItsWayTo(Helper::kConnected) ||
+            services_.Watchdog().OnItsWayTo(Helper::kConnected));
+  });
 
   services_.Watchdog().Dismiss();
   tend_while(watchdogs_grace, [&] { return services_.Watchdog().AtWork() && patient(); });

@@ -25,7 +25,7 @@ class Supervisor {
   void DismissHelpers(Duration watchdogs_grace, Duration linger);
 
   // Whether the broker has heard of our ranks.
-  bool Reported() const { return reported_; }
+  bool Reported() const { return services_.Agent().Reached(Helper::kConnected); }
   // True once, when --on-hang terminate wants the job ended.
   bool TakeOrderToEnd();
 
@@ -37,6 +37,7 @@ class Supervisor {
 
  private:
   void HearAgent();
+  void HearWatchdog();
   void HearSignals();
   void Reap();
 
@@ -45,7 +46,8 @@ class Supervisor {
   std::deque<LauncherNews> told_;
   // Ranks, whose ends we note: they may have no probe, or the kernel may have killed the agent.
   std::map<pid_t, UniqueFd> ranks_;
-  bool reported_ = false;
+  bool has_had_ranks_ = false;
+  bool failed_ = false;
   bool asked_to_end_ = false;
   bool leaving_ = false;
   bool ordered_to_end_ = false;

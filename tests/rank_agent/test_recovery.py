@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from harness import PARKED, children, free_port, functions, is_running, reasons, wait_for
+from watching import only_incident
 
 
 def answers(site, ranks, *arguments):
@@ -57,6 +58,18 @@ def test_an_agent_waits_for_its_key_and_warns_once(site):
     late_key.write_text(site.key.read_text())
     assert answers(site, [0])
     assert len(job.warnings) == 1
+
+
+def test_a_job_that_fails_before_anything_has_connected_has_its_incident(site):
+    broker, late_key = site.broker(), site.folder / "late-key"
+    env = {"HANGSCOPE_KEY_FILE": late_key, "RANK": 0, "WORLD_SIZE": 2}
+    job = site.launch("grep", "anything", broker=broker.address, env=env, watch=[])
+    rank = job.wait_for_output("cannot read the key").child("grep")
+    job.popen.stdin.close()
+    wait_for(lambda: rank not in children(job.pid), "the job to be reaped")
+    late_key.write_text(site.key.read_text())
+    assert job.finish() == 1
+    assert "exited with status 1" in only_incident(site, job)[1]["summary"]
 
 
 def test_a_wrong_key_costs_one_warning(site):

@@ -12,6 +12,7 @@
 
 #include "broker/client/key.h"
 #include "schemas/base/error.h"
+#include "schemas/base/sockets.h"
 #include "schemas/base/system.h"
 #include "schemas/base/text.h"
 
@@ -104,7 +105,7 @@ Address Address::Parse(std::string_view text) {
   if (bracketed) host = host.substr(1, host.size() - 2);
   const auto port = colon == text.npos ? std::nullopt : ParseInteger(text.substr(colon + 1));
   if (host.empty() || !port || *port < 0 || *port > UINT16_MAX || Printable(host) != host ||
-      host.find_first_of(bracketed ? " /;" : " /;:") != host.npos) {
+      host.find_first_of(bracketed ? " /;[]" : " /;[]:") != host.npos) {
     throw Error("'{}' is not an address: write HOST:PORT, such as node1:26500 or [::1]:26500",
                 Printable(text));
   }
@@ -114,8 +115,7 @@ Address Address::Parse(std::string_view text) {
 }
 
 std::string Address::ToString() const {
-  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
-                                             : fmt::format("[{}]:{}", host, port);
+  return Endpoint(host, port);
 }
 
 bool IsLocal(const Address& address) {

@@ -31,7 +31,7 @@ std::string FirstSet(const Environment& environment,
 // --master-addr, --master_addr and MASTER_ADDR all become masteraddr.
 std::string Normalise(std::string name) {
   std::erase_if(name, [](char letter) { return letter == '-' || letter == '_'; });
-  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
   return name;
 }
 
@@ -186,10 +186,10 @@ Rendezvous Derive(const std::vector<std::string>& command, const Environment& en
     const std::string part = under_mpirun ? mpi_job : FirstSet(environment, {"SLURM_STEP_ID"});
     const std::string job = "slurm-" + slurm_job + (part.empty() ? "" : "." + part);
     const std::string all_nodes = FirstSet(environment, {"SLURM_JOB_NODELIST"});
-    const std::string first =
-        FirstSlurmNode(under_mpirun && !all_nodes.empty() ? all_nodes : nodes);
+    const Address first =
+        Combine(FirstSlurmNode(under_mpirun && !all_nodes.empty() ? all_nodes : nodes), "", 0);
     // Slurm's names for its nodes need not resolve.
-    return {.broker = BrokerFor(first, Hash(job)), .job = job, .learning = Learning::kIfAlone};
+    return {.broker = BrokerFor(first.host, Hash(job)), .job = job, .learning = Learning::kIfAlone};
   }
   if (!mpi_job.empty()) {
     return {.broker = BrokerFor(kLoopback, Hash(mpi_job)),

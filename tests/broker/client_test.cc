@@ -10,7 +10,8 @@ TEST(Address, ReadsNamesAndBothFamilies) {
   EXPECT_EQ(Address::Parse("localhost:1").host, "127.0.0.1");
   EXPECT_EQ(Address::Parse("[::1]:9"), (Address{"::1", 9}));
   EXPECT_EQ((Address{"::1", 9}).ToString(), "[::1]:9");
-  for (const char* text : {"", "node1", ":5", "a:b", "a:70000", "::1:9", "tcp://a:5", "a;b:5"}) {
+  for (const char* text :
+       {"", "node1", ":5", "a:b", "a:70000", "::1:9", "tcp://a:5", "a;b:5", "[[]]:5"}) {
     EXPECT_THAT(ErrorOf([&] { Address::Parse(text); }), HasSubstr("HOST:PORT")) << text;
   }
 }

@@ -159,5 +159,12 @@ TEST(Rendezvous, FindsSlurmsFirstNode) {
             "n3:");
 }
 
+// An agent could not read that address back, and would be restarted for ever.
+TEST(Rendezvous, RefusesASlurmNodeThatIsNoHost) {
+  const Environment step = {
+      {"SLURM_JOB_ID", "9"}, {"SLURM_STEP_NODELIST", ",n3"}, {"SLURM_STEP_NUM_TASKS", "2"}};
+  EXPECT_THAT(ErrorOf([&] { Find("./app", step); }), HasSubstr("is not an address"));
+}
+
 }  // namespace
 }  // namespace hangscope

@@ -19,15 +19,18 @@ uint64_t RandomNumber() {
 
 std::optional<ListedJob> ReadListing(const fs::path& path) try {
   if (path.extension() != ".job") return std::nullopt;
-  const std::string entry = RuntimeFile::Read(path).value_or("");
-  const auto lines = Split(entry, '\n');
-  if (lines.size() != 3) return std::nullopt;
-  return ListedJob{Address::Parse(lines[0]), std::string(lines[1]), std::string(lines[2])};
+  return ListedJob::Parse(RuntimeFile::Read(path).value_or(""));
 } catch (const Error&) {
   return std::nullopt;
 }
 
 }  // namespace
+
+ListedJob ListedJob::Parse(std::string_view entry) {
+  const auto lines = Split(entry, '\n');
+  if (lines.size() != 3) throw Error("an entry in the list of jobs has three lines");
+  return {Address::Parse(lines[0]), std::string(lines[1]), std::string(lines[2])};
+}
 
 JobListing::JobListing(const ListedJob& job)
     : file_(RuntimeFile::kJob, RandomNumber(),

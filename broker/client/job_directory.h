@@ -14,6 +14,9 @@ struct ListedJob {
   Address broker;
   std::string job;  // empty for a broker that takes any
   std::string command;
+
+  // Reads what a JobListing has written. Throws Error.
+  static ListedJob Parse(std::string_view entry);
 };
 
 class JobListing {

@@ -1,5 +1,6 @@
-add_library(fuzz_targets STATIC agent_targets.cc collector_targets.cc ../collector/simulated_snapshot.cc)
-target_link_libraries(fuzz_targets PUBLIC agent bus_server report simulator
+add_library(fuzz_targets STATIC agent_targets.cc collector_targets.cc launcher_targets.cc
+  ../collector/simulated_snapshot.cc)
+target_link_libraries(fuzz_targets PUBLIC agent bus_server launcher report simulator
   PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(fuzz_targets PRIVATE -O0)
 hangscope_test(mutation_test SOURCES mutation_test.cc LIBRARIES fuzz_targets)

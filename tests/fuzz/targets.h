@@ -19,10 +19,13 @@ struct Target {
 std::vector<Target> CollectorTargets();
 // What the agent reads from a rank.
 std::vector<Target> AgentTargets();
+// What a launcher reads to find its job.
+std::vector<Target> LauncherTargets();
 
 inline std::vector<Target> AllTargets() {
   std::vector<Target> targets = CollectorTargets();
   for (const Target& target : AgentTargets()) targets.push_back(target);
+  for (const Target& target : LauncherTargets()) targets.push_back(target);
   return targets;
 }
 

@@ -10,8 +10,7 @@ namespace hangscope {
 
 inline constexpr size_t kMaxPickleDepth = 64;
 
-// Replaces what `data` held. Tuples become lists and booleans integers; floats, which we never
-// need, become None. Throws Error.
+// Replaces what `data` held. Tuples become lists and booleans integers. Throws Error.
 Value ReadPickle(std::string_view bytes, PlainData& data);
 
 }  // namespace hangscope

@@ -160,12 +160,19 @@ void Observer::ExamineFailure() {
     const auto now = Find(snapshot_.looks.back().directory, entry.first);
     return !now || now->info.pid != entry.second.info.pid;
   };
+  const auto knows_cause = [&] {
+    const std::vector<Failure>& failures = verdict_.facts->failures;
+    return !failures.empty() && !failures.back().outright.empty();
+  };
+  const bool knew_cause = knows_cause();
   bool better = false;
   try {
     TakeLook();
-    better =
-        snapshot_.looks.back().summary.rows.size() >= earlier.looks.back().summary.rows.size() &&
-        std::ranges::none_of(earlier.looks.back().directory, restarted);
+    // A rank's clean-up may fail its peers before it has told of its own exception.
+    better = (snapshot_.looks.back().summary.rows.size() >=
+                  earlier.looks.back().summary.rows.size() ||
+              (!knew_cause && knows_cause())) &&
+             std::ranges::none_of(earlier.looks.back().directory, restarted);
   } catch (const Error&) {
     // The first look stands.
   }

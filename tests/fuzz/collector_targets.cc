@@ -6,14 +6,7 @@
 #include "collector/gather/files/saved_dumps.h"
 #include "collector/gather/live/job_roster.h"
 #include "collector/gather/logs/saved_logs.h"
-#include "collector/report/collectives_report.h"
-#include "collector/report/diagnosis_report.h"
-#include "collector/report/page/html_report.h"
 #include "collector/report/profile_report.h"
-#include "collector/report/stacks_report.h"
-#include "collector/report/steps_report.h"
-#include "collector/report/summary_report.h"
-#include "collector/report/text/stack_tree.h"
 #include "schemas/base/compression.h"
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
@@ -26,6 +19,7 @@
 #include "schemas/summary/operations.h"
 #include "tests/collector/simulated_snapshot.h"
 #include "tests/fuzz/memory_file.h"
+#include "tests/fuzz/render.h"
 #include "tests/fuzz/targets.h"
 
 namespace hangscope::fuzz {
@@ -35,42 +29,7 @@ using namespace std::chrono_literals;
 using simulator::Fault;
 using simulator::Simulation;
 
-// A world of millions is allowed, and only slow.
-constexpr Rank kLargestWorld = 256;
 constexpr std::string_view kNextMessage = "\xc1\xc1";
-
-void RequirePlain(std::string_view text) {
-  const auto is_control = [](unsigned char byte) {
-    return (byte < 0x20 && byte != '\n') || byte == 0x7f;
-  };
-  if (std::ranges::any_of(text, is_control))
-    throw std::logic_error("a control character reached the terminal: " + Printable(text));
-}
-
-void RequireJson(std::string_view text) {
-  if (!nlohmann::json::accept(text)) throw std::logic_error("this is not JSON: " + Printable(text));
-}
-
-void Render(const Snapshot& snapshot) {
-  if (snapshot.world_size > kLargestWorld) return;
-  const Diagnosis diagnosis = Diagnose(snapshot);
-  RequirePlain(DiagnosisText(diagnosis));
-  RequireJson(DiagnosisJson(diagnosis));
-  HtmlReport(snapshot, diagnosis);
-  RequirePlain(TrendText(snapshot.steps));
-  RequirePlain(SummariseRun(snapshot.steps, {{.size = kRankLimit}}, {}).text);
-  const Look& look = snapshot.looks.back();
-  RequirePlain(CollectivesText(Tabulate(look.collectives), look.unanswered, true));
-  const StacksAnswer stacks{GroupsOf(look.stacks, RankSet::FirstN(kLargestWorld))};
-  RequirePlain(StackTree(stacks, look.directory, false));
-  RequirePlain(StacksFolded(stacks));
-}
-
-Simulation Simulated(Fault fault) {
-  return {
-      simulator::MeshSchedule(4),
-      {.fault = fault, .culprit = 2, .step = 1, .ring_size = 6, .start_ns = simulator::kStartNs}};
-}
 
 RankCollectives SomeRecords(Rank rank = 1) {
   return Simulated(Fault::kAbsent).RecordsOf(rank, {.call_sites = true}, simulator::kStartNs);

@@ -17,6 +17,8 @@ struct Target {
 
 // What the broker and the collector read.
 std::vector<Target> CollectorTargets();
+// What a running collector reads from agents and browsers.
+std::vector<Target> LiveTargets();
 // What the agent reads from a rank.
 std::vector<Target> AgentTargets();
 // What a launcher reads to find its job.
@@ -24,6 +26,7 @@ std::vector<Target> LauncherTargets();
 
 inline std::vector<Target> AllTargets() {
   std::vector<Target> targets = CollectorTargets();
+  for (const Target& target : LiveTargets()) targets.push_back(target);
   for (const Target& target : AgentTargets()) targets.push_back(target);
   for (const Target& target : LauncherTargets()) targets.push_back(target);
   return targets;

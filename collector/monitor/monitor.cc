@@ -34,9 +34,9 @@ RankSet WhatToEnd(const Facts& facts, const Finding& finding) {
   const RankSet stuck = facts.WorldsOf(finding.Implicated() | finding.waiting);
   const World* world = stuck.empty() ? nullptr : WorldOf(facts.worlds, stuck.First());
   if (world != nullptr && !world->ray_job.empty()) return WholeJobs(facts.worlds, stuck);
-  const RankSet apart = facts.Where(facts.world - facts.exited - stuck, [](const RankFacts& its) {
-    return its.placed != nullptr && !its.placed->info.is_helper;
-  });
+  const RankSet apart = facts.Where(
+      facts.all_ranks - facts.exited - stuck,
+      [](const RankFacts& its) { return its.placed != nullptr && !its.placed->info.is_helper; });
   return apart.empty() ? RankSet() : stuck;
 }
 
@@ -221,7 +221,7 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
   const Facts& facts = *verdict.facts;
   Attempt& now = attempt_;
   Renumber(facts.worlds);
-  const RankSet failed = facts.Where(facts.world, [](const RankFacts& its) {
+  const RankSet failed = facts.Where(facts.all_ranks, [](const RankFacts& its) {
     return its.placed != nullptr && its.placed->info.Failed();
   });
   actions.release = Unattended() && !Within(failed | pulse_.failed, now.examined);
@@ -245,7 +245,7 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
 
   now.next_look = time_ + (now.episodes.AnySeemsOver() ? 0 : kRoutineSeconds);
   // Nothing says when a job without records last moved, so a wait counts only while it is sampled.
-  const bool unrecorded = !facts.recorded && facts.world.size() > 1;
+  const bool unrecorded = !facts.recorded && facts.all_ranks.size() > 1;
   const bool waits = unrecorded && facts.moving.empty() &&
                      std::ranges::all_of(facts.waits.all, &Wait::Unrecorded) &&
                      !(facts.communicating.yes | facts.on_gpu).empty();
@@ -263,7 +263,7 @@ void Monitor::OnVerdict(const Verdict& verdict, Actions& actions) {
   }
 
   now.standing_still = verdict.findings.empty() && verdict.quiet == Verdict::kStandstill &&
-                       !Overlap(facts.working.yes, facts.world) && !pulse_.asked_to_end;
+                       !Overlap(facts.working.yes, facts.all_ranks) && !pulse_.asked_to_end;
   const double still = time_ - IdleSince(pulse_.idle);
   if (verdict.findings.empty() && verdict.quiet == Verdict::kStandstill && now.has_moved &&
       still >= settings_.slow_limit.value_or(HUGE_VAL) &&

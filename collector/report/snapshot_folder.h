@@ -1,5 +1,5 @@
-// A folder with a verdict, its report and the snapshot behind them. The calls that save throw
-// Error.
+// An incident's folder, or that of `--save`: a verdict, its report and the snapshot behind them.
+// The calls that save throw Error.
 #pragma once
 
 #include <filesystem>

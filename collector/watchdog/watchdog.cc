@@ -221,7 +221,8 @@ class Watchdog {
     const bool still =
         notice.type == Notice::kStandstill || notice.type == Notice::kEndedInStandstill;
     if (!still || facts == nullptr) return Remark(Describe(notice));
-    const std::vector<std::string> places = DescribePlaces(*facts, facts->world - facts->exited);
+    const std::vector<std::string> places =
+        DescribePlaces(*facts, facts->all_ranks - facts->exited);
     Remark(Describe(notice) + (places.empty() ? "" : ": " + Join(places, "; ")));
     if (notice.type == Notice::kStandstill) return;
     const Archive::Saved saved = Save(snapshots_, observer);

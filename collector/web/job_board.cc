@@ -15,7 +15,7 @@ constexpr size_t kMostSamples = 7200;
 
 std::vector<double> WaitSeconds(const Facts& facts) {
   std::vector<double> seconds;
-  for (const Rank rank : facts.world.ToVector()) {
+  for (const Rank rank : facts.all_ranks.ToVector()) {
     if (!facts.waits.of_rank.Any(rank)) continue;
     const auto first = facts.FirstEntryOf(rank);
     seconds.push_back(first ? facts[rank].AgeOf(first->entered_ns) : facts[rank].still_seconds);

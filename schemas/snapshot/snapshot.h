@@ -26,7 +26,7 @@ struct Look {
   std::vector<StackGroup> stacks;
   std::vector<Activity> activity;
   Summary summary;
-  // Of a few ranks if there is a summary. Otherwise of all, and one is made from them.
+  // Above 64 live ranks, of only a few. Without a summary, one is made from them.
   std::vector<RankCollectives> collectives;
   // Ranks that gave no records, and those among them of which nothing at all was heard.
   std::vector<Unanswered> unanswered;

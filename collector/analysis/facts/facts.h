@@ -116,7 +116,7 @@ struct Facts {
   Rank NumberOf(const RankFacts& its) const { return static_cast<Rank>(&its - ranks.data()); }
   // All the ranks of the worlds that have any of these.
   RankSet WorldsOf(const RankSet& some) const {
-    return worlds.size() < 2 ? world : WholeWorlds(worlds, some);
+    return worlds.size() < 2 ? all_ranks : WholeWorlds(worlds, some);
   }
   bool HasSeveralWorlds() const { return worlds.size() > 1 && !worlds[1].IsPart(); }
   // Null unless they were fetched.
@@ -163,7 +163,7 @@ struct Facts {
   bool compared = false;  // there are two looks
   double watched_seconds = 0;
   Worlds worlds;                           // may be empty, for one world
-  RankSet world;                           // the ranks of all of them
+  RankSet all_ranks;                       // of all of them
   RankSet everyone;                        // and the parts
   std::vector<RankFacts> ranks;            // of everyone
   const Summary* summary = &made_summary;  // or the look's own
@@ -179,12 +179,12 @@ struct Facts {
   RankSet unheard;
   RankSet unreported;  // no agent has ever spoken of them
   RankSet pausing;
-  RankSet moving;   // they issued or finished an operation between the last two looks
-  RankSet polling;  // they have renewed a sleep
-  RankSet woken;    // their main thread has come out of a wait between those looks
-  RankSet idle;     // they wait for work, or for a leader that does
-  RankSet on_time;  // by hangscope.progress
-  RankSet halted;   // the same
+  RankSet moving;         // they issued or finished an operation between the last two looks
+  RankSet polling;        // they have renewed a sleep
+  RankSet woken;          // their main thread has come out of a wait between those looks
+  RankSet awaiting_work;  // or for a leader that does
+  RankSet on_time;        // by hangscope.progress
+  RankSet halted;         // the same
   // What is known of them is not of the present: an old dump, or an answer that came late.
   RankSet stale;
 

@@ -71,7 +71,7 @@ void ProfileAnalysis::FindStragglersOnce() {
   }
   facts_ = ReadFacts(*history_);
   // The window itself has seen them arrive.
-  facts_->moving = facts_->world;
+  facts_->moving = facts_->all_ranks;
   facts_->compared = true;
   AddLateness(*facts_);
   AddPipelines(*facts_);
@@ -134,7 +134,7 @@ void ProfileAnalysis::MeasureSteps(const RankProfile& profile, const TraceTimes*
                        : sampled && !on_gpu ? std::optional(workload.waiting)
                                             : std::nullopt;
   profiler_.Add(steps, workload.spots, exposed, TrafficOf(records, timeline, steps.whole));
-  if (steps.count < kLeastSteps || !facts_->world.Contains(profile.rank)) return;
+  if (steps.count < kLeastSteps || !facts_->all_ranks.Contains(profile.rank)) return;
 
   if (!compute.seconds.empty()) {
     if (computed_.cuts_ns.empty()) computed_.cuts_ns = CutsOf(records, ends, window);

@@ -48,7 +48,7 @@ std::vector<Claim> FindAbsent(const Facts& facts, const WaitGraph& graph) {
   };
   // Ranks of one world and kind, and at one place, share a claim.
   std::vector<RankSet> worlds = facts.EachWorld();
-  worlds.push_back(facts.everyone - facts.world);
+  worlds.push_back(facts.everyone - facts.all_ranks);
   for (const RankSet& world : worlds) {
     for (const auto& [line, ranks] : ByPlace(facts, clear & world)) {
       add(Kind::kBusy, ranks & busy);

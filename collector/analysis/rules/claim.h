@@ -50,8 +50,8 @@ enum class Check {
   kFresh,           // what is known of the accused is of the present
   kNeeded,          // the wait needs each of them
   kWaitsForNobody,  // they are in no wait of their own
-  kIdle,            // they do not work
-  kUnannounced,     // nobody involved is within expect_pause
+  kNotWorking,
+  kUnannounced,  // nobody involved is within expect_pause
   kLasted,
   kSeenTwice,
   // The rule answers these.

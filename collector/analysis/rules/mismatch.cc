@@ -23,7 +23,7 @@ void AddWaits(const Facts& facts, const WaitGraph& graph, const Disagreement& fo
   std::set<size_t> in_cycles;
   for (const Sink& cycle : graph.Cycles()) in_cycles.insert(cycle.waits.begin(), cycle.waits.end());
   std::set<size_t> waits;
-  for (const Rank rank : (found.group->group.members & facts.world).ToVector()) {
+  for (const Rank rank : (found.group->group.members & facts.all_ranks).ToVector()) {
     for (const size_t wait : facts.waits.of_rank[rank]) waits.insert(wait);
   }
   const RankSet idle = claim.accused - facts.working.yes;
@@ -43,7 +43,7 @@ void Locate(const Facts& facts, MismatchDetail& detail, Claim& claim) {
   if (found.sides.size() < 2) return;
   const Rank odd = found.sides[1].ranks.First();
   const Rank peer = found.sides[0].ranks.First();
-  if (!facts.world.Contains(odd) || !facts.world.Contains(peer)) return;
+  if (!facts.all_ranks.Contains(odd) || !facts.all_ranks.Contains(peer)) return;
   const auto stack_of = [&](Rank rank) {
     const Stack* site = CallStack(facts, rank, found.group->group, found.row.sequence, false);
     // A rank that is still inside the call shows where it made it. Autograd's thread has no site.
@@ -70,7 +70,7 @@ void BreakTie(const Facts& facts, MismatchDetail& detail) {
   if (found.sides.size() != 2 || found.on != Disagreement::kCall) return;
   const auto habit_of = [&](const Disagreement::Side& side) {
     const Rank rank = side.ranks.First();
-    const auto first = facts.world.Contains(rank) ? facts.FirstEntryOf(rank) : std::nullopt;
+    const auto first = facts.all_ranks.Contains(rank) ? facts.FirstEntryOf(rank) : std::nullopt;
     const bool at_it =
         first && first->group == found.group && first->Sequence() == found.row.sequence;
     return at_it ? HabitOf(facts, rank) : Habit();
@@ -95,7 +95,7 @@ std::vector<Claim> FindMismatches(const Facts& facts, const WaitGraph& graph) {
     const bool decided = HasMajority(found);
     Claim claim{.kind = Kind::kMismatch, .answers = {{Check::kMajority, YesOrUnknown(decided)}}};
     for (size_t i = decided ? 1 : 0; i < found.sides.size(); ++i)
-      claim.accused |= found.sides[i].ranks & facts.world;
+      claim.accused |= found.sides[i].ranks & facts.all_ranks;
     if (claim.accused.empty()) continue;
     AddWaits(facts, graph, found, claim);
     // One rank's fault shows in each of its groups, and in a small one only as a tie.

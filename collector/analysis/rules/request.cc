@@ -66,7 +66,7 @@ std::optional<Claim> ClaimOn(const Facts& facts, const WaitGraph& graph, const R
   const bool convicted = (blocked && demand.exact) || served;
 
   const RankSet at_ease =
-      Within(ranks, facts.world) ? facts.WorldsOf(ranks) & facts.idle : RankSet();
+      Within(ranks, facts.all_ranks) ? facts.WorldsOf(ranks) & facts.awaiting_work : RankSet();
   const bool strayed = seen && at_ease.size() >= ranks.size() && (blocked || demand.one_request);
   if (!convicted && !strayed && demand.holding_up.empty()) return std::nullopt;
   // One that only waits for a process at work is no suspect.

@@ -50,7 +50,7 @@ std::vector<Claim> FindSilent(const Facts& facts, const WaitGraph& graph) {
   };
   Claim claim{.kind = Kind::kSilent, .accused = ranks, .cause = {ranks}, .dead_end = true};
   const bool went_on = facts.history != nullptr && Overlap(ranks, facts.history->out_of_sight);
-  const RankSet heard = facts.world - ranks;
+  const RankSet heard = facts.all_ranks - ranks;
   if (all_found(KnockAnswer::kOwnLinkDown) && !went_on && OnOneHost(facts, heard)) {
     claim.accused = heard;
     claim.detail = SilenceDetail{.cut_off = true};

@@ -73,7 +73,7 @@ std::optional<StragglerDetail> FindLeastIdle(const Facts& facts) {
     if (!group.has_transfers || !facts.TraitsOf(group).host_runs_ahead || members.size() < 2)
       continue;
     std::vector<std::pair<FreeTime, Rank>> stages;
-    for (const Rank rank : (members & facts.world).ToVector()) {
+    for (const Rank rank : (members & facts.all_ranks).ToVector()) {
       const Summary::Row* row = facts[rank].row;
       if (row != nullptr && row->rhythm.free.steady) stages.emplace_back(row->rhythm.free, rank);
     }

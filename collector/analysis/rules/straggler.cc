@@ -57,7 +57,7 @@ std::vector<Claim> FindStragglers(const Facts& facts, const WaitGraph&) {
     return {claim};
   }
   StragglerDetail& worst = found.worst;
-  worst.peers = (worst.peers - found.ranks) & facts.world;
+  worst.peers = (worst.peers - found.ranks) & facts.all_ranks;
   claim.accused = found.ranks;
   claim.answers = {{Check::kSingledOut, Truth::kYes}};
   claim.to_compare = {worst.worst};

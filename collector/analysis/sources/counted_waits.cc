@@ -7,12 +7,13 @@ namespace hangscope {
 
 void AddWaitsByCounts(const Snapshot& snapshot, Facts& facts) {
   const size_t earlier = facts.waits.all.size();
-  const RankSet still = facts.recorded ? facts.world - facts.moving : snapshot.looks.back().parked;
+  const RankSet still =
+      facts.recorded ? facts.all_ranks - facts.moving : snapshot.looks.back().parked;
   const RankSet blocked = (facts.communicating.yes | facts.on_gpu) & still;
   for (const CountedGroup& group : snapshot.counted_groups) {
     if (group.by_launches.size() < 2) continue;
     const auto& [fewest, behind] = *group.by_launches.begin();
-    Wait wait{.type = Wait::kByCounts, .sequence = fewest, .missing = behind & facts.world};
+    Wait wait{.type = Wait::kByCounts, .sequence = fewest, .missing = behind & facts.all_ranks};
     for (const auto& [count, ranks] : group.by_launches) wait.waiters |= (ranks - behind) & blocked;
     const auto in_its_world = [&, world = facts.WorldsOf(wait.waiters)](const Wait& other) {
       return Overlap(other.waiters, world);

@@ -19,7 +19,7 @@ class DeviceReader {
   explicit DeviceReader(Facts& facts) : facts_(facts) {}
 
   void Read(const HostDevices& host) {
-    const RankSet ranks = host.ranks & facts_.world;
+    const RankSet ranks = host.ranks & facts_.all_ranks;
     if (ranks.empty() || (host.gpus.empty() && host.ports.empty())) return;
     facts_.with_devices |= ranks;
     const bool owners_known =
@@ -108,7 +108,7 @@ class DeviceReader {
     const int64_t usual = clocked_[clocked_.size() / 2]->clock_mhz;
     for (const Gpu* gpu : clocked_) {
       if (gpu->Throttled() && int64_t{100} * gpu->clock_mhz < kThrottledClockPercent * usual)
-        facts_.throttled |= gpu->owners & facts_.world;
+        facts_.throttled |= gpu->owners & facts_.all_ranks;
     }
   }
 

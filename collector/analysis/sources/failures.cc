@@ -37,7 +37,7 @@ bool FailedInCommunication(const RankFacts& its) {
 void AddExceptionsInFlight(Facts& facts) {
   for (const Summary::Row& row : facts.summary->rows) {
     const Raising& raising = facts.summary->stances[row.stance].raising;
-    if (!raising.exceptions.empty() && facts.world.Contains(row.rank) &&
+    if (!raising.exceptions.empty() && facts.all_ranks.Contains(row.rank) &&
         !AreOfCommunication(raising.exceptions))
       facts.raised[row.rank] = {&raising, InnermostUserFrame(raising.traceback)};
   }
@@ -149,12 +149,12 @@ double CauseKnownAt(const RankFacts& rank) {
 
 void AddFailures(Facts& facts) {
   AddExceptionsInFlight(facts);
-  RankSet ended = facts.Where(facts.world, [](const RankFacts& its) {
+  RankSet ended = facts.Where(facts.all_ranks, [](const RankFacts& its) {
     return its.placed != nullptr && its.placed->info.ending;
   });
   while (!ended.empty()) {
     const RankSet job =
-        facts.HasSeveralWorlds() ? WholeJobs(facts.worlds, {ended.First()}) : facts.world;
+        facts.HasSeveralWorlds() ? WholeJobs(facts.worlds, {ended.First()}) : facts.all_ranks;
     AddFailuresOfJob(ended & job, facts);
     ended = ended - job;
   }

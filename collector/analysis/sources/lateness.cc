@@ -82,7 +82,7 @@ size_t Quorum(const Facts& facts, const ProcessGroup& group) {
 
 ArrivalsByGroup CollectArrivals(const Facts& facts) {
   ArrivalsByGroup groups;
-  for (const Rank rank : facts.Where(facts.world, HasTimes).ToVector()) {
+  for (const Rank rank : facts.Where(facts.all_ranks, HasTimes).ToVector()) {
     const RankFacts& its = facts[rank];
     const std::vector<const GroupSummary*> tables = GroupsOf(facts, its);
     for (const CollectiveRecord& record : its.records->records) {
@@ -226,7 +226,7 @@ std::optional<Lateness> Measure(const Facts& facts, const RankFacts& its,
 void AddLateness(Facts& facts) {
   if (facts.moving.empty()) return;
   const ArrivalsByGroup groups = CollectArrivals(facts);
-  for (const Rank rank : facts.Where(facts.world, HasTimes).ToVector()) {
+  for (const Rank rank : facts.Where(facts.all_ranks, HasTimes).ToVector()) {
     if (auto lateness = Measure(facts, facts[rank], groups))
       facts.late[rank] = std::move(*lateness);
   }

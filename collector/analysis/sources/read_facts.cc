@@ -14,7 +14,7 @@ void AddProcesses(const Look& look, Facts& facts) {
     const ProcessInfo& info = entry.second.info;
     for (const Rank rank : (RanksOf(entry) & facts.everyone).ToVector())
       facts.ranks[rank].placed = &entry.second;
-    const RankSet ranks = RanksOf(entry) & facts.world;
+    const RankSet ranks = RanksOf(entry) & facts.all_ranks;
     placed_ranks |= ranks;
     if (info.joined) facts.joined |= ranks;
     if (info.Exited()) facts.exited |= ranks;
@@ -22,8 +22,8 @@ void AddProcesses(const Look& look, Facts& facts) {
     if (info.state == ProcessState::kAlive && info.pausing)
       facts.pausing |= (RanksOf(entry) & facts.everyone) - look.unheard;
   }
-  facts.unheard = (look.unheard & facts.world) - facts.exited;
-  if (facts.live) facts.unreported = facts.world - placed_ranks;
+  facts.unheard = (look.unheard & facts.all_ranks) - facts.exited;
+  if (facts.live) facts.unreported = facts.all_ranks - placed_ranks;
 }
 
 void AddRecords(const Snapshot& snapshot, Facts& facts) {
@@ -35,11 +35,12 @@ void AddRecords(const Snapshot& snapshot, Facts& facts) {
   }
   facts.recorded = !facts.summary->rows.empty();
   for (const Summary::Row& row : facts.summary->rows) {
-    if (!facts.world.Contains(row.rank)) continue;
+    if (!facts.all_ranks.Contains(row.rank)) continue;
     facts.ranks[row.rank].row = &row;
     facts.ranks[row.rank].stance = &facts.summary->stances[row.stance];
   }
-  const RankSet recorded = facts.Where(facts.world, [](const RankFacts& its) { return its.row; });
+  const RankSet recorded =
+      facts.Where(facts.all_ranks, [](const RankFacts& its) { return its.row; });
   facts.joined |= recorded;
   for (const RankCollectives& records : look.collectives) {
     if (!recorded.Contains(records.rank)) continue;
@@ -65,7 +66,7 @@ void MarkStaleDumps(Facts& facts) {
       if (row.missing.empty()) break;
       if (!row.finished.empty() && NeedsEveryMember(*row.calls.front().call) &&
           (later != sequences.rbegin() || !facts.TraitsOf(group).retires_on_timeout))
-        facts.stale |= row.missing & facts.world;
+        facts.stale |= row.missing & facts.all_ranks;
     }
   }
 }
@@ -73,10 +74,10 @@ void MarkStaleDumps(Facts& facts) {
 }  // namespace
 
 std::vector<RankSet> Facts::EachWorld() const {
-  if (!HasSeveralWorlds()) return {world};
+  if (!HasSeveralWorlds()) return {all_ranks};
   std::vector<RankSet> each;
   for (const World& one : worlds) {
-    if (!one.IsPart()) each.push_back(one.Numbers() & world);
+    if (!one.IsPart()) each.push_back(one.Numbers() & all_ranks);
   }
   return each;
 }
@@ -129,7 +130,7 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   facts.live = snapshot.live;
   facts.compared = snapshot.looks.size() > 1;
   facts.watched_seconds = look.seconds;
-  facts.world = RankSet::FirstN(snapshot.world_size);
+  facts.all_ranks = RankSet::FirstN(snapshot.world_size);
   facts.worlds = snapshot.worlds;
   const Rank count = std::max(snapshot.world_size, ProcessCount(snapshot.worlds));
   facts.everyone = RankSet::FirstN(count);

@@ -353,7 +353,7 @@ class WaitFinder {
   }
 
   Facts& facts_;
-  const RankSet& world_ = facts_.world;
+  const RankSet& world_ = facts_.all_ranks;
   const RankSet unjoined_ = world_ - facts_.joined;
   const Summary& summary_ = *facts_.summary;
   const bool errors_ = std::ranges::any_of(

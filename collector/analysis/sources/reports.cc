@@ -133,7 +133,7 @@ class HaltReader {
 }  // namespace
 
 void AddWaitsByReports(const Look& look, Facts& facts) {
-  const RankSet reporters = facts.Where(facts.Present(facts.world), [](const RankFacts& its) {
+  const RankSet reporters = facts.Where(facts.Present(facts.all_ranks), [](const RankFacts& its) {
     return its.activity != nullptr && its.activity->reports > 0 && its.placed != nullptr &&
            !its.placed->info.ending;
   });

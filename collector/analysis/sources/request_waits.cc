@@ -73,10 +73,11 @@ class RequestFinder {
     AddFronts();
     for (Wait& wait : found_) Conclude(std::move(wait));
     // A leader's followers may have followers of their own.
-    for (size_t before = 0; std::exchange(before, facts_.idle.size()) != facts_.idle.size();) {
+    for (size_t before = 0;
+         std::exchange(before, facts_.awaiting_work.size()) != facts_.awaiting_work.size();) {
       for (const Wait& wait : facts_.waits.all) {
-        if (Overlap(wait.missing, facts_.idle) && OnlyReceives(wait, facts_))
-          facts_.idle |= wait.waiters;
+        if (Overlap(wait.missing, facts_.awaiting_work) && OnlyReceives(wait, facts_))
+          facts_.awaiting_work |= wait.waiters;
       }
     }
   }
@@ -102,7 +103,7 @@ class RequestFinder {
         return its.placed != nullptr && its.placed->info.ray && !its.placed->info.ray->name.empty();
       };
       // An actor that is no rank is in nobody's way while it has no task.
-      for (const RankSet& some : {idle & needed_, (idle & facts_.world) - needed_}) {
+      for (const RankSet& some : {idle & needed_, (idle & facts_.all_ranks) - needed_}) {
         if (some.empty()) continue;
         // Its task may have come, and lack an argument that another worker owes.
         const RankSet owing = Overlap(some, needed_) ? (job.workers & free_) - idle : RankSet();
@@ -139,7 +140,7 @@ class RequestFinder {
     const WorkSigns& work = facts_[number].work;
     if (work.network_bytes > 0 && !Listens(own)) return;
     if (IsChannel(own) && own.kind != Resource::kClients) return AddChannel(number, own);
-    const bool part = !facts_.world.Contains(number);
+    const bool part = !facts_.all_ranks.Contains(number);
     bool listens = Listens(own);
     for (const StackGroup& other : close_up.seen->others) {
       const Resource& target = TargetOf(other);
@@ -167,7 +168,7 @@ class RequestFinder {
     } else if (target.kind == Resource::kMessages) {
       channel.holders = Feeders(heard_ - facts_.WorldsOf({number}));
       wait.guessed = true;
-      if (!facts_.world.Contains(number)) return fronts_.Add(number);
+      if (!facts_.all_ranks.Contains(number)) return fronts_.Add(number);
     } else {
       FindOtherEnds(channel);
     }
@@ -188,11 +189,12 @@ class RequestFinder {
 
   // A parent that only joins its children has their channels open, and does not use them.
   RankSet Feeders(const RankSet& among) const {
-    return (among & facts_.world) | facts_.Where(among - facts_.world, [&](const RankFacts& its) {
-      const CloseUp* close_up = facts_.CloseUpOf(facts_.NumberOf(its));
-      return its.stack == nullptr || !JoinsProcesses(*its.stack) || RunsCommand(*its.stack) ||
-             close_up == nullptr || close_up->has_own_threads;
-    });
+    return (among & facts_.all_ranks) |
+           facts_.Where(among - facts_.all_ranks, [&](const RankFacts& its) {
+             const CloseUp* close_up = facts_.CloseUpOf(facts_.NumberOf(its));
+             return its.stack == nullptr || !JoinsProcesses(*its.stack) ||
+                    RunsCommand(*its.stack) || close_up == nullptr || close_up->has_own_threads;
+           });
   }
 
   void FindOtherEnds(Awaited& channel) const {
@@ -225,7 +227,7 @@ class RequestFinder {
     const RankSet at_task = workers - without_task_;
     channel.holders = Overlap(named, at_task) ? named & at_task : at_task;
     // An async actor runs no code while its tasks await something.
-    if (channel.holders.empty()) channel.holders = named - facts_.world;
+    if (channel.holders.empty()) channel.holders = named - facts_.all_ranks;
     return Overlap(named, at_task);
   }
 
@@ -238,7 +240,7 @@ class RequestFinder {
     RankSet fronts;
     for (const Wait& wait : found_) {
       if (wait.need != Wait::kMayBeIdle || wait.awaited == nullptr ||
-          !Overlap(wait.missing, fronts_ - waiting) || !Within(wait.waiters, facts_.world))
+          !Overlap(wait.missing, fronts_ - waiting) || !Within(wait.waiters, facts_.all_ranks))
         continue;
       strayed |= (facts_.WorldsOf(wait.waiters) & free_) - waiting;
       fronts |= (wait.missing & fronts_) - waiting;
@@ -253,7 +255,7 @@ class RequestFinder {
     wait.may_need_fewer = true;
     wait.seconds = facts_[wait.waiters.First()].still_seconds;
     facts_.elsewhere = facts_.elsewhere - wait.waiters;
-    if (wait.need == Wait::kMayBeIdle) facts_.idle |= wait.waiters;
+    if (wait.need == Wait::kMayBeIdle) facts_.awaiting_work |= wait.waiters;
     AddWait(std::move(wait), 0, facts_);
   }
 

@@ -15,7 +15,7 @@ std::string_view HostOf(const Facts& facts, Rank rank) {
 }
 
 std::vector<Awaited> FindAwaited(const Look& look, const Facts& facts) {
-  const RankSet still = facts.Present(facts.world) - facts.moving;
+  const RankSet still = facts.Present(facts.all_ranks) - facts.moving;
   std::map<std::tuple<Resource::Kind, std::string_view, int32_t, std::string_view>, Awaited> all;
   const auto add = [&](const ThreadState& state) {
     const Resource& target = state.target;
@@ -147,7 +147,7 @@ void AddResourceWaits(const Snapshot& snapshot, Facts& facts) {
   facts.awaited = FindAwaited(snapshot.looks.back(), facts);
   if (facts.awaited.empty()) return;
   RankSet needed;
-  RankSet free = facts.world - facts.exited;
+  RankSet free = facts.all_ranks - facts.exited;
   for (const Wait& wait : facts.waits.all) {
     if (wait.type != Wait::kRequest) needed |= wait.missing;
     free = free - wait.waiters;

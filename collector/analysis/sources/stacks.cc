@@ -134,7 +134,7 @@ void AddWaitAtExit(const RankSet& world, Facts& facts) {
 void AddStacks(const Look& look, Facts& facts) {
   RankSet delegating;
   for (const StackGroup& group : look.stacks) {
-    facts.on_gpu |= group.waiting_for_gpu & facts.world;
+    facts.on_gpu |= group.waiting_for_gpu & facts.all_ranks;
     if (!group.delegating.empty() && AwaitsOtherThreads(group.frames))
       delegating |= group.delegating;
   }
@@ -142,7 +142,7 @@ void AddStacks(const Look& look, Facts& facts) {
   const bool dying = std::ranges::any_of(
       look.directory, [](const auto& entry) { return entry.second.info.Failed(); });
   for (const StackGroup& group : look.tracebacks) {
-    for (const Rank rank : (group.ranks & (dying ? facts.world : facts.exited)).ToVector())
+    for (const Rank rank : (group.ranks & (dying ? facts.all_ranks : facts.exited)).ToVector())
       facts.ranks[rank].stack = &group.frames;
   }
   facts.working.no = facts.working.no - facts.on_gpu;

@@ -72,7 +72,7 @@ void AddPipelines(Facts& facts) {
   if (std::ranges::none_of(facts.summary->groups, &GroupSummary::has_transfers)) return;
   std::map<Rank, Peers> peers;
   for (const Rank rank :
-       facts.Where(facts.world, [](const RankFacts& its) { return its.records; }).ToVector())
+       facts.Where(facts.all_ranks, [](const RankFacts& its) { return its.records; }).ToVector())
     peers[rank] = PeersOf(rank, *facts[rank].records);
   std::map<std::pair<const World*, size_t>, Pipeline> alike;
   for (const auto& [rank, its_peers] : peers) {
@@ -91,7 +91,7 @@ void AddWorkloads(Facts& facts) {
   facts.trends = TrendsOf(facts.steps, facts.worlds);
   for (const StepHistory& history : facts.steps) {
     facts.in_breaks[history.rank] = ShareOfBreaks(LatestSharesOf(history.recent));
-    auto spell = facts.world.Contains(history.rank) ? LatestSpellOf(history) : std::nullopt;
+    auto spell = facts.all_ranks.Contains(history.rank) ? LatestSpellOf(history) : std::nullopt;
     if (!spell || spell->samples == 0) continue;
     Workload& workload = facts.workloads[history.rank] = std::move(spell->workload);
     workload.timeline = history.recent;

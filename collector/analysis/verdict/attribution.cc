@@ -118,7 +118,7 @@ Attribution Attribute(const Facts& facts, const Finding& finding) {
   // Hosts do not all break at once: it is more likely the image, or the driver that it asks for.
   if (found.action == Action::kReplaceHost &&
       std::holds_alternative<FailureDetail>(finding.detail) && finding.culprits.size() > 1 &&
-      2 * finding.culprits.size() > facts.world.size())
+      2 * finding.culprits.size() > facts.all_ranks.size())
     found = {};
   if (facts.repeats && finding.kind == Kind::kExited && found.action != Action::kReplaceHost)
     found = {found.domain == Domain::kUnknown ? Domain::kCode : found.domain, Action::kFix};

@@ -10,8 +10,9 @@ const CheckTable& RequiredChecks() {
       {Kind::kExited, {kUnrequested, kFirst, kNeeded, kLasted, kSeenTwice}},
       {Kind::kStopped, {kOthersRun, kLasted, kSeenTwice}},
       {Kind::kSilent, {kHostDown, kOneHost, kOthersOnlyWait, kUnannounced, kLasted, kSeenTwice}},
-      {Kind::kNeverJoined, {kWaitsForNobody, kIdle, kUnannounced, kLasted, kSeenTwice}},
-      {Kind::kAbsent, {kFresh, kNeeded, kWaitsForNobody, kIdle, kUnannounced, kLasted, kSeenTwice}},
+      {Kind::kNeverJoined, {kWaitsForNobody, kNotWorking, kUnannounced, kLasted, kSeenTwice}},
+      {Kind::kAbsent,
+       {kFresh, kNeeded, kWaitsForNobody, kNotWorking, kUnannounced, kLasted, kSeenTwice}},
       {Kind::kCycle, {kBrokeOrder, kUnannounced, kLasted, kSeenTwice}},
       {Kind::kStalled, {kSingledOut, kUnannounced, kLasted, kSeenTwice}},
       {Kind::kBusy, {kFresh, kNeeded, kWaitsForNobody, kUnannounced, kLasted, kSeenTwice}},
@@ -25,7 +26,7 @@ const CheckTable& RequiredChecks() {
 
 Policy PolicyOf(const Snapshot& snapshot) {
   Policy policy{snapshot.hang_after_seconds, snapshot.slow_limit_seconds};
-  if (!snapshot.live) policy.waived = {Check::kIdle, Check::kLasted};
+  if (!snapshot.live) policy.waived = {Check::kNotWorking, Check::kLasted};
   if (!snapshot.history && (!snapshot.live || snapshot.looks.size() > 1))
     policy.waived.insert(Check::kSeenTwice);
   if (!snapshot.knocks) policy.waived.insert(Check::kHostDown);

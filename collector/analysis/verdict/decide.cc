@@ -70,7 +70,7 @@ class Trial {
   bool IsWaived(Check check) const {
     return policy_.waived.contains(check) ||
            (case_.after_failure &&
-            (check == Check::kLasted || check == Check::kSeenTwice || check == Check::kIdle));
+            (check == Check::kLasted || check == Check::kSeenTwice || check == Check::kNotWorking));
   }
 
   Truth Answer(Check check) {
@@ -84,7 +84,7 @@ class Trial {
                             AnyWait([](const Wait& wait) { return !wait.may_need_fewer; }));
       case Check::kWaitsForNobody:
         return YesOrUnknown(Within(accused, facts_.communicating.no));
-      case Check::kIdle:
+      case Check::kNotWorking:
         return YesOrUnknown(Within(accused, facts_.working.no));
       case Check::kUnannounced:
         return YesOrNo(claim_.certain || case_.after_failure ||
@@ -201,7 +201,7 @@ bool SomeoneHasJustStopped(const Facts& facts) {
 }
 
 void DecideQuietJob(const Facts& facts, const Policy& policy, Verdict& verdict) {
-  const RankSet going = (facts.moving | facts.on_time) & facts.world;
+  const RankSet going = (facts.moving | facts.on_time) & facts.all_ranks;
   const bool early = facts.watched_seconds < kLeastHangSeconds;
   const auto say = [&](Verdict::Quiet quiet, bool healthy, bool another_look) {
     verdict.quiet = quiet;
@@ -211,17 +211,18 @@ void DecideQuietJob(const Facts& facts, const Policy& policy, Verdict& verdict) 
   if (facts.log != nullptr && !facts.recorded) {
     say(Verdict::kInLogs, false, false);
   } else if (!facts.live) {
-    const RankSet dumped = facts.Where(facts.world, [](const RankFacts& its) { return its.row; });
+    const RankSet dumped =
+        facts.Where(facts.all_ranks, [](const RankFacts& its) { return its.row; });
     say(Verdict::kInDumps,
-        dumped == facts.world && facts.stale.empty() && !facts.summary->groups.empty(), false);
+        dumped == facts.all_ranks && facts.stale.empty() && !facts.summary->groups.empty(), false);
   } else if (!facts.compared) {
     say(Verdict::kOneLook, false, true);
   } else if (!facts.stopped.empty()) {
     say(Verdict::kSuspended, false, false);
   } else if (!facts.pausing.empty()) {
     say(Verdict::kPaused, true, false);
-  } else if (going.empty() && Within(facts.world - facts.exited, facts.idle) &&
-             !facts.idle.empty()) {
+  } else if (going.empty() && Within(facts.all_ranks - facts.exited, facts.awaiting_work) &&
+             !facts.awaiting_work.empty()) {
     const auto asks = [](const Wait& wait) {
       return wait.type == Wait::kRequest && wait.need == Wait::kAsked;
     };
@@ -229,7 +230,7 @@ void DecideQuietJob(const Facts& facts, const Policy& policy, Verdict& verdict) 
   } else if (!facts.recorded && going.empty()) {
     say(Verdict::kNoRecords, false, facts.watched_seconds < policy.least_watch_seconds);
   } else if (!facts.recorded) {
-    say(Verdict::kReported, going == facts.world, going != facts.world && early);
+    say(Verdict::kReported, going == facts.all_ranks, going != facts.all_ranks && early);
   } else if (!going.empty()) {
     say(Verdict::kMoving, true, early && SomeoneHasJustStopped(facts));
   } else {

@@ -43,13 +43,13 @@ RankSet MayServeOrAsk(const Facts& facts, double least_seconds) {
              !facts.waits.of_rank.Any(facts.NumberOf(its));
     });
   };
-  const RankSet parts = facts.Where(facts.everyone - facts.world, [](const RankFacts& its) {
+  const RankSet parts = facts.Where(facts.everyone - facts.all_ranks, [](const RankFacts& its) {
     return its.stack != nullptr && (!JoinsProcesses(*its.stack) || RunsCommand(*its.stack));
   });
   if (!facts.compared || (parts.empty() && !facts.HasSeveralWorlds()))
     return free(awaited).FirstFew(kMost);
   return free(awaited).FirstFew(kMost) | free(parts).FirstFew(kMost) |
-         Spread(free(facts.world), kMost);
+         Spread(free(facts.all_ranks), kMost);
 }
 
 // A large job takes long to judge, and a plain close-up bears only on the words.
@@ -85,7 +85,7 @@ void DropCommonVariables(std::vector<RankDetails>& all) {
 
 }  // namespace
 
-bool AddCloseUps(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot) {
+bool FetchCloseUps(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot) {
   const Facts& facts = *verdict.facts;
   RankSet wanted = MayServeOrAsk(facts, least_seconds);
   const bool of_requests = !wanted.empty();
@@ -107,7 +107,7 @@ bool AddCloseUps(LiveJob& job, const Verdict& verdict, double least_seconds, Sna
   return bears;
 }
 
-bool AddHolders(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot) {
+bool FetchHolders(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot) {
   constexpr size_t kMostResources = 192;
   constexpr size_t kMostBytes = 48 << 10;
   std::vector<Resource> resources = snapshot.holdings.asked;
@@ -133,11 +133,11 @@ bool AddHolders(LiveJob& job, const Verdict& verdict, double least_seconds, Snap
   return true;
 }
 
-bool AddKnocks(LiveJob& job, const Verdict& verdict, Snapshot& snapshot) {
+bool FetchKnocks(LiveJob& job, const Verdict& verdict, Snapshot& snapshot) {
   if (std::ranges::count(verdict.findings, Kind::kSilent, &Finding::kind) == 0) return false;
   const Facts& facts = *verdict.facts;
   const RankSet unheard = facts.unheard - facts.unreported;
-  const std::vector<Rank> heard = (facts.world - facts.unheard - facts.exited).ToVector();
+  const std::vector<Rank> heard = (facts.all_ranks - facts.unheard - facts.exited).ToVector();
   if (unheard.empty() || heard.empty()) return false;
   // From more than one host, since the link of the one that knocks may be what is down.
   snapshot.knocks = job.Knock(unheard.First(),
@@ -145,7 +145,7 @@ bool AddKnocks(LiveJob& job, const Verdict& verdict, Snapshot& snapshot) {
   return true;
 }
 
-bool AddCallSites(LiveJob& job, const Verdict& verdict, Snapshot& snapshot) {
+bool FetchCallSites(LiveJob& job, const Verdict& verdict, Snapshot& snapshot) {
   RankSet wanted;
   for (const Finding& finding : verdict.findings) {
     if (finding.kind == Kind::kMismatch) wanted |= finding.to_compare;
@@ -159,8 +159,8 @@ bool AddCallSites(LiveJob& job, const Verdict& verdict, Snapshot& snapshot) {
   return true;
 }
 
-bool AddDevicesAndCounts(LiveJob& job, const Verdict& verdict, bool every_device,
-                         Snapshot& snapshot) {
+bool FetchDevicesAndCounts(LiveJob& job, const Verdict& verdict, bool every_device,
+                           Snapshot& snapshot) {
   constexpr double kLeastWaitSeconds = 2;
   const Facts& facts = *verdict.facts;
   RankSet with_devices;
@@ -176,7 +176,7 @@ bool AddDevicesAndCounts(LiveJob& job, const Verdict& verdict, bool every_device
     if (wait.awaited != nullptr) continue;
     if (wait.Unrecorded() || (on_device && finding.kind == Kind::kStalled)) blocked |= wait.waiters;
   }
-  if (every_device) with_devices = facts.world;
+  if (every_device) with_devices = facts.all_ranks;
   if (blocked.empty() && with_devices.empty()) return false;
 
   auto counted = blocked.empty() ? std::vector<CountedGroup>() : job.CountLaunches(blocked.First());
@@ -219,7 +219,7 @@ std::vector<RankDetails> FetchDetails(LiveJob& job, const Verdict& verdict, bool
     std::ranges::copy(NamedLines(*verdict.facts, finding), std::back_inserter(query.lines));
     ranks |=
         finding.Implicated().FirstFew(1) | Spread(finding.waiting - finding.Implicated(), kPeers);
-    if (IsBlameless(finding.kind) && finding.where) ranks |= verdict.facts->world.FirstFew(1);
+    if (IsBlameless(finding.kind) && finding.where) ranks |= verdict.facts->all_ranks.FirstFew(1);
     const auto& branching = finding.branching;
     if (branching) ranks |= RankSet::Of({branching->odd.rank, branching->usual.rank});
     // On GPUs the hosts run on, and may all come to stand on one line.

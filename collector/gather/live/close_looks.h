@@ -14,12 +14,12 @@ inline constexpr Rank kMostInFull = 64;
 
 // Each takes the verdict of `snapshot`, which is then out of date if it returns true, and throws
 // Error. The first two go only by waits that have lasted `least_seconds`.
-bool AddCloseUps(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot);
-bool AddHolders(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot);
-bool AddKnocks(LiveJob& job, const Verdict& verdict, Snapshot& snapshot);
-bool AddCallSites(LiveJob& job, const Verdict& verdict, Snapshot& snapshot);
-bool AddDevicesAndCounts(LiveJob& job, const Verdict& verdict, bool every_device,
-                         Snapshot& snapshot);
+bool FetchCloseUps(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot);
+bool FetchHolders(LiveJob& job, const Verdict& verdict, double least_seconds, Snapshot& snapshot);
+bool FetchKnocks(LiveJob& job, const Verdict& verdict, Snapshot& snapshot);
+bool FetchCallSites(LiveJob& job, const Verdict& verdict, Snapshot& snapshot);
+bool FetchDevicesAndCounts(LiveJob& job, const Verdict& verdict, bool every_device,
+                           Snapshot& snapshot);
 
 RankSet WhoseDevicesToShow(const Verdict& verdict);
 RankSet NearestToTheCause(const Verdict& verdict);

@@ -169,10 +169,10 @@ void Observer::ExamineFailure() {
   try {
     TakeLook();
     // A rank's clean-up may fail its peers before it has told of its own exception.
-    better = (snapshot_.looks.back().summary.rows.size() >=
-                  earlier.looks.back().summary.rows.size() ||
-              (!knew_cause && knows_cause())) &&
-             std::ranges::none_of(earlier.looks.back().directory, restarted);
+    better =
+        (snapshot_.looks.back().summary.rows.size() >= earlier.looks.back().summary.rows.size() ||
+         (!knew_cause && knows_cause())) &&
+        std::ranges::none_of(earlier.looks.back().directory, restarted);
   } catch (const Error&) {
     // The first look stands.
   }
@@ -186,7 +186,7 @@ void Observer::SettleChecks() try {
   if (!verdict_.facts->failures.empty() && !verdict_.facts->failures.back().outlived &&
       verdict_.facts->watched_seconds < 2)
     return;  // There is no time.
-  if (Clock::now() > knocked_at_ + 4s && AddKnocks(job_, verdict_, snapshot_)) {
+  if (Clock::now() > knocked_at_ + 4s && FetchKnocks(job_, verdict_, snapshot_)) {
     knocked_at_ = Clock::now();
     Rejudge();
   }
@@ -197,7 +197,7 @@ void Observer::SettleChecks() try {
   const bool runs_on = std::ranges::any_of(verdict_.findings, [](const Finding& one) {
     return one.kind == Kind::kMismatch && one.waits.empty();
   });
-  if (options_.lasting && runs_on && AddCallSites(job_, verdict_, snapshot_)) Rejudge();
+  if (options_.lasting && runs_on && FetchCallSites(job_, verdict_, snapshot_)) Rejudge();
 } catch (const Error&) {
   // Those checks stay unknown.
 }
@@ -207,10 +207,10 @@ void Observer::AddDetails() {
   const RankSet with_devices = WhoseDevicesToShow(verdict_);
   const RankSet nearest = NearestToTheCause(verdict_);
   try {
-    if (AddCallSites(job_, verdict_, snapshot_)) Rejudge();
+    if (FetchCallSites(job_, verdict_, snapshot_)) Rejudge();
     FollowWaits(0);
     const RankSet accused =
-        (verdict_.Implicated() & verdict_.facts->world).FirstFew(kMostCulpritsAsked);
+        (verdict_.Implicated() & verdict_.facts->all_ranks).FirstFew(kMostCulpritsAsked);
     if (!Within(accused, PanelOf(snapshot_.worlds))) {
       AddHistories(accused);
       Rejudge();
@@ -237,7 +237,7 @@ void Observer::AskBeneath() {
   const Facts& facts = *verdict_.facts;
   if (!facts.compared) return;
   const bool clocks = facts.UsesGpus() && !facts.moving.empty() && Clock::now() >= clocks_due_;
-  if (AddDevicesAndCounts(job_, verdict_, clocks, snapshot_)) Rejudge();
+  if (FetchDevicesAndCounts(job_, verdict_, clocks, snapshot_)) Rejudge();
   if (clocks && verdict_.facts->throttled.empty())
     clocks_due_ = Clock::now() + FromSeconds(40 + snapshot_.world_size / 100.0);
 }
@@ -248,7 +248,7 @@ void Observer::FollowWaits(double least_seconds) {
   bool news = true;
   for (int round = 0; news && round < kMostRounds; ++round) {
     news = false;
-    for (const auto add : {AddHolders, AddCloseUps}) {
+    for (const auto add : {FetchHolders, FetchCloseUps}) {
       if (!add(job_, verdict_, least_seconds, snapshot_)) continue;
       news = true;
       Rejudge();

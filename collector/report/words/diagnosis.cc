@@ -31,8 +31,8 @@ std::string Requests(const Facts& facts) {
 }
 
 std::string Standstill(const Facts& facts) {
-  const RankSet working = facts.working.yes & facts.world;
-  std::vector<std::string> places = DescribePlaces(facts, facts.world - facts.exited);
+  const RankSet working = facts.working.yes & facts.all_ranks;
+  std::vector<std::string> places = DescribePlaces(facts, facts.all_ranks - facts.exited);
   if (!facts.awaited.empty() && !facts.awaited.front().waiters.empty()) {
     places.push_back(fmt::format("{} waiting for {}", Label(facts.awaited.front().waiters),
                                  Printable(NameOf(facts.awaited.front().resource))));
@@ -50,7 +50,7 @@ std::string Standstill(const Facts& facts) {
 std::string DescribeQuiet(const Snapshot& snapshot, const Verdict& verdict) {
   const Facts& facts = *verdict.facts;
   const std::string going = fmt::format("{} of {}", (facts.moving | facts.on_time).size(),
-                                        Count(facts.world.size(), "rank"));
+                                        Count(facts.all_ranks.size(), "rank"));
   const RankSet restless = snapshot.looks.back().sampled - snapshot.looks.back().parked;
   const RankSet& waiting = verdict.excused;
   switch (verdict.quiet) {
@@ -195,8 +195,9 @@ void NarrowTo(std::string_view name, const Facts& facts, Diagnosis& diagnosis) {
                     finding.Implicated() | finding.waiting | finding.followers | finding.there);
   });
   if (others == 0) return;
-  diagnosis.state = Overlap(its, facts.moving) || Within(its, facts.idle) ? JobState::kHealthy
-                                                                          : JobState::kUnknown;
+  diagnosis.state = Overlap(its, facts.moving) || Within(its, facts.awaiting_work)
+                        ? JobState::kHealthy
+                        : JobState::kUnknown;
   if (diagnosis.findings.empty()) {
     diagnosis.summary =
         fmt::format("No finding involves {}. Without --world there {} {}.", Printable(name),

@@ -122,7 +122,7 @@ void Word(const Wording& wording, const CycleDetail& detail) {
   if (!path.empty()) stops.push_back(stops.front());
   wording.words.summary = fmt::format(
       "{} wait for each other: {}. {}",
-      Within(wording.accused, wording.facts.world) ? "Ranks" : "Processes", Join(stops, " -> "),
+      Within(wording.accused, wording.facts.all_ranks) ? "Ranks" : "Processes", Join(stops, " -> "),
       detail.habit.Broken()
           ? Sentence(wording.Name(wording.accused) + " changed the order of earlier steps")
           : "Nothing shows which of them is wrong.");

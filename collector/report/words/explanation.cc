@@ -77,7 +77,7 @@ std::string DescribeNeeds(const Wait& wait) {
 Explanation Explain(const Verdict& verdict) {
   const Facts& facts = *verdict.facts;
   const Naming naming(facts.worlds);
-  const RankSet living = facts.world - facts.exited - facts.unheard;
+  const RankSet living = facts.all_ranks - facts.exited - facts.unheard;
   Explanation explanation{{{"moving", facts.moving},
                            {"working", facts.working.yes - facts.moving},
                            {"idle", facts.working.no},
@@ -87,7 +87,7 @@ Explanation Explain(const Verdict& verdict) {
                            {"computing on a GPU", facts.computing.yes},
                            {"spinning", facts.spinning},
                            {"moving data", facts.transferring},
-                           {"waiting for work", facts.idle},
+                           {"waiting for work", facts.awaiting_work},
                            {"pausing", facts.pausing},
                            {"not joined", living - facts.joined},
                            {"stopped", facts.stopped},

@@ -95,7 +95,7 @@ WordedFinding InWords(const Snapshot& snapshot, const Facts& facts, const Findin
   if (type == Wait::kByReports)
     wording.AddEvidence("judged from hangscope.progress and the stacks");
   if (type == Wait::kByStacks) {
-    const RankSet unseen = facts.Where(facts.world - facts.exited - facts.stopped,
+    const RankSet unseen = facts.Where(facts.all_ranks - facts.exited - facts.stopped,
                                        [](const RankFacts& its) { return its.stack == nullptr; });
     wording.AddEvidence("judged from stacks alone, with no record of the collectives{}",
                         unseen.empty() ? "" : ", and without " + Label(unseen));

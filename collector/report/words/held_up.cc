@@ -162,8 +162,8 @@ void WordRecordedRoot(const Wording& wording) {
   } else if (wording.WaitAt(wording.finding.waits.front()).awaited != nullptr) {
     wording.Summarise("{} {} stuck{}", wording.Name(ranks), Verb(ranks, "is", "are"), holds_up);
   } else {
-    wording.Summarise("{} never {} {}", wording.Name(ranks),
-                      kind == Kind::kAbsent ? "entered" : "reached", held_up);
+    wording.Summarise("{} {} {}", wording.Name(ranks),
+                      kind == Kind::kAbsent ? "never entered" : "never reached", held_up);
     AddLastRecord(wording);
   }
 }

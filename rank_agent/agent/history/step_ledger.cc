@@ -58,6 +58,7 @@ void StepLedger::AddRounds(std::span<const RoundEnd> ends, uint32_t pattern, int
     if (ends.front().time_ns <= open_.end_ns) {
       spans_.clear();
       open_ = {};
+      long_round_ns_ = 0;
       untaken_ = recent_.size();
     }
   }
@@ -89,21 +90,24 @@ bool StepLedger::IsLong(double seconds) const {
          }) < 3;
 }
 
+// A clock that was set back must not put what came earlier in the future.
+void StepLedger::SetBack(int64_t by_ns) {
+  for (StepSpan& span : spans_) {
+    span.begin_ns -= by_ns;
+    span.end_ns -= by_ns;
+  }
+  for (int64_t* time : {&started_ns_, &long_round_ns_, &open_.begin_ns, &open_.end_ns})
+    *time -= by_ns;
+}
+
 void StepLedger::EndRound(const RoundEnd& end, uint32_t pattern) {
   const Tally sampled = std::exchange(in_round_, {});
   if (open_.begin_ns == 0) {
     open_ = {end.time_ns, end.time_ns, pattern};
     return;
   }
-  // A clock that was set back must not put the spans out of order.
   const double seconds = static_cast<double>(end.time_ns - open_.end_ns) / 1e9;
-  if (seconds < -kLeastSpanSeconds) {
-    for (StepSpan& span : spans_) {
-      span.begin_ns += end.time_ns - open_.end_ns;
-      span.end_ns += end.time_ns - open_.end_ns;
-    }
-    open_.begin_ns += end.time_ns - std::exchange(open_.end_ns, end.time_ns);
-  }
+  if (seconds < -kLeastSpanSeconds) SetBack(open_.end_ns - end.time_ns);
   if (seconds <= 0) return;
   if (pattern != open_.pattern) {
     if (open_.rounds > 0) Close();

@@ -31,12 +31,13 @@ class StepLedger {
   using Tally = std::map<uint32_t, float>;
 
   void TakeSamples(int64_t until_ns, int64_t rounds);
+  void SetBack(int64_t by_ns);
   void EndRound(const RoundEnd& end, uint32_t pattern);
   bool IsLong(double seconds) const;
   void Close();
   void Trim(StepSpan& span);
 
-  const int64_t started_ns_;
+  int64_t started_ns_;
   std::vector<Spot> spots_;
   std::map<Spot, uint32_t> spot_ids_;
   std::deque<SpotSample> recent_;

@@ -1,0 +1,47 @@
+#include "rank_agent/agent/history/step_ledger.h"
+
+#include <gtest/gtest.h>
+
+namespace hangscope {
+namespace {
+
+constexpr int64_t kSecond = 1'000'000'000;
+constexpr int64_t kStartNs = 1'000'000 * kSecond;
+
+// Ten seconds to start, a minute of steps, and a break.
+class StepLedgerTest : public testing::Test {
+ protected:
+  StepLedgerTest() {
+    Train(60, 1);
+    now_ns += 30 * kSecond;
+    Train(1, 1);
+  }
+
+  void Train(int seconds, uint32_t pattern) {
+    for (int second = 0; second < seconds; ++second) {
+      const RoundEnd end{now_ns += kSecond};
+      ledger.AddRounds({&end, 1}, pattern, ++rounds);
+    }
+  }
+
+  StepLedger ledger{kStartNs};
+  int64_t now_ns = kStartNs + 9 * kSecond;
+  int64_t rounds = 0;
+};
+
+TEST_F(StepLedgerTest, AClockThatIsSetBackTakesThePastWithIt) {
+  now_ns -= 3600 * kSecond;
+  Train(60, 1);
+  const StepHistory history = ledger.Read(now_ns);
+  EXPECT_LT(history.spans.back().Seconds(), 5);
+  EXPECT_EQ(history.spans.front().begin_ns - history.started_ns, 10 * kSecond);
+}
+
+TEST_F(StepLedgerTest, ARecountForgetsTheBreaksOfTheOldCount) {
+  now_ns -= 80 * kSecond;
+  Train(60, 3);
+  EXPECT_LT(ledger.Read(now_ns).spans.back().Seconds(), 5);
+}
+
+}  // namespace
+}  // namespace hangscope

@@ -263,6 +263,12 @@ std::vector<ProcessStacks::Thread> ProcessStacks::CurrentThreads() {
   return threads;
 }
 
+ProcessStacks::Thread ProcessStacks::MainThread() {
+  const std::vector<Thread> threads = CurrentThreads();
+  if (threads.empty()) throw Error("its interpreter has shut down");
+  return threads.front();
+}
+
 std::vector<StackGroup> ProcessStacks::Read(const StacksQuery& query, Rank rank, bool idle) {
   const bool native = query.native || python_threads_.empty();
   const Thread main =

@@ -39,6 +39,7 @@ class ProcessStacks {
 
   // For sampling: Python's threads as they are now, or else the main thread. All throw Error.
   std::vector<Thread> CurrentThreads();
+  Thread MainThread();
   Stack ReadFrames(const Thread& thread, bool native, IfRunning if_running);
   const ProcessView& Process() const { return *process_; }
   // Why Python's frames cannot be read. While that is empty, there is a reader.

@@ -115,6 +115,23 @@ churn()
   EXPECT_GT(target.Read(100, "churn"), 95);
 }
 
+TEST(EndingPython, HasNoMainThreadOnceItHasShutDown) {
+  constexpr char kEnding[] = R"(
+import ctypes, os, signal
+libc = ctypes.CDLL(None)
+libc.on_exit(libc.pause, 0)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+os.write(1, b"R")
+signal.sigwait([signal.SIGUSR1])
+)";
+  const Target target({"python3", "-c", kEnding});
+  ProcessStacks process(target.pid);
+  EXPECT_EQ(process.MainThread().id, target.pid);
+  kill(target.pid, SIGUSR1);
+  while (!process.Python().Threads().empty()) std::this_thread::sleep_for(5ms);
+  EXPECT_THAT(ErrorOf([&] { process.MainThread(); }), HasSubstr("shut down"));
+}
+
 std::vector<std::string> SupportedPythons() {
   const char* more = getenv("TEST_PYTHONS");
   const std::string listed = std::string("=python3 ") + (more == nullptr ? "" : more);

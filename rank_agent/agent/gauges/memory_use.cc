@@ -57,7 +57,7 @@ Stack FindGrowth(pid_t pid) try {
   constexpr size_t kMostFrames = 32;
   const auto faults = [&] { return ReadStat(pid, pid).value_or(ProcessStat()).page_faults; };
   ProcessStacks stacks(pid);
-  const ProcessStacks::Thread main = stacks.CurrentThreads().at(0);
+  const ProcessStacks::Thread main = stacks.MainThread();
   const Instant end = Clock::now() + 150ms;
   for (int64_t before = faults(); Clock::now() < end; std::this_thread::sleep_for(300us)) {
     const int64_t now = faults();
@@ -67,7 +67,7 @@ Stack FindGrowth(pid_t pid) try {
     if (faults() > now) return frames;
   }
   return {};
-} catch (const std::exception&) {
+} catch (const Error&) {
   return {};
 }
 

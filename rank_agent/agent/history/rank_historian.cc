@@ -46,7 +46,7 @@ void RankHistorian::SampleStack(Instant now) {
     opened_ = now;
     main_.reset();
     spots_.clear();
-    if (process_.emplace(pid_).Note().empty()) main_ = process_->CurrentThreads().at(0);
+    if (process_.emplace(pid_).Note().empty()) main_ = process_->MainThread();
   }
   if (!main_) return;
   PythonReader& python = process_->Python();

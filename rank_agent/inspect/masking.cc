@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "rank_agent/inspect/proc/process.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
@@ -40,13 +39,15 @@ bool IsPlainWord(std::string_view word) {
 
 }  // namespace
 
-Masker::Masker(pid_t pid) {
+Masker::Masker(const Environment& environment) {
   constexpr size_t kShortest = 8;
-  for (const auto& [name, value] : ReadEnvironment(pid)) {
+  for (const auto& [name, value] : environment) {
     // A path only says where a secret is.
     if (SpeaksOfSecrets(name) && value.size() >= kShortest && !value.starts_with('/'))
       secrets_.push_back(value);
   }
+  // One may be part of another, whose rest would then show.
+  std::ranges::sort(secrets_, std::greater(), &std::string::size);
 }
 
 std::string Masker::Text(std::string text) const {

@@ -2,17 +2,18 @@
 // and chats.
 #pragma once
 
-#include <sys/types.h>
-
 #include <string>
 #include <vector>
+
+#include "rank_agent/inspect/proc/process.h"
 
 namespace hangscope {
 
 class Masker {
  public:
-  // It learns the values of that process's variables that have a secret's name.
-  explicit Masker(pid_t pid);
+  // It learns the values of the variables that have a secret's name.
+  explicit Masker(const Environment& environment);
+  explicit Masker(pid_t pid) : Masker(ReadEnvironment(pid)) {}
 
   // With `***` for those, and for each word that looks made up.
   std::string Text(std::string text) const;

@@ -242,6 +242,11 @@ TEST(Masker, HidesWhatMayBeASecret) {
   EXPECT_EQ(masker.Value("num_tokens", "512"), "512");
 }
 
+TEST(Masker, HidesAllOfASecretThatHoldsAnother) {
+  const Masker masker(Environment{{"A_TOKEN", "plainwords"}, {"B_TOKEN", "plainwords-and-more"}});
+  EXPECT_EQ(masker.Text("done/plainwords-and-more"), "done/***");
+}
+
 // By the waiting threads' names.
 std::map<std::string, std::pair<std::string, Link::How>> LinksIn(pid_t pid) {
   ProcessStacks process(pid);

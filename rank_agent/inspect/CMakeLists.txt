@@ -10,6 +10,7 @@ add_library(inspect STATIC
   native/unwinder.cc
   native/waiting_frames.cc
   proc/access.cc
+  proc/counters.cc
   proc/process.cc
   proc/process_memory.cc
   proc/process_tree.cc

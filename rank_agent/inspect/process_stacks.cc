@@ -30,17 +30,11 @@ std::unique_ptr<const ProcessView> OpenOrExplain(pid_t pid) {
   }
 }
 
-std::string KernelName(pid_t pid, pid_t thread) {
-  return thread == 0 ? "unnamed" : ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
-}
-
 // A pending alarm cannot be seen from outside, only its handler.
 bool AwaitsSignal(pid_t pid, std::string_view call) {
-  constexpr uint64_t kAlarm = 1 << (SIGALRM - 1);
-  constexpr uint64_t kNotices = 1 << (SIGUSR1 - 1) | 1 << (SIGUSR2 - 1) | 1 << (SIGHUP - 1) |
-                                1 << (SIGCHLD - 1) | 1 << (SIGCONT - 1);
-  const uint64_t caught = std::strtoull(ReadStatusField(pid, 0, "SigCgt").c_str(), nullptr, 16);
-  return (caught & (call == "pause" || call == "rt_sigsuspend" ? kAlarm | kNotices : kAlarm)) != 0;
+  return call == "pause" || call == "rt_sigsuspend"
+             ? HasAnySignal(pid, "SigCgt", {SIGALRM, SIGUSR1, SIGUSR2, SIGHUP, SIGCHLD, SIGCONT})
+             : HasAnySignal(pid, "SigCgt", {SIGALRM});
 }
 
 // Ray runs the tasks of a threaded or async actor, and Ray Train its function, beside a main thread
@@ -122,7 +116,8 @@ ProcessStacks::Thread ProcessStacks::Identify(const PythonReader::Thread& thread
   const pid_t ours = OurIdFor(id);
   // After a fork, the main thread's state may still hold its parent's id.
   if (thread.main) return {ours == 0 ? process_->pid : ours, "", thread};
-  return {ours, name.empty() ? KernelName(process_->pid, ours) : name, thread};
+  if (name.empty()) name = ours == 0 ? "unnamed" : KernelName(process_->pid, ours);
+  return {ours, name, thread};
 }
 
 std::vector<ProcessStacks::Thread> ProcessStacks::OtherThreads(const Thread& main) {

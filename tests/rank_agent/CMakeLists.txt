@@ -1,6 +1,6 @@
 hangscope_test(rank_agent_test
-  SOURCES pace_test.cc process_stacks_test.cc process_table_test.cc profile_window_test.cc
-          rank_finder_test.cc rendezvous_test.cc step_ledger_test.cc
+  SOURCES pace_test.cc proc_test.cc process_stacks_test.cc process_table_test.cc
+          profile_window_test.cc rank_finder_test.cc rendezvous_test.cc step_ledger_test.cc
   LIBRARIES agent launcher)
 target_compile_definitions(rank_agent_test PRIVATE NATIVE_RANK="$<TARGET_FILE:native_rank>")
 add_dependencies(rank_agent_test native_rank)

@@ -84,22 +84,18 @@ class HolderSearch {
       AddKeys(rank);
       AddDescriptors(rank.info.pid, rank.number, "");
       for (const pid_t helper : rank.helpers) {
-        if (searched.insert(helper).second) AddDescriptors(helper, rank.number, NameOf(helper));
+        if (searched.insert(helper).second) AddDescriptors(helper, rank.number, KernelName(helper));
       }
     }
     const size_t of_ranks = found_.size();
     for (const pid_t pid : AllProcesses()) {
       if (!searched.contains(pid) && found_.size() < of_ranks + kMostOutsiders)
-        AddDescriptors(pid, Holding::kOutsider, NameOf(pid));
+        AddDescriptors(pid, Holding::kOutsider, KernelName(pid));
     }
     return std::move(found_);
   }
 
  private:
-  static std::string NameOf(pid_t pid) {
-    return ReadStat(pid).value_or(ProcessStat{"unnamed"}).name;
-  }
-
   void AddKeys(const LocalRank& rank) {
     if (!rank.probe || std::ranges::count(resources_, Resource::kStoreKey, &Resource::kind) == 0)
       return;

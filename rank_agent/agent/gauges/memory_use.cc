@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "rank_agent/inspect/proc/counters.h"
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/process_stacks.h"
 #include "schemas/base/clock.h"
@@ -15,39 +16,41 @@ namespace hangscope {
 namespace {
 
 std::string ReadShort(const std::string& path) {
-  return "\n" + ReadFile(path, 1 << 14).value_or("");
-}
-
-int64_t NumberAfter(const std::string& text, const std::string& name) {
-  const size_t at = text.find("\n" + name);
-  return at == text.npos ? 0 : std::strtoll(&text[at + 1 + name.size()], nullptr, 10);
+  return ReadFile(path, 1 << 14).value_or("");
 }
 
 }  // namespace
 
-MemoryUse ReadMemoryAround(pid_t pid) {
-  const std::string host = ReadShort("/proc/meminfo");
-  const int64_t total = NumberAfter(host, "MemTotal:") << 10;
-  MemoryUse use{"", total - (NumberAfter(host, "MemAvailable:") << 10), total};
-  const std::string groups = ReadEntry(pid, 0, "cgroup");
-  for (const std::string_view line : Split(groups, '\n')) {
+// Each line is "id:controllers:path", with no controllers for the unified hierarchy.
+std::vector<MemoryCgroup> MemoryCgroupsIn(std::string_view listing) {
+  std::vector<MemoryCgroup> groups;
+  for (const std::string_view line : Split(listing, '\n')) {
     const bool unified = line.starts_with("0::");
-    if (!unified && line.find(":memory:") == line.npos) continue;
+    const size_t path = line.find('/');
+    if ((!unified && line.find(":memory:") == line.npos) || path == line.npos) continue;
     // A container sees only the lowest of these folders, and at the top.
-    for (std::filesystem::path group = line.substr(line.find('/'));; group = group.parent_path()) {
-      const std::string folder =
-          (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory") + group.string();
-      const int64_t limit =
-          NumberAfter(ReadShort(folder + (unified ? "/memory.max" : "/memory.limit_in_bytes")), "");
-      if (limit > 0 && limit < use.limit) {
-        const std::string parts = ReadShort(folder + "/memory.stat");
-        use = {group,
-               NumberAfter(parts, unified ? "anon " : "total_rss ") +
-                   NumberAfter(parts, unified ? "shmem " : "total_shmem "),
-               limit};
-      }
+    for (std::filesystem::path group = line.substr(path);; group = group.parent_path()) {
+      groups.push_back({group, unified});
       if (!group.has_relative_path()) break;
     }
+  }
+  return groups;
+}
+
+MemoryUse ReadMemoryAround(pid_t pid) {
+  const std::string host = ReadShort("/proc/meminfo");
+  const int64_t total = CounterIn(host, "MemTotal") << 10;
+  MemoryUse use{"", total - (CounterIn(host, "MemAvailable") << 10), total};
+  for (const auto& [name, unified] : MemoryCgroupsIn(ReadEntry(pid, 0, "cgroup"))) {
+    const std::string folder = (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory") + name;
+    const int64_t limit =
+        NumbersIn(ReadShort(folder + (unified ? "/memory.max" : "/memory.limit_in_bytes")), 1)[0];
+    if (limit <= 0 || limit >= use.limit) continue;
+    const std::string parts = ReadShort(folder + "/memory.stat");
+    use = {name,
+           CounterIn(parts, unified ? "anon" : "total_rss") +
+               CounterIn(parts, unified ? "shmem" : "total_shmem"),
+           limit};
   }
   return use;
 }

@@ -15,6 +15,13 @@ struct MemoryUse {
   int64_t limit = 0;
 };
 
+struct MemoryCgroup {
+  std::string name;
+  bool unified = false;
+};
+
+// Those of a /proc/PID/cgroup, each followed by all above it.
+std::vector<MemoryCgroup> MemoryCgroupsIn(std::string_view listing);
 // Of whichever has the lowest limit: the host, its cgroup, or one above that.
 MemoryUse ReadMemoryAround(pid_t pid);
 

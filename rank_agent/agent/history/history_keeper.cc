@@ -1,16 +1,13 @@
 #include "rank_agent/agent/history/history_keeper.h"
 
-#include <unistd.h>
-
 #include <ctime>
 #include <random>
-#include <sstream>
 #include <thread>
 
 #include "rank_agent/agent/handlers.h"
 #include "rank_agent/agent/history/rank_historian.h"
+#include "rank_agent/inspect/proc/counters.h"
 #include "rank_agent/inspect/proc/process.h"
-#include "schemas/base/system.h"
 #include "schemas/bus/codec.h"
 
 namespace hangscope {
@@ -27,15 +24,6 @@ double OwnCpuSeconds() {
   timespec time{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
-
-// With what a hypervisor has taken, and without interrupts, which the job's own traffic causes.
-int64_t HostCpuNs() {
-  std::istringstream line(ReadFile("/proc/stat", 256).value_or(""));
-  std::string name;
-  int64_t user = 0, nice = 0, system = 0, other = 0, stolen = 0;
-  line >> name >> user >> nice >> system >> other >> other >> other >> other >> stolen;
-  return (user + nice + system + stolen) * (1'000'000'000 / sysconf(_SC_CLK_TCK));
 }
 
 void ToBrokersClock(int64_t offset_ns, StepHistory& history) {
@@ -92,7 +80,7 @@ std::shared_ptr<RankHistorian> HistoryKeeper::Of(const LocalRank& rank) {
 }
 
 float HistoryKeeper::ForeignSeconds(const ProcessTracker::View& view) {
-  int64_t foreign_ns = HostCpuNs();
+  int64_t foreign_ns = ReadHostCpuNs();
   for (const ProcessInfo& process : view.all) {
     const ProcessStat stat = ReadStat(process.pid).value_or(ProcessStat{});
     foreign_ns -= stat.cpu_ns + stat.reaped_cpu_ns;

@@ -1,7 +1,5 @@
 #include "rank_agent/agent/history/rank_historian.h"
 
-#include <ctime>
-
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/stack_sampler.h"
 #include "schemas/summary/spots.h"
@@ -15,10 +13,8 @@ using namespace std::chrono_literals;
 constexpr uint32_t kReportedPattern = 2;
 
 int64_t StartOf(pid_t pid) {
-  timespec now{};
-  clock_gettime(CLOCK_BOOTTIME, &now);
   const auto stat = ReadStat(pid);
-  return WallNs() - (stat ? now.tv_sec * 1'000'000'000 + now.tv_nsec - stat->start_ns : 0);
+  return WallNs() - (stat ? stat->AgeNs() : 0);
 }
 
 }  // namespace

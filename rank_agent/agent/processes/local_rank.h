@@ -14,7 +14,7 @@ namespace hangscope {
 
 struct LocalRank {
   struct Totals {
-    int64_t taken_ns = 0;
+    int64_t age_ns = 0;
     int64_t cpu_ns = 0;
     int64_t io_bytes = 0;
   };
@@ -25,7 +25,7 @@ struct LocalRank {
   // How many threads are reading this process. Shared by all copies.
   std::shared_ptr<std::atomic<int>> readers = std::make_shared<std::atomic<int>>(0);
   std::shared_ptr<SocketMeter> sockets = std::make_shared<SocketMeter>();
-  std::shared_ptr<std::optional<Totals>> last_look = std::make_shared<std::optional<Totals>>();
+  std::shared_ptr<Totals> last_look = std::make_shared<Totals>();
   std::vector<pid_t> helpers;
   bool scripted = false;  // a shell with the same rank started it
   Stack traceback;

@@ -13,12 +13,6 @@ constexpr int64_t kLeastAgeNs = 2'000'000'000;
 constexpr size_t kMostPlain = 16;
 constexpr size_t kMostInAll = 256;
 
-int64_t AgeNs(const ProcessStat& stat) {
-  timespec now{};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec - stat.start_ns;
-}
-
 // `starts_ranks` makes a part even of a rank's helper, as of an engine that a trainer has started.
 std::optional<Role> RoleOf(const Descendant& process, ProbeLink* probe, bool starts_ranks) {
   if (process.stat.name == "raylet") return Role::kRayNode;
@@ -27,7 +21,7 @@ std::optional<Role> RoleOf(const Descendant& process, ProbeLink* probe, bool sta
       ray && (ray->role != Role::kDriver || !process.title.machinery))
     return ray->role;
   if (!process.python || process.wrapper || process.title.machinery ||
-      (process.helper_of != 0 && !starts_ranks) || AgeNs(process.stat) < kLeastAgeNs)
+      (process.helper_of != 0 && !starts_ranks) || process.stat.AgeNs() < kLeastAgeNs)
     return std::nullopt;
   return Role::kProcess;
 }
@@ -66,7 +60,7 @@ void UpdateParts(const Descendants& processes, const std::map<Slot, LocalRank>& 
     if (!role || (role == Role::kProcess && !above_ranks.contains(pid) && ++plain > kMostPlain))
       continue;
     LocalRank& part = parts[slot] = earlier[slot];
-    const int64_t since_ns = part.info.memberships.empty() ? now_ns - AgeNs(processes.at(pid).stat)
+    const int64_t since_ns = part.info.memberships.empty() ? now_ns - processes.at(pid).stat.AgeNs()
                                                            : part.InForce().since_ns;
     part.info = BasicInfo(pid, processes.at(pid));
     part.info.memberships = {{.since_ns = since_ns}};

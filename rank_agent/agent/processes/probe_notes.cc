@@ -37,7 +37,7 @@ std::string NameOfDyingThread(pid_t pid, pid_t thread, const nlohmann::json& not
   } catch (const Error&) {
     // It has gone already.
   }
-  return ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
+  return KernelName(pid, thread);
 }
 
 Raising RaisingIn(const nlohmann::json& note, const char* key) {

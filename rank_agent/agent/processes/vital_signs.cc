@@ -4,8 +4,8 @@
 
 #include <utility>
 
+#include "rank_agent/inspect/proc/counters.h"
 #include "rank_agent/inspect/proc/process.h"
-#include "schemas/base/system.h"
 
 namespace hangscope {
 namespace {
@@ -14,18 +14,10 @@ using namespace std::chrono_literals;
 
 constexpr auto kBetweenMeasures = 900ms;
 
-int64_t OutOfMemoryKills() {
-  constexpr std::string_view kName = "oom_kill ";
-  const std::string counters = ReadFile("/proc/vmstat", 1 << 16).value_or("");
-  const size_t at = counters.find(kName);
-  return at == std::string::npos ? 0 : std::strtoll(&counters[at + kName.size()], nullptr, 10);
-}
-
 bool IsBeingEnded(pid_t pid) {
-  constexpr uint64_t kEnding = 1 << (SIGHUP - 1) | 1 << (SIGKILL - 1) | 1 << (SIGTERM - 1);
-  const uint64_t pending = std::strtoull(ReadStatusField(pid, 0, "ShdPnd").c_str(), nullptr, 16);
+  if (HasAnySignal(pid, "ShdPnd", {SIGHUP, SIGKILL, SIGTERM})) return true;
   const auto stat = ReadStat(pid);
-  return !stat || stat->wait_status || (pending & kEnding) != 0;
+  return !stat || stat->wait_status;
 }
 
 // A launcher such as torchrun ends all of its ranks in one go, so an only child tells nothing, and
@@ -91,7 +83,7 @@ void VitalSigns::Measure(LocalRank& rank, const std::map<Slot, LocalRank>& ranks
       ending->cause_ns = history.last_ending->cause_ns;
   }
   if (ending && (!history.last_ending || history.last_ending->signal != ending->signal)) {
-    ending->out_of_memory = ending->signal == SIGKILL && OutOfMemoryKills() != earlier_kills_;
+    ending->out_of_memory = ending->signal == SIGKILL && ReadOutOfMemoryKills() != earlier_kills_;
     ending->alone = (ending->signal == SIGTERM || ending->signal == SIGHUP) && info.joined &&
                     rank.InForce().size > 1 && EndsAlone(rank, ranks);
   }
@@ -124,7 +116,7 @@ bool VitalSigns::SignalAccountsFor(const std::optional<Ending>& ending,
 // The count rises as the victim is chosen, and a large process then takes seconds to die.
 void VitalSigns::CountKills(Instant now) {
   if (now - kills_counted_ < 15s) return;
-  earlier_kills_ = std::exchange(kills_, OutOfMemoryKills());
+  earlier_kills_ = std::exchange(kills_, ReadOutOfMemoryKills());
   if (earlier_kills_ < 0) earlier_kills_ = kills_;
   kills_counted_ = now;
 }

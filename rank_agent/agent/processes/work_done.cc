@@ -1,11 +1,9 @@
 #include "rank_agent/agent/processes/work_done.h"
 
-#include <ctime>
 #include <utility>
 
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/process_stacks.h"
-#include "schemas/base/text.h"
 
 namespace hangscope {
 
@@ -25,9 +23,7 @@ Activity MeasureActivity(const LocalRank& rank, ProcessStacks& process, const St
   activity.native_cpu_ns = whole.cpu_ns - activity.cpu_ns;
   activity.native_page_faults = whole.page_faults - activity.page_faults;
   activity.native_io_bytes = ReadIoBytes(pid) - activity.io_bytes;
-  activity.wakeups = ParseInteger(ReadStatusField(pid, process.ThreadsRead().front().id,
-                                                  "voluntary_ctxt_switches"))
-                         .value_or(0);
+  activity.wakeups = ReadSleeps(pid, process.ThreadsRead().front().id);
   // A compiler's short-lived children show only in what their parents have reaped.
   activity.children_cpu_ns = whole.reaped_cpu_ns;
   for (const pid_t helper : rank.helpers) {
@@ -52,17 +48,14 @@ Usage UsageSinceLastLook(const LocalRank& rank) {
   using Totals = LocalRank::Totals;
   static std::mutex mutex;
   const ProcessStat stat = ReadStat(rank.info.pid).value_or(ProcessStat{});
-  timespec time{};
-  clock_gettime(CLOCK_BOOTTIME, &time);
-  const Totals now{time.tv_sec * 1'000'000'000 + time.tv_nsec, stat.cpu_ns,
-                   ReadIoBytes(rank.info.pid)};
+  const Totals now{stat.AgeNs(), stat.cpu_ns, ReadIoBytes(rank.info.pid)};
   const std::lock_guard lock(mutex);
-  const Totals before = std::exchange(*rank.last_look, now).value_or(Totals{stat.start_ns});
+  const Totals before = std::exchange(*rank.last_look, now);
   // Two looks at once can arrive here in either order.
   const auto exactly = [](int64_t value) {
     return Span{std::max<int64_t>(value, 0), std::max<int64_t>(value, 0)};
   };
-  return {exactly((now.taken_ns - before.taken_ns) / 1'000'000),
+  return {exactly((now.age_ns - before.age_ns) / 1'000'000),
           exactly((now.cpu_ns - before.cpu_ns) / 1'000'000),
           exactly(now.io_bytes - before.io_bytes), exactly(stat.memory_bytes)};
 }

@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <ctime>
 #include <filesystem>
 
+#include "rank_agent/inspect/proc/counters.h"
 #include "schemas/base/system.h"
 #include "schemas/base/text.h"
 
@@ -33,29 +36,25 @@ std::string ProcPath(pid_t pid, std::string_view entry) {
   return fmt::format("/proc/{}/{}", pid, entry);
 }
 
-std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
+std::optional<ProcessStat> ProcessStat::Parse(const std::string& line) {
   constexpr int64_t kExitingFlag = 0x4;
   constexpr int64_t kForkNoExecFlag = 0x40;
-  const std::string line = ReadEntry(pid, thread, "stat");
   // The name may itself hold spaces and parentheses.
   const size_t open = line.find('(');
   const size_t close = line.rfind(") ");
   if (open == std::string::npos || close == std::string::npos) return std::nullopt;
-  const auto fields = Split(Trim(std::string_view(line).substr(close + 2)), ' ');
+  const std::vector<int64_t> fields = NumbersIn(std::string_view(line).substr(close + 2), 50);
   // Numbered as in proc(5).
-  const auto field = [&](size_t number) {
-    return number - 3 < fields.size() ? ParseInteger(fields[number - 3]).value_or(0) : 0;
-  };
-  static const int64_t tick_ns = 1'000'000'000 / sysconf(_SC_CLK_TCK);
+  const auto field = [&](size_t number) { return fields[number - 3]; };
   return ProcessStat{
       .name = line.substr(open + 1, close - open - 1),
       .state = line[close + 2],
       .parent = static_cast<pid_t>(field(4)),
       .start_ticks = static_cast<uint64_t>(field(22)),
-      .start_ns = field(22) * tick_ns,
       .threads = field(20),
-      .cpu_ns = (field(14) + field(15)) * tick_ns,
-      .reaped_cpu_ns = (field(16) + field(17)) * tick_ns,
+      .cpu_ns = NsOfTicks(field(14) + field(15)),
+      .kernel_cpu_ns = NsOfTicks(field(15)),
+      .reaped_cpu_ns = NsOfTicks(field(16) + field(17)),
       .page_faults = field(10) + field(12),
       .memory_bytes = field(24) * getpagesize(),
       .forked_without_exec = (field(9) & kForkNoExecFlag) != 0,
@@ -63,21 +62,36 @@ std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
       .environment_span = {field(50), field(51)}};
 }
 
+int64_t ProcessStat::AgeNs() const {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec - NsOfTicks(static_cast<int64_t>(start_ticks));
+}
+
+std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
+  return ProcessStat::Parse(ReadEntry(pid, thread, "stat"));
+}
+
+std::string KernelName(pid_t pid, pid_t thread) {
+  return ReadStat(pid, thread).value_or(ProcessStat{"unnamed"}).name;
+}
+
 int64_t ReadIoBytes(pid_t pid, pid_t thread) {
   const std::string counters = ReadEntry(pid, thread, "io");
-  int64_t bytes = 0;
-  for (const std::string_view line : Split(counters, '\n')) {
-    if (line.starts_with("rchar:") || line.starts_with("wchar:")) {
-      bytes += ParseInteger(Trim(line.substr(line.find(':') + 1))).value_or(0);
-    }
-  }
-  return bytes;
+  return CounterIn(counters, "rchar") + CounterIn(counters, "wchar");
 }
 
 int64_t ReadStarvedNs(pid_t pid, pid_t thread) {
-  const std::string times = ReadEntry(pid, thread, "schedstat");
-  const auto fields = Split(times, ' ');
-  return fields.size() < 2 ? 0 : ParseInteger(fields[1]).value_or(0);
+  return NumbersIn(ReadEntry(pid, thread, "schedstat"), 2)[1];
+}
+
+int64_t ReadSleeps(pid_t pid, pid_t thread) {
+  return CounterIn(ReadEntry(pid, thread, "status"), "voluntary_ctxt_switches");
+}
+
+bool HasAnySignal(pid_t pid, std::string_view set, std::initializer_list<int> signals) {
+  const uint64_t bits = LeadingNumber(ReadStatusField(pid, 0, set), 16);
+  return std::ranges::any_of(signals, [&](int signal) { return (bits >> (signal - 1) & 1) != 0; });
 }
 
 std::vector<pid_t> ListThreads(pid_t pid) {
@@ -110,11 +124,7 @@ std::vector<Descriptor> ListDescriptors(pid_t pid) {
 }
 
 std::string ReadStatusField(pid_t pid, pid_t thread, std::string_view name) {
-  const std::string status = ReadEntry(pid, thread, "status");
-  const size_t at = status.find(fmt::format("\n{}:", name));
-  if (at == std::string::npos) return "";
-  const std::string_view rest = std::string_view(status).substr(at + name.size() + 2);
-  return std::string(Trim(rest.substr(0, rest.find('\n'))));
+  return std::string(FieldIn(ReadEntry(pid, thread, "status"), name));
 }
 
 uid_t UserOf(pid_t pid) {

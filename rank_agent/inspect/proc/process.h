@@ -12,13 +12,15 @@
 namespace hangscope {
 
 struct ProcessStat {
+  static std::optional<ProcessStat> Parse(const std::string& line);
+
   std::string name;
   char state = '?';
   pid_t parent = 0;
   uint64_t start_ticks = 0;
-  int64_t start_ns = 0;  // on CLOCK_BOOTTIME
   int64_t threads = 0;
   int64_t cpu_ns = 0;
+  int64_t kernel_cpu_ns = 0;  // of that
   int64_t reaped_cpu_ns = 0;  // of children that it has waited for
   int64_t page_faults = 0;
   int64_t memory_bytes = 0;
@@ -27,6 +29,7 @@ struct ProcessStat {
   // Where its environment lies, which moves when it execs.
   std::pair<uint64_t, uint64_t> environment_span;
 
+  int64_t AgeNs() const;
   bool Stopped() const { return state == 'T' || state == 't'; }
   // A main thread that ends before the others is a zombie too.
   bool Dead() const { return (state == 'Z' || state == 'X') && threads <= 1; }
@@ -43,11 +46,16 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 
 // With a `thread`, these describe that thread alone.
 std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread = 0);
+std::string KernelName(pid_t pid, pid_t thread = 0);
 // Bytes read and written, whether or not they reached a disk.
 int64_t ReadIoBytes(pid_t pid, pid_t thread = 0);
 
 // For how long it has been ready to run without a core; 0 where the kernel does not count that.
 int64_t ReadStarvedNs(pid_t pid, pid_t thread);
+// How often it has given up its core to wait.
+int64_t ReadSleeps(pid_t pid, pid_t thread);
+// `set` is a line of its status file, such as "SigCgt".
+bool HasAnySignal(pid_t pid, std::string_view set, std::initializer_list<int> signals);
 
 std::vector<pid_t> ListThreads(pid_t pid);
 // This touches none of the files, whose server may hang.

@@ -1,29 +1,23 @@
 #include "rank_agent/inspect/proc/process_view.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "rank_agent/inspect/proc/counters.h"
 #include "rank_agent/inspect/proc/process.h"
 #include "schemas/base/system.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
-namespace {
-
-constexpr size_t kMaxListingBytes = 64 << 20;
 
 // "start-end perms offset device inode   path"
-Mapping ParseMapping(std::string_view line) {
+Mapping Mapping::Parse(std::string_view line) {
   const auto next = [&](char separator) {
     const std::string_view field = line.substr(0, line.find(separator));
     line.remove_prefix(std::min(field.size() + 1, line.size()));
     return field;
   };
   const auto number = [&](char separator, int base) {
-    const std::string_view digits = next(separator);
-    uint64_t value = 0;
-    std::from_chars(digits.begin(), digits.end(), value, base);
-    return value;
+    return LeadingNumber(next(separator), base);
   };
   Mapping mapping{.start = number('-', 16), .end = number(' ', 16)};
   mapping.executable = next(' ').find('x') != std::string_view::npos;
@@ -36,13 +30,12 @@ Mapping ParseMapping(std::string_view line) {
   return mapping;
 }
 
-}  // namespace
-
 const std::vector<Mapping>& ProcessView::Mappings() const {
+  constexpr size_t kMaxListingBytes = 64 << 20;
   if (!mappings_.empty()) return mappings_;
   listing_ = ReadFile(ProcPath(pid, "maps"), kMaxListingBytes).value_or("");
   for (const std::string_view line : Split(listing_, '\n')) {
-    if (!line.empty()) mappings_.push_back(ParseMapping(line));
+    if (!line.empty()) mappings_.push_back(Mapping::Parse(line));
   }
   return mappings_;
 }

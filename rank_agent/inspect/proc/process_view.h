@@ -12,6 +12,9 @@
 namespace hangscope {
 
 struct Mapping {
+  // It points into `line`.
+  static Mapping Parse(std::string_view line);
+
   uint64_t start = 0;
   uint64_t end = 0;
   uint64_t offset = 0;

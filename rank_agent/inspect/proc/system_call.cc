@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "rank_agent/inspect/proc/access.h"
+#include "rank_agent/inspect/proc/counters.h"
 #include "rank_agent/inspect/proc/process.h"
 #include "schemas/base/sockets.h"
 #include "schemas/base/text.h"
@@ -107,10 +108,6 @@ KnownCall Lookup(int64_t number) {
   return found == std::end(kCalls) ? KnownCall{number} : *found;
 }
 
-uint64_t Hex(std::string_view text) {
-  return std::strtoull(std::string(text).c_str(), nullptr, 16);
-}
-
 Resource SocketBehind(const std::string& descriptor, uint64_t inode) {
   char protocol[32] = "";
   getxattr(descriptor.c_str(), "system.sockprotoname", protocol, sizeof(protocol) - 1);
@@ -151,15 +148,18 @@ Resource ResourceOf(const TcpSocket& socket) {
 }
 
 std::optional<SystemCall> SystemCall::Of(pid_t pid, pid_t thread) {
-  // "running", or "-1 sp pc", or the number, six arguments, sp and pc.
-  const std::string line = ReadSyscallLine(pid, thread);
+  return Parse(ReadSyscallLine(pid, thread));
+}
+
+// "running", or "-1 sp pc", or the number, six arguments, sp and pc.
+std::optional<SystemCall> SystemCall::Parse(std::string_view line) {
   const auto fields = Split(Trim(line), ' ');
   if (fields.size() < 3) return std::nullopt;
   SystemCall call{.number = ParseInteger(fields[0]).value_or(-1),
-                  .sp = Hex(fields.end()[-2]),
-                  .pc = Hex(fields.back())};
+                  .sp = LeadingNumber(fields.end()[-2], 16),
+                  .pc = LeadingNumber(fields.back(), 16)};
   for (size_t i = 0; i + 3 < fields.size() && i < call.arguments.size(); ++i)
-    call.arguments[i] = Hex(fields[i + 1]);
+    call.arguments[i] = LeadingNumber(fields[i + 1], 16);
   return call;
 }
 

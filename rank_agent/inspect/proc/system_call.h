@@ -17,6 +17,7 @@ Resource ResourceOf(const TcpSocket& socket);
 struct SystemCall {
   // Nothing if the thread is running or gone.
   static std::optional<SystemCall> Of(pid_t pid, pid_t thread);
+  static std::optional<SystemCall> Parse(std::string_view line);
 
   // Empty if it is blocked outside any call, as in a page fault.
   std::string Name() const;

@@ -15,7 +15,6 @@
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/proc/system_call.h"
 #include "schemas/base/clock.h"
-#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {
@@ -28,17 +27,13 @@ constexpr int kLongestHoldMs = 50;
 // What a thread has done so far, in its own code and otherwise.
 struct Doings {
   Doings(pid_t pid, pid_t thread) {
-    const std::string stat = ReadEntry(pid, thread, "stat");
-    const auto fields = Split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
-    if (fields.size() < 14) return;
-    user_ticks = fields[12];
-    in_kernel = Join({std::string(fields[13]), std::to_string(ReadIoBytes(pid, thread)),
-                      ReadStatusField(pid, thread, "voluntary_ctxt_switches")},
-                     " ");
+    const ProcessStat stat = ReadStat(pid, thread).value_or(ProcessStat{});
+    user_cpu_ns = stat.cpu_ns - stat.kernel_cpu_ns;
+    in_kernel = {stat.kernel_cpu_ns, ReadIoBytes(pid, thread), ReadSleeps(pid, thread)};
   }
 
-  std::string user_ticks;
-  std::string in_kernel;  // its time there, its I/O and its sleeps
+  int64_t user_cpu_ns;
+  std::array<int64_t, 3> in_kernel;
 };
 
 // A pause ends a write that has to wait for room, with part of its data written. A thread in one
@@ -49,7 +44,7 @@ bool Computes(pid_t pid, pid_t thread) {
     std::this_thread::sleep_for(1ms);
     const Doings now(pid, thread);
     if (now.in_kernel != before.in_kernel) return false;
-    if (now.user_ticks != before.user_ticks) return true;
+    if (now.user_cpu_ns != before.user_cpu_ns) return true;
   }
   return false;
 }

@@ -1,0 +1,44 @@
+// What is read from /proc.
+#include <csignal>
+
+#include "rank_agent/agent/gauges/memory_use.h"
+#include "rank_agent/inspect/proc/counters.h"
+#include "rank_agent/inspect/proc/process.h"
+#include "tests/matchers.h"
+
+namespace hangscope {
+namespace {
+
+TEST(Counters, AreFoundByTheirWholeName) {
+  constexpr char kText[] = "anon_thp 1\ninactive_anon 2\nanon 3\nMemTotal:    4 kB\nNSpid:\t5\t6";
+  EXPECT_EQ(CounterIn(kText, "anon"), 3);
+  EXPECT_EQ(CounterIn(kText, "MemTotal"), 4);
+  EXPECT_EQ(CounterIn(kText, "Mem"), 0);
+  EXPECT_EQ(FieldIn(kText, "NSpid"), "5\t6");
+  EXPECT_THAT(NumbersIn("7 max\n", 3), ElementsAre(7, 0, 0));
+}
+
+TEST(Counters, OfTheHostCoverOurOwn) {
+  const ProcessStat own = ReadStat(getpid()).value();
+  EXPECT_GT(ReadHostCpuNs(), own.cpu_ns);
+  const MemoryUse around = ReadMemoryAround(getpid());
+  EXPECT_GT(around.used, 0);
+  EXPECT_GT(around.limit, around.used);
+}
+
+TEST(Signals, AreFoundInTheirSet) {
+  const auto before = std::signal(SIGUSR2, [](int) {});
+  EXPECT_TRUE(HasAnySignal(getpid(), "SigCgt", {SIGKILL, SIGUSR2}));
+  EXPECT_FALSE(HasAnySignal(getpid(), "SigCgt", {SIGKILL, SIGUSR1}));
+  std::signal(SIGUSR2, before);
+}
+
+TEST(MemoryCgroups, ReachUpToTheRoot) {
+  using testing::FieldsAre;
+  EXPECT_THAT(MemoryCgroupsIn("5:cpu:/c\n4:memory:/a/b\n0::/\n0::"),
+              ElementsAre(FieldsAre("/a/b", false), FieldsAre("/a", false), FieldsAre("/", false),
+                          FieldsAre("/", true)));
+}
+
+}  // namespace
+}  // namespace hangscope

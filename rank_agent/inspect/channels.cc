@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "rank_agent/inspect/proc/counters.h"
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/proc/system_call.h"
 #include "rank_agent/inspect/python/python_variables.h"
@@ -16,11 +17,6 @@ namespace hangscope {
 namespace {
 
 using Scope = PythonReader::Scope;
-
-uint64_t InodeIn(const std::string& link) {
-  const size_t bracket = link.find(":[");
-  return bracket == link.npos ? 0 : std::strtoull(&link[bracket + 2], nullptr, 10);
-}
 
 bool Uses(const Scope& scope, std::initializer_list<std::string_view> names) {
   return std::ranges::find_first_of(scope.names, names) != scope.names.end();
@@ -72,18 +68,14 @@ class ChannelFinder {
     return scope.variables.contains(name) ? scope.variables.at(name) : 0;
   }
 
-  std::string LinkOf(int64_t descriptor) const {
-    const auto found = std::ranges::find(open_, descriptor, &Descriptor::number);
-    return found == open_.end() ? "" : found->link;
-  }
-
   // Of multiprocessing's, whose readers take turns: only one is in a system call on it.
   Resource BehindQueue(uint64_t queue) const {
     const uint64_t reader = objects_.Attributes(queue)["_reader"];
     const uint64_t handle = objects_.Attributes(reader == 0 ? queue : reader)["_handle"];
-    const std::string link = LinkOf(handle == 0 ? -1 : objects_.Integer(handle).value_or(-1));
-    if (InodeIn(link) == 0) return {};
-    return {link.starts_with("pipe") ? Resource::kPipe : Resource::kSocket, "", InodeIn(link)};
+    const Descriptor open =
+        ReadDescriptor(pid_, handle == 0 ? -1 : objects_.Integer(handle).value_or(-1));
+    if (open.pipe != 0) return {Resource::kPipe, "", open.pipe};
+    return open.socket == 0 ? Resource() : Resource{Resource::kSocket, "", open.socket};
   }
 
   // An ObjectRef holds its id, in which the actor's ends with the job's. What only looks like one
@@ -166,7 +158,7 @@ class ChannelFinder {
                                [&](uint64_t inode) { return listeners_.contains(inode); });
   }
 
-  // The inodes that it waits for, if it is in epoll.
+  // The inodes of the sockets that it waits for, if it is in epoll.
   std::set<uint64_t> Watched(pid_t thread, const ThreadState& state) const {
     const auto call = state.call.starts_with("epoll") ? SystemCall::Of(pid_, thread) : std::nullopt;
     const std::string watched =
@@ -174,8 +166,7 @@ class ChannelFinder {
     std::set<uint64_t> inodes;
     for (const std::string_view line : Split(watched, '\n')) {
       if (line.starts_with("tfd:"))
-        inodes.insert(
-            InodeIn(LinkOf(std::strtol(std::string(line.substr(4)).c_str(), nullptr, 10))));
+        inodes.insert(ReadDescriptor(pid_, CounterIn(line, "tfd")).socket);
     }
     return inodes;
   }
@@ -195,7 +186,6 @@ class ChannelFinder {
   const std::string ray_job_;
   const pid_t pid_ = process_.Process().pid;
   const PythonObjects& objects_ = process_.Python().Objects();
-  const std::vector<Descriptor> open_ = ListDescriptors(pid_);
   std::set<uint64_t> listeners_;
   std::set<uint64_t> accepted_;
   std::map<uint64_t, uint64_t> peers_;  // of Unix sockets

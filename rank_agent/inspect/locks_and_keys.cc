@@ -37,8 +37,7 @@ bool Polls(const Frame& frame) {
 // As /proc gives the paths of open files.
 Resource LockAt(pid_t pid, Resource::Kind kind, const std::string& path) {
   std::error_code failed;
-  const std::string whole =
-      fs::weakly_canonical(fs::read_symlink(ProcPath(pid, "cwd"), failed) / path, failed);
+  const std::string whole = fs::weakly_canonical(fs::path(WorkingFolder(pid)) / path, failed);
   if (failed) return {kind};
   return {.kind = kind, .name = whole, .shared = IsOnSharedFileSystem(whole)};
 }
@@ -75,12 +74,11 @@ int64_t DescriptorIn(const PythonObjects& objects, const std::string& name, uint
 Resource InOwnLoop(pid_t pid, const PythonObjects& objects, const PythonReader::Scope& scope) {
   const auto uses = [&](const char* name) { return std::ranges::count(scope.names, name) > 0; };
   if (!uses("LOCK_NB") || !uses("sleep")) return {};
-  const std::vector<Descriptor> open = ListDescriptors(pid);
   std::set<std::string> files;
   for (const auto& [name, object] : Reachable(objects, scope, 1)) {
-    const auto file =
-        std::ranges::find(open, DescriptorIn(objects, name, object), &Descriptor::number);
-    if (file != open.end() && file->number > STDERR_FILENO) files.insert(file->link);
+    const int64_t number = DescriptorIn(objects, name, object);
+    const std::string link = number > STDERR_FILENO ? ReadDescriptor(pid, number).link : "";
+    if (!link.empty()) files.insert(link);
   }
   return files.size() == 1 ? LockAt(pid, Resource::kFileLock, *files.begin())
                            : Resource{Resource::kFileLock};

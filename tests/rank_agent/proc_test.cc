@@ -1,9 +1,14 @@
 // What is read from /proc.
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
 #include <csignal>
 
 #include "rank_agent/agent/gauges/memory_use.h"
 #include "rank_agent/inspect/proc/counters.h"
 #include "rank_agent/inspect/proc/process.h"
+#include "schemas/base/unique_fd.h"
 #include "tests/matchers.h"
 
 namespace hangscope {
@@ -31,6 +36,27 @@ TEST(Signals, AreFoundInTheirSet) {
   EXPECT_TRUE(HasAnySignal(getpid(), "SigCgt", {SIGKILL, SIGUSR2}));
   EXPECT_FALSE(HasAnySignal(getpid(), "SigCgt", {SIGKILL, SIGUSR1}));
   std::signal(SIGUSR2, before);
+}
+
+TEST(Descriptors, TellTheirKindAndTheirEnd) {
+  int ends[2];
+  ASSERT_EQ(pipe(ends), 0);
+  const UniqueFd reader(ends[0]);
+  const UniqueFd writer(ends[1]);
+  const UniqueFd line(socket(AF_UNIX, SOCK_STREAM, 0));
+  const UniqueFd file(open("/dev/null", O_WRONLY));
+  const auto inode = [](const UniqueFd& fd) {
+    struct stat status {};
+    return fstat(fd.Get(), &status) == 0 ? status.st_ino : 0;
+  };
+  const auto read = [](int number) { return ReadDescriptor(getpid(), number); };
+  using testing::_;
+  using testing::FieldsAre;
+  EXPECT_THAT(read(reader.Get()), FieldsAre(_, _, inode(reader), 0, true, false));
+  EXPECT_THAT(read(writer.Get()), FieldsAre(_, _, inode(reader), 0, false, true));
+  EXPECT_THAT(read(file.Get()), FieldsAre(_, "/dev/null", 0, 0, false, true));
+  EXPECT_EQ(read(-1).link, "");
+  EXPECT_THAT(SocketsOf({getpid()}), testing::Contains(inode(line)));
 }
 
 TEST(MemoryCgroups, ReachUpToTheRoot) {

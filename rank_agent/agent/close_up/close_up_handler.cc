@@ -25,13 +25,13 @@ void LinkProcesses(const std::vector<StackGroup>& groups, const std::map<pid_t, 
     if (open.empty()) {
       for (const auto& [pid, place] : places) open[place] = ListDescriptors(pid);
     }
-    const std::string pipe = fmt::format("pipe:[{}]", state.target.inode);
     const auto other_end =
         state.call.starts_with("write") ? &Descriptor::reads : &Descriptor::writes;
     std::vector<uint32_t> ends;
     for (const auto& [place, descriptors] : open) {
-      if (std::ranges::any_of(descriptors,
-                              [&](auto& one) { return one.link == pipe && one.*other_end; }))
+      if (std::ranges::any_of(descriptors, [&](auto& one) {
+            return one.pipe == state.target.inode && one.*other_end;
+          }))
         ends.push_back(place);
     }
     // After a fork all have both ends, which says nothing.

@@ -25,13 +25,9 @@ bool IsAtWork(const LocalRank& rank) {
   return rank.info.joined && !rank.info.Exited() && !rank.info.ending;
 }
 
-// The link's own mode says how the file was opened.
-bool IsWritten(pid_t pid, const Descriptor& file) {
-  struct stat link {};
-  return file.link.starts_with('/') && !file.link.starts_with("/dev/") &&
-         !file.link.starts_with("/proc/") && !file.link.starts_with("/memfd:") &&
-         lstat(ProcPath(pid, fmt::format("fd/{}", file.number)).c_str(), &link) == 0 &&
-         (link.st_mode & S_IWUSR) != 0;
+bool IsWritten(const Descriptor& file) {
+  return file.writes && file.link.starts_with('/') && !file.link.starts_with("/dev/") &&
+         !file.link.starts_with("/proc/") && !file.link.starts_with("/memfd:");
 }
 
 }  // namespace
@@ -86,10 +82,9 @@ void GaugeKeeper::ReadFiles(const Ranks& ranks) {
     Note({.kind = Gauge::kDescriptors, .slot = slot, .limit = static_cast<int64_t>(most.rlim_cur)},
          std::ssize(files));
     // A checkpoint is open for only a moment, and most often lies under the working folder.
-    std::error_code gone;
-    folders.insert(std::filesystem::read_symlink(ProcPath(pid, "cwd"), gone));
+    folders.insert(WorkingFolder(pid));
     for (const Descriptor& file : files) {
-      if (IsWritten(pid, file)) folders.insert(std::filesystem::path(file.link).parent_path());
+      if (IsWritten(file)) folders.insert(std::filesystem::path(file.link).parent_path());
     }
   }
   if (folders.empty()) return;

@@ -5,18 +5,6 @@
 
 namespace hangscope {
 
-std::set<uint64_t> SocketsOf(const std::vector<pid_t>& processes) {
-  constexpr std::string_view kMark = "socket:[";
-  std::set<uint64_t> inodes;
-  for (const pid_t pid : processes) {
-    for (const Descriptor& open : ListDescriptors(pid)) {
-      if (open.link.starts_with(kMark))
-        inodes.insert(std::strtoull(&open.link[kMark.size()], nullptr, 10));
-    }
-  }
-  return inodes;
-}
-
 void SocketMeter::Measure(const std::vector<pid_t>& processes, uint64_t awaited_inode,
                           Activity& activity) {
   const std::set<uint64_t> inodes = SocketsOf(processes);

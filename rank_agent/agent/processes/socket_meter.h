@@ -6,15 +6,11 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "schemas/payloads/stacks.h"
 
 namespace hangscope {
-
-// The inodes of those that are open.
-std::set<uint64_t> SocketsOf(const std::vector<pid_t>& processes);
 
 class SocketMeter {
  public:

@@ -1,11 +1,14 @@
 #include "rank_agent/inspect/proc/process.h"
 
+#include <dirent.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
 #include <filesystem>
+#include <memory>
 
 #include "rank_agent/inspect/proc/counters.h"
 #include "schemas/base/system.h"
@@ -22,6 +25,17 @@ std::vector<std::string> ReadStrings(pid_t pid, std::string_view entry) {
     if (!item.empty()) strings.emplace_back(item);
   }
   return strings;
+}
+
+std::string ReadLink(const std::string& path) {
+  std::error_code gone;
+  return std::filesystem::read_symlink(path, gone);
+}
+
+std::vector<pid_t> ListIds(const std::string& folder) {
+  std::vector<pid_t> ids;
+  for (const auto& [id, inode] : ListNumbered(folder)) ids.push_back(id);
+  return ids;
 }
 
 }  // namespace
@@ -94,33 +108,54 @@ bool HasAnySignal(pid_t pid, std::string_view set, std::initializer_list<int> si
   return std::ranges::any_of(signals, [&](int signal) { return (bits >> (signal - 1) & 1) != 0; });
 }
 
-std::vector<pid_t> ListThreads(pid_t pid) {
-  std::vector<pid_t> threads;
-  std::error_code gone;
-  for (std::filesystem::directory_iterator entry(ProcPath(pid, "task"), gone), end;
-       !gone && entry != end; entry.increment(gone)) {
-    threads.push_back(
-        static_cast<pid_t>(ParseInteger(entry->path().filename().native()).value_or(0)));
+std::vector<std::pair<int, ino_t>> ListNumbered(const std::string& folder) {
+  std::vector<std::pair<int, ino_t>> listed;
+  const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(folder.c_str()), closedir);
+  while (const dirent* entry = entries ? readdir(entries.get()) : nullptr) {
+    if (const auto number = ParseInteger(entry->d_name)) listed.emplace_back(*number, entry->d_ino);
   }
-  return threads;
+  return listed;
+}
+
+std::vector<pid_t> AllProcesses() {
+  return ListIds("/proc");
+}
+
+std::vector<pid_t> ListThreads(pid_t pid) {
+  return ListIds(ProcPath(pid, "task"));
+}
+
+Descriptor ReadDescriptor(pid_t pid, int64_t number) {
+  const std::string path = ProcPath(pid, fmt::format("fd/{}", number));
+  const std::string link = ReadLink(path);
+  const auto inode = [&](std::string_view kind) {
+    return link.starts_with(kind) ? LeadingNumber(std::string_view(link).substr(kind.size())) : 0;
+  };
+  // The mode of the link says how it was opened. Sockets, which are many, are spared the call.
+  struct stat status {};
+  if (inode("socket:[") == 0) lstat(path.c_str(), &status);
+  return {number,
+          link,
+          inode("pipe:["),
+          inode("socket:["),
+          (status.st_mode & S_IRUSR) != 0,
+          (status.st_mode & S_IWUSR) != 0};
 }
 
 std::vector<Descriptor> ListDescriptors(pid_t pid) {
-  namespace fs = std::filesystem;
   std::vector<Descriptor> open;
-  std::error_code gone;
-  for (fs::directory_iterator entry(ProcPath(pid, "fd"), gone); entry != end(entry);
-       entry.increment(gone)) {
-    Descriptor& one = open.emplace_back(
-        Descriptor{static_cast<int>(ParseInteger(entry->path().filename().native()).value_or(-1)),
-                   fs::read_symlink(*entry, gone)});
-    if (!one.link.starts_with("pipe:")) continue;
-    // The mode of the link says how it was opened.
-    const fs::perms mode = entry->symlink_status(gone).permissions();
-    one.reads = (mode & fs::perms::owner_read) != fs::perms::none;
-    one.writes = (mode & fs::perms::owner_write) != fs::perms::none;
-  }
+  for (const int number : ListIds(ProcPath(pid, "fd"))) open.push_back(ReadDescriptor(pid, number));
   return open;
+}
+
+std::set<uint64_t> SocketsOf(const std::vector<pid_t>& processes) {
+  std::set<uint64_t> inodes;
+  for (const pid_t pid : processes) {
+    for (const Descriptor& open : ListDescriptors(pid)) {
+      if (open.socket != 0) inodes.insert(open.socket);
+    }
+  }
+  return inodes;
 }
 
 std::string ReadStatusField(pid_t pid, pid_t thread, std::string_view name) {
@@ -148,8 +183,11 @@ std::vector<std::string> ReadCommandLine(pid_t pid) {
 }
 
 std::string ExecutablePath(pid_t pid) {
-  std::error_code gone;
-  return std::filesystem::read_symlink(ProcPath(pid, "exe"), gone);
+  return ReadLink(ProcPath(pid, "exe"));
+}
+
+std::string WorkingFolder(pid_t pid) {
+  return ReadLink(ProcPath(pid, "cwd"));
 }
 
 }  // namespace hangscope

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -36,9 +37,11 @@ struct ProcessStat {
 };
 
 struct Descriptor {
-  int number = 0;
-  std::string link;    // a path, or such as "pipe:[17]"
-  bool reads = false;  // these two are known only of a pipe
+  int64_t number = 0;
+  std::string link;   // a path, or such as "pipe:[17]"; empty if it is not open
+  uint64_t pipe = 0;  // these two are inodes, and 0 for anything else
+  uint64_t socket = 0;
+  bool reads = false;  // these two are not known of a socket
   bool writes = false;
 };
 
@@ -57,9 +60,15 @@ int64_t ReadSleeps(pid_t pid, pid_t thread);
 // `set` is a line of its status file, such as "SigCgt".
 bool HasAnySignal(pid_t pid, std::string_view set, std::initializer_list<int> signals);
 
+// The entries of a folder in /proc whose names are numbers, each with its inode.
+std::vector<std::pair<int, ino_t>> ListNumbered(const std::string& folder);
+std::vector<pid_t> AllProcesses();
 std::vector<pid_t> ListThreads(pid_t pid);
-// This touches none of the files, whose server may hang.
+// These touch none of the files, whose server may hang.
+Descriptor ReadDescriptor(pid_t pid, int64_t number);
 std::vector<Descriptor> ListDescriptors(pid_t pid);
+// The inodes of those that are open.
+std::set<uint64_t> SocketsOf(const std::vector<pid_t>& processes);
 // Its real user.
 uid_t UserOf(pid_t pid);
 // One line of its status file, such as "NSpid", without the name.
@@ -70,6 +79,7 @@ Environment ReadEnvironment(pid_t pid);
 std::vector<std::string> ReadCommandLine(pid_t pid);
 
 std::string ExecutablePath(pid_t pid);
+std::string WorkingFolder(pid_t pid);
 std::string ProcPath(pid_t pid, std::string_view entry);
 // One of its short files, or of a thread's.
 std::string ReadEntry(pid_t pid, pid_t thread, std::string_view entry);

@@ -1,25 +1,12 @@
 #include "rank_agent/inspect/proc/process_tree.h"
 
-#include <dirent.h>
-
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {
-
-std::unordered_map<pid_t, ino_t> ListProcesses() {
-  std::unordered_map<pid_t, ino_t> listed;
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/proc"), closedir);
-  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
-    if (const auto pid = ParseInteger(entry->d_name))
-      listed[static_cast<pid_t>(*pid)] = entry->d_ino;
-  }
-  return listed;
-}
 
 void Identify(pid_t pid, Descendant& process) {
   const std::string executable = ExecutablePath(pid);
@@ -41,12 +28,6 @@ void Identify(pid_t pid, Descendant& process) {
 }
 
 }  // namespace
-
-std::vector<pid_t> AllProcesses() {
-  std::vector<pid_t> pids;
-  for (const auto& [pid, inode] : ListProcesses()) pids.push_back(pid);
-  return pids;
-}
 
 std::vector<pid_t> AncestorsOf(pid_t pid, const Descendants& processes) {
   std::vector<pid_t> ancestors;
@@ -94,7 +75,8 @@ Descendants& ProcessTree::Scan() {
 }
 
 void ProcessTree::AdoptNewProcesses() {
-  auto listed = ListProcesses();
+  const auto entries = ListNumbered("/proc");
+  std::unordered_map<pid_t, ino_t> listed(entries.begin(), entries.end());
   std::map<pid_t, ProcessStat> strangers;
   for (auto& [pid, inode] : listed) {
     const auto seen = seen_.find(pid);

@@ -36,8 +36,6 @@ struct Descendant {
 
 using Descendants = std::map<pid_t, Descendant>;
 
-std::vector<pid_t> AllProcesses();
-
 // The nearest first.
 std::vector<pid_t> AncestorsOf(pid_t pid, const Descendants& processes);
 

@@ -6,7 +6,6 @@
 #include <sys/xattr.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "rank_agent/inspect/proc/access.h"
 #include "rank_agent/inspect/proc/counters.h"
@@ -108,32 +107,27 @@ KnownCall Lookup(int64_t number) {
   return found == std::end(kCalls) ? KnownCall{number} : *found;
 }
 
-Resource SocketBehind(const std::string& descriptor, uint64_t inode) {
+Resource SocketBehind(pid_t pid, const Descriptor& open) {
+  const std::string path = ProcPath(pid, fmt::format("fd/{}", open.number));
   char protocol[32] = "";
-  getxattr(descriptor.c_str(), "system.sockprotoname", protocol, sizeof(protocol) - 1);
+  getxattr(path.c_str(), "system.sockprotoname", protocol, sizeof(protocol) - 1);
   const bool tcp = std::string_view(protocol).starts_with("TCP");
   for (const TcpSocket& socket : tcp ? ListTcpSockets() : std::vector<TcpSocket>()) {
-    if (socket.inode == inode) return ResourceOf(socket);
+    if (socket.inode == open.socket) return ResourceOf(socket);
   }
-  return {Resource::kSocket, "", inode};
+  return {Resource::kSocket, "", open.socket};
 }
 
 Resource BehindDescriptor(pid_t pid, int32_t fd) {
-  const std::string descriptor = ProcPath(pid, fmt::format("fd/{}", fd));
-  std::error_code closed;
-  const std::string link = std::filesystem::read_symlink(descriptor, closed);
-  const bool pipe = link.starts_with("pipe:[");
-  if (!pipe && !link.starts_with("socket:["))
-    return {link.empty() ? Resource::kNone : Resource::kFile, link};
-  const uint64_t inode = std::strtoull(link.c_str() + link.find('[') + 1, nullptr, 10);
-  if (pipe) return {Resource::kPipe, "", inode};
-  return SocketBehind(descriptor, inode);
+  const Descriptor open = ReadDescriptor(pid, fd);
+  if (open.pipe != 0) return {Resource::kPipe, "", open.pipe};
+  if (open.socket != 0) return SocketBehind(pid, open);
+  return {open.link.empty() ? Resource::kNone : Resource::kFile, open.link};
 }
 
 bool CanWriteTo(pid_t pid, uint64_t pipe) {
-  const std::string link = fmt::format("pipe:[{}]", pipe);
   return std::ranges::any_of(ListDescriptors(pid), [&](const Descriptor& open) {
-    return open.link == link && open.writes;
+    return open.pipe == pipe && open.writes;
   });
 }
 

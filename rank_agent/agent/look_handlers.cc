@@ -26,7 +26,7 @@ Gathered<StacksAnswer> GatherStacks(const Work& work, const StacksQuery& asked, 
     RequireLiving(rank);
     StacksQuery query = asked;
     // PyTorch's records say where it is.
-    query.never_pause |= for_look && rank.probe && !rank.probe->Notes().groups.empty();
+    query.never_pause |= for_look && rank.probe && !rank.probe->Noted(&ProbeNotes::groups).empty();
     ProcessStacks process(rank.info.pid);
     std::vector<StackGroup> groups = process.Read(query, rank.number, rank.info.idle);
     if (for_look && query.native && rank.info.idle && !rank.info.joined &&
@@ -58,7 +58,7 @@ Gathered<std::vector<RankCollectives>> GatherCollectives(const Work& work,
   const Instant deadline = work.answer->Deadline();
   const auto unanswered = ForEachRank(work, [query, read, deadline](const LocalRank& rank) {
     // The NCCL plugin's records outlive their rank.
-    if (!rank.probe || !rank.probe->RecordsNccl()) RequireLiving(rank);
+    if (!rank.probe || !rank.probe->Noted(&ProbeNotes::nccl)) RequireLiving(rank);
     RankCollectives collectives = ReadCollectives(rank, query.call_sites, deadline);
     if (query.recent > 0) KeepRecentRecords(collectives, query.recent);
     const std::lock_guard lock(read->mutex);

@@ -100,7 +100,7 @@ class HolderSearch {
     if (!rank.probe || std::ranges::count(resources_, Resource::kStoreKey, &Resource::kind) == 0)
       return;
     const Masker masker(rank.info.pid);
-    for (const ProbeNotes notes = rank.probe->Notes(); const std::string& noted : notes.keys_set) {
+    for (const std::string& noted : rank.probe->Noted(&ProbeNotes::keys_set)) {
       const std::string key = masker.Text(noted);
       for (uint32_t index = 0; index < resources_.size(); ++index) {
         const Resource& awaited = resources_[index];

@@ -17,7 +17,7 @@ constexpr size_t kMostInAll = 256;
 std::optional<Role> RoleOf(const Descendant& process, ProbeLink* probe, bool starts_ranks) {
   if (process.stat.name == "raylet") return Role::kRayNode;
   // Ray's dashboard is a driver too.
-  if (const auto ray = probe == nullptr ? std::nullopt : probe->Ray();
+  if (const auto ray = probe == nullptr ? std::nullopt : probe->Noted(&ProbeNotes::ray);
       ray && (ray->role != Role::kDriver || !process.title.machinery))
     return ray->role;
   if (!process.python || process.wrapper || process.title.machinery ||
@@ -30,7 +30,7 @@ std::optional<Role> RoleOf(const Descendant& process, ProbeLink* probe, bool sta
 
 void Name(const Descendants& processes, LocalRank& process) {
   ProcessInfo& info = process.info;
-  const auto ray = process.probe ? process.probe->Ray() : std::nullopt;
+  const auto ray = process.probe ? process.probe->Noted(&ProbeNotes::ray) : std::nullopt;
   if (ray) info.ray = ray->identity;
   if (ray && ray->role != Role::kDriver) {
     info.name = info.title = ray->role == Role::kActor ? ray->actor_class : "worker";

@@ -21,40 +21,10 @@ namespace hangscope {
 ProbeLink::ProbeLink(UniqueFd socket)
     : socket_(std::move(socket)), pid_(probe::PeerOf(socket_.Get()).pid) {}
 
-bool ProbeLink::Joined() {
-  const std::lock_guard lock(notes_mutex_);
-  ReadNewNotes();
-  return notes_.joined || notes_.nccl != nullptr;
-}
-
-std::optional<Membership> ProbeLink::Claim() {
-  const std::lock_guard lock(notes_mutex_);
-  ReadNewNotes();
-  return notes_.claim;
-}
-
-std::optional<RayNote> ProbeLink::Ray() {
-  const std::lock_guard lock(notes_mutex_);
-  ReadNewNotes();
-  return notes_.ray;
-}
-
-std::optional<Address> ProbeLink::StartedElsewhere() {
-  const std::lock_guard lock(notes_mutex_);
-  ReadNewNotes();
-  return notes_.started_elsewhere;
-}
-
 ProbeNotes ProbeLink::Notes() {
   const std::lock_guard lock(notes_mutex_);
   ReadNewNotes();
   return notes_;
-}
-
-bool ProbeLink::RecordsNccl() {
-  const std::lock_guard lock(notes_mutex_);
-  ReadNewNotes();
-  return notes_.nccl != nullptr;
 }
 
 void ProbeLink::ReadNewNotes() {
@@ -77,12 +47,6 @@ void ProbeLink::ReadNewNotes() {
   }
 }
 
-std::optional<Ending> ProbeLink::Farewell() {
-  const std::lock_guard lock(notes_mutex_);
-  ReadNewNotes();
-  return notes_.ending;
-}
-
 const probe::SharedLogs& ProbeLink::Logs() {
   static probe::SharedLogs none;  // Not const, or the program's file would hold it.
   const std::lock_guard lock(notes_mutex_);
@@ -102,7 +66,7 @@ void ProbeLink::OnReadable() {
 }
 
 void ProbeLink::Release() {
-  if (const auto ending = Farewell();
+  if (const auto ending = Noted(&ProbeNotes::ending);
       !ending || !ending->announced || std::exchange(released_, true))
     return;
   try {

@@ -29,15 +29,17 @@ class ProbeLink {
 
   pid_t Pid() const { return pid_; }
   // These work on a stopped or dead rank too.
-  std::optional<Membership> Claim();
-  std::optional<RayNote> Ray();
-  std::optional<Address> StartedElsewhere();
-  bool Joined();
   ProbeNotes Notes();
-  bool RecordsNccl();
+  // One of them, without a copy of the rest.
+  template <typename Member>
+  Member Noted(Member ProbeNotes::*member) {
+    const std::lock_guard lock(notes_mutex_);
+    ReadNewNotes();
+    return notes_.*member;
+  }
+  bool Joined() { return Noted(&ProbeNotes::joined) || Noted(&ProbeNotes::nccl) != nullptr; }
   // Within the time that it gave to expect_pause.
   bool Pausing() { return Nanoseconds(Clock::now().time_since_epoch()) < Logs().pause_end_ns; }
-  std::optional<Ending> Farewell();
   // Empty ones until it has greeted.
   const probe::SharedLogs& Logs();
   // By backend.

@@ -153,7 +153,8 @@ void ProcessTracker::Scan() {
     std::erase_if(probes_, [&](const auto& probe) { return !processes.contains(probe.first); });
     for (auto& [slot, row] : table_.Rows()) Name(processes, row);
     for (const auto& [pid, probe] : probes_) {
-      if (const auto store = probe->StartedElsewhere()) view->started_elsewhere = store;
+      if (const auto store = probe->Noted(&ProbeNotes::started_elsewhere))
+        view->started_elsewhere = store;
     }
     UpdateParts(processes, table_.Rows(), probes_, now_ns, parts_);
     for (const auto& [pid, process] : processes) {
@@ -194,7 +195,7 @@ Descendants& ProcessTracker::ScanTree() {
   }
   std::set<pid_t> parents_of_joining;
   for (const auto& [pid, probe] : probes_) {
-    const auto claim = probe->Claim();
+    const auto claim = probe->Noted(&ProbeNotes::claim);
     if (!claim || !processes.contains(pid)) continue;
     processes.at(pid).stated = claim;
     if (!probe->Joined()) parents_of_joining.insert(processes.at(pid).stat.parent);
@@ -225,7 +226,7 @@ bool ProcessTracker::Measure(int64_t now_ns, bool release) {
     if (!info.ending) row.traceback.clear();
     if (row.probe && info.ending &&
         (row.traceback.empty() || !info.Exited() || info.exited_ns == now_ns))
-      row.traceback = row.probe->Notes().traceback;
+      row.traceback = row.probe->Noted(&ProbeNotes::traceback);
     if (row.probe && row.probe->WaitStatus() && !info.Exited()) {
       info.state = ProcessState::kExited;
       info.exited_ns = now_ns;

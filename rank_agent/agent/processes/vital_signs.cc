@@ -39,7 +39,7 @@ bool EndsAlone(const LocalRank& rank, const std::map<Slot, LocalRank>& ranks) {
 
 // Ray ends its workers with SIGKILL or with a status of 1, as when their driver is done.
 bool EndedByRay(const Ending& ending, ProbeLink* probe) {
-  const auto ray = probe == nullptr ? std::nullopt : probe->Ray();
+  const auto ray = probe == nullptr ? std::nullopt : probe->Noted(&ProbeNotes::ray);
   return ray && ray->role != Role::kDriver && !ending.announced && !ending.out_of_memory &&
          (ending.signal == 0 || ending.signal == SIGKILL || ending.signal == SIGTERM);
 }
@@ -123,7 +123,7 @@ void VitalSigns::CountKills(Instant now) {
 
 std::optional<Ending> VitalSigns::EndingOf(const ProcessInfo& info, ProbeLink* probe) {
   // Without a probe, it is what an agent before us knew.
-  std::optional<Ending> ending = probe == nullptr ? info.ending : probe->Farewell();
+  std::optional<Ending> ending = probe == nullptr ? info.ending : probe->Noted(&ProbeNotes::ending);
   std::optional<int> status = probe == nullptr ? std::nullopt : probe->WaitStatus();
   int64_t time_ns = WallNs();
   // Or it is of an earlier process with this pid.

@@ -67,10 +67,11 @@ class DumpBuilder {
     size_t oldest = ring.Size();
     for (std::map<int64_t, int64_t> next_call_ns; oldest > 0; --oldest) {
       try {
-        const Entry entry = ring.At(oldest - 1);
-        int64_t& next_ns = next_call_ns.try_emplace(entry.thread_id, INT64_MAX).first->second;
-        if (WasLaunched(entry, std::exchange(next_ns, entry.created_ns)))
-          read.emplace_back(oldest - 1, EntryValue(entry));
+        const std::optional<Entry> entry = ring.At(oldest - 1);
+        if (!entry) break;
+        int64_t& next_ns = next_call_ns.try_emplace(entry->thread_id, INT64_MAX).first->second;
+        if (WasLaunched(*entry, std::exchange(next_ns, entry->created_ns)))
+          read.emplace_back(oldest - 1, EntryValue(*entry));
       } catch (const TornRead&) {
         break;
       }

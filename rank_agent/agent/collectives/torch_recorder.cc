@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rank_agent/inspect/native/module.h"
+#include "rank_agent/ipc/rows.h"
 #include "schemas/base/text.h"
 
 namespace hangscope {
@@ -30,13 +31,6 @@ uint64_t FindPointer(pid_t pid, const std::string& backend) {
   throw UnknownRecorder("no {} of its PyTorch has the flight recorder's symbol", library);
 }
 
-template <typename Object>
-Object Read(const ProcessMemory& memory, uint64_t address) {
-  Object object{};
-  memory.Read(address, sizeof(object)).copy(reinterpret_cast<char*>(&object), sizeof(object));
-  return object;
-}
-
 bool IsWhole(const Entry& entry, uint64_t address) {
   return entry.input_dims.LiesAt(address + offsetof(Entry, input_dims)) &&
          entry.output_dims.LiesAt(address + offsetof(Entry, output_dims)) &&
@@ -49,19 +43,14 @@ uint64_t BytesOf(const Vector& vector) {
 
 }  // namespace
 
-size_t TorchRecorder::Ring::Size() const {
-  return std::min<uint64_t>(slots.size() / layout.SlotBytes(), head.count);
-}
-
-Entry TorchRecorder::Ring::At(size_t number) const {
-  const size_t count = slots.size() / layout.SlotBytes();
-  const size_t offset = (head.next % count + count - Size() + number) % count * layout.SlotBytes();
+std::optional<Entry> TorchRecorder::Ring::At(size_t number) const {
+  const size_t offset = number * layout.SlotBytes();
+  const uint64_t place = (first_offset + offset) % BytesOf(head.entries) + layout.entry;
   uint64_t id = 0;
   Entry entry;
   std::memcpy(&id, &slots[offset], sizeof(id));
   std::memcpy(&entry, &slots[offset + layout.entry], sizeof(entry));
-  if (id != IdOf(number) || !IsWhole(entry, head.entries.begin + offset + layout.entry))
-    throw TornRead();
+  if (id != IdOf(number) || !IsWhole(entry, head.entries.begin + place)) return std::nullopt;
   return entry;
 }
 
@@ -74,7 +63,7 @@ uint64_t TorchRecorder::Address() const {
 
 Recorder TorchRecorder::Head() const {
   const uint64_t address = Address();
-  return address == 0 ? Recorder{} : Read<Recorder>(memory, address);
+  return address == 0 ? Recorder{} : memory.Object<Recorder>(address);
 }
 
 // Null until there is an entry to tell by.
@@ -83,7 +72,7 @@ const Layout* TorchRecorder::LayoutOf(const Recorder& head) const {
   for (const Layout& layout : kLayouts) {
     if (BytesOf(head.entries) % layout.SlotBytes() != 0) continue;
     const uint64_t last = head.entries.end - sizeof(Entry);
-    const Entry entry = Read<Entry>(memory, last);
+    const Entry entry = memory.Object<Entry>(last);
     const uint64_t header = Address() + sizeof(Recorder) + layout.maps + offsetof(Map, header);
     const uint64_t root = memory.Word(header + offsetof(TreeNode, parent));
     try {
@@ -103,14 +92,14 @@ std::vector<Node> TorchRecorder::Nodes(size_t map_index) const {
   const Layout* layout = LayoutOf(Head());
   if (layout == nullptr) return {};
   const uint64_t address = Address() + sizeof(Recorder) + layout->maps + map_index * sizeof(Map);
-  const Map map = Read<Map>(memory, address);
+  const Map map = memory.Object<Map>(address);
   std::vector<Node> nodes;
   for (std::vector<uint64_t> left = {map.header.parent};
        !left.empty() && nodes.size() < kMostGroups;) {
     const uint64_t next = left.back();
     left.pop_back();
     if (next == 0) continue;
-    const Node& node = nodes.emplace_back(Read<Node>(memory, next));
+    const Node& node = nodes.emplace_back(memory.Object<Node>(next));
     left.insert(left.end(), {node.links.left, node.links.right});
   }
   if (nodes.size() != std::min<uint64_t>(map.size, kMostGroups)) throw TornRead();
@@ -120,7 +109,7 @@ std::vector<Node> TorchRecorder::Nodes(size_t map_index) const {
 std::map<uint64_t, Status> TorchRecorder::Statuses() const {
   std::map<uint64_t, Status> statuses;
   for (const StatusNode& node : Nodes<StatusNode>(0))
-    statuses[node.pg_id] = Read<Status>(memory, node.status);
+    statuses[node.pg_id] = memory.Object<Status>(node.status);
   return statuses;
 }
 
@@ -130,9 +119,8 @@ std::vector<int64_t> TorchRecorder::Members(std::string_view group) const {
     if (name.size != group.size() || memory.Read(name.data, name.size) != group) continue;
     if (BytesOf(node.ranks) > kMostRingBytes) throw TornRead();
     const std::string bytes = memory.Read(node.ranks.begin, BytesOf(node.ranks));
-    std::vector<int64_t> members(bytes.size() / sizeof(int64_t));
-    bytes.copy(reinterpret_cast<char*>(members.data()), members.size() * sizeof(int64_t));
-    return members;
+    std::string_view rest = bytes;
+    return probe::TakeRows<int64_t>(rest);
   }
   return {};
 }
@@ -144,39 +132,36 @@ uint64_t TorchRecorder::Progress() const {
   return progress;
 }
 
-TorchRecorder::Ring TorchRecorder::ReadRing() const {
-  const Recorder head = Head();
+TorchRecorder::Ring TorchRecorder::ReadNewest(const Recorder& head, uint64_t most) const {
   const Layout* layout = LayoutOf(head);
   if (layout == nullptr) return {head, kLayouts[0]};
   if (head.entries.end < head.entries.begin) throw TornRead();
-  if (BytesOf(head.entries) > kMostRingBytes)
+  const uint64_t bytes = layout->SlotBytes();
+  const uint64_t slots = BytesOf(head.entries) / bytes;
+  const uint64_t count = std::min({head.count, slots, most});
+  if (count == 0) return {head, *layout};
+  if (count * bytes > kMostRingBytes)
     throw Error("its flight recorder holds over {} MiB", kMostRingBytes >> 20);
-  return {head, *layout, memory.Read(head.entries.begin, BytesOf(head.entries))};
+  const uint64_t first = (head.next % slots + slots - count) % slots;
+  const uint64_t before_wrap = std::min(count, slots - first);
+  std::string copy = memory.Read(head.entries.begin + first * bytes, before_wrap * bytes);
+  copy += memory.Read(head.entries.begin, (count - before_wrap) * bytes);
+  return {head, *layout, std::move(copy), first * bytes};
 }
 
 std::vector<Entry> TorchRecorder::EntriesFrom(uint64_t& next) const {
   constexpr uint64_t kMostAtOnce = 4096;
   const Recorder head = Head();
-  const Layout* layout = LayoutOf(head);
-  if (layout == nullptr || head.count == next) return {};
-  const uint64_t bytes = layout->SlotBytes();
-  const uint64_t slots = BytesOf(head.entries) / bytes;
   // A count that has fallen was reset.
-  const uint64_t count =
-      std::min({head.count - (head.count < next ? 0 : next), slots, kMostAtOnce});
-  if (count == 0) return {};
-  const uint64_t first = (head.next % slots + slots - count) % slots;
-  const uint64_t before_wrap = std::min(count, slots - first);
-  const std::string copy = memory.Read(head.entries.begin + first * bytes, before_wrap * bytes) +
-                           memory.Read(head.entries.begin, (count - before_wrap) * bytes);
+  const Ring ring =
+      ReadNewest(head, std::min(head.count - (head.count < next ? 0 : next), kMostAtOnce));
   std::vector<Entry> entries;
-  for (uint64_t i = 0; i < count; ++i) {
-    uint64_t id = 0;
-    Entry& entry = entries.emplace_back();
-    std::memcpy(&id, &copy[i * bytes], sizeof(id));
-    std::memcpy(&entry, &copy[i * bytes + layout->entry], sizeof(entry));
-    const uint64_t address = head.entries.begin + (first + i) % slots * bytes + layout->entry;
-    if (id != head.count - count + i || !IsWhole(entry, address)) entries.clear();
+  for (size_t number = 0; number < ring.Size(); ++number) {
+    if (const auto entry = ring.At(number)) {
+      entries.push_back(*entry);
+    } else {
+      entries.clear();
+    }
   }
   if (!entries.empty()) next = head.count;
   return entries;

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,17 +24,17 @@ class UnknownRecorder : public Error {
 
 class TorchRecorder {
  public:
-  // The ring at one moment.
+  // The ring's newest entries at one moment, and none from before its last reset.
   struct Ring {
     torch_layout::Recorder head;
     torch_layout::Layout layout;
-    std::string slots;
+    std::string slots;          // the oldest first, which is number 0
+    uint64_t first_offset = 0;  // at which that one lay
 
-    // Entries that it holds since the last reset. The oldest is number 0.
-    size_t Size() const;
+    size_t Size() const { return slots.size() / layout.SlotBytes(); }
     uint64_t IdOf(size_t number) const { return head.count - Size() + number; }
-    // Throws TornRead unless that entry was whole.
-    torch_layout::Entry At(size_t number) const;
+    // Nothing unless that entry was whole.
+    std::optional<torch_layout::Entry> At(size_t number) const;
   };
 
   // `address` is 0 unless the probe could ask PyTorch for it. The search then reads a library's
@@ -44,7 +45,7 @@ class TorchRecorder {
   // Changes whenever an operation is entered or is seen to end. Its cost grows only with the groups
   // that this rank has used.
   uint64_t Progress() const;
-  Ring ReadRing() const;
+  Ring ReadRing() const { return ReadNewest(Head(), UINT64_MAX); }
   // Those that it holds from the id `next` on, which is moved past them.
   std::vector<torch_layout::Entry> EntriesFrom(uint64_t& next) const;
   bool LastIsPending() const;
@@ -61,6 +62,7 @@ class TorchRecorder {
   uint64_t Address() const;
   torch_layout::Recorder Head() const;
   const torch_layout::Layout* LayoutOf(const torch_layout::Recorder& head) const;
+  Ring ReadNewest(const torch_layout::Recorder& head, uint64_t most) const;
   template <typename Node>
   std::vector<Node> Nodes(size_t map_index) const;
 

@@ -11,7 +11,7 @@ constexpr uint64_t kSearchedBytes = 0;
 
 // The address that an instruction which ends at `end` names by its last four bytes.
 uint64_t Relative(const ProcessMemory& memory, uint64_t end) {
-  return end + memory.Block(end - 4, 4).At<int32_t>(0);
+  return end + memory.Object<int32_t>(end - 4);
 }
 
 // A call of another library's function goes through a stub: [endbr64] [bnd] jmp *slot(%rip).

@@ -10,12 +10,15 @@ namespace hangscope {
 // would follow a reused pid.
 ProcessMemory::ProcessMemory(pid_t pid) : memory_(OpenMemory(pid)) {}
 
-std::string ProcessMemory::Read(uint64_t address, size_t size) const {
-  std::string bytes(size, '\0');
-  if (size == 0) return bytes;
-  const ssize_t got = pread(memory_.Get(), bytes.data(), size, static_cast<off_t>(address));
+void ProcessMemory::Copy(uint64_t address, size_t size, void* into) const {
+  const ssize_t got = pread(memory_.Get(), into, size, static_cast<off_t>(address));
   if (got == 0) throw Error("the process has exited");
   if (got != static_cast<ssize_t>(size)) throw TornRead();
+}
+
+std::string ProcessMemory::Read(uint64_t address, size_t size) const {
+  std::string bytes(size, '\0');
+  if (size > 0) Copy(address, size, bytes.data());
   return bytes;
 }
 

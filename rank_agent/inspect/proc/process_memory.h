@@ -52,9 +52,17 @@ class ProcessMemory {
   }
   // Up to its NUL, or about PATH_MAX bytes.
   std::string CString(uint64_t address) const;
-  uint64_t Word(uint64_t address) const { return Block(address, sizeof(uint64_t)).At(0); }
+  template <typename T>
+  T Object(uint64_t address) const {
+    T object;
+    Copy(address, sizeof(T), &object);
+    return object;
+  }
+  uint64_t Word(uint64_t address) const { return Object<uint64_t>(address); }
 
  private:
+  void Copy(uint64_t address, size_t size, void* into) const;
+
   UniqueFd memory_;
 };
 

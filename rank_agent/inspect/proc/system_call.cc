@@ -181,8 +181,7 @@ Resource SystemCall::Target(const ProcessView& process) const {
       case kPolled:  // Python waits on a socket that has a timeout by polling it alone.
         return arguments[1] != 1
                    ? Resource()
-                   : BehindDescriptor(process.pid,
-                                      process.memory.Block(arguments[0], 4).At<int32_t>(0));
+                   : BehindDescriptor(process.pid, process.memory.Object<int32_t>(arguments[0]));
       case kPath:
         return {Resource::kFile, process.memory.CString(arguments[0])};
       case kPathAt:
@@ -210,7 +209,7 @@ std::optional<double> SystemCall::Timer(const ProcessView& process) const try {
     return arguments[argument] == 0
                ? std::nullopt
                : std::optional(static_cast<double>(
-                     process.memory.Block(arguments[argument], 8).At<int64_t>(0) - now.tv_sec + 1));
+                     process.memory.Object<int64_t>(arguments[argument]) - now.tv_sec + 1));
   };
   const auto milliseconds_in = [&](size_t argument) {
     const auto count = static_cast<int32_t>(arguments[argument]);
@@ -240,7 +239,7 @@ pid_t SystemCall::MutexOwner(const ProcessView& process) const {
       static_cast<uint32_t>(arguments[2]) != kContended)
     return 0;
   try {
-    return process.memory.Block(arguments[0] + 8, 4).At<int32_t>(0);
+    return process.memory.Object<int32_t>(arguments[0] + 8);
   } catch (const TornRead&) {
     return 0;
   }

@@ -93,7 +93,7 @@ Frame PythonReader::FrameAt(uint64_t code, int64_t instruction) {
 uint64_t PythonReader::GilHolder() const {
   uint64_t base = runtime_.state;
   if (runtime_.minor_version >= 12) base = memory_.Word(base + layout_.runtime_interpreters);
-  if (base == 0 || memory_.Block(base + layout_.gil_locked, 4).At<int32_t>(0) != 1) return 0;
+  if (base == 0 || memory_.Object<int32_t>(base + layout_.gil_locked) != 1) return 0;
   return memory_.Word(base + layout_.gil_holder);
 }
 
@@ -101,7 +101,7 @@ PythonReader::FrameIds PythonReader::SampleFrames(const Thread& thread) {
   FrameIds ids = ReadFrames(thread);
   const uint64_t interpreter = memory_.Word(runtime_.state + layout_.runtime_interpreters);
   if (ids.empty() || interpreter == 0 ||
-      memory_.Block(interpreter + layout_.interpreter_collecting, 4).At<int32_t>(0) != 1)
+      memory_.Object<int32_t>(interpreter + layout_.interpreter_collecting) != 1)
     return ids;
   // Without a GIL, a collection stops every thread.
   if (const uint64_t holder = GilHolder(); holder != 0 && holder != thread.state) return ids;

@@ -15,6 +15,7 @@ add_library(agent STATIC
   devices/devices_handler.cc
   devices/gpu_monitor.cc
   devices/infiniband.cc
+  devices/ras_answer.cc
   devices/ras_handler.cc
   gauges/gauge_keeper.cc
   gauges/memory_use.cc
@@ -23,6 +24,7 @@ add_library(agent STATIC
   history/history_keeper.cc
   history/rank_historian.cc
   history/step_ledger.cc
+  host_handlers.cc
   look_handlers.cc
   processes/lost_hooks.cc
   processes/pace.cc

@@ -22,6 +22,10 @@ struct Work {
   std::vector<LocalRank> ranks;
 };
 
+void HandlePing(const Work& work);
+void HandleProcesses(const Work& work);
+void HandleKnock(const Work& work);
+void HandleRelease(const Work& work);
 void HandleLook(const Work& work);
 void HandleStacks(const Work& work);
 void HandleCollectives(const Work& work);

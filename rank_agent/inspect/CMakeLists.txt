@@ -9,6 +9,7 @@ add_library(inspect STATIC
   native/symbol_index.cc
   native/unwinder.cc
   native/waiting_frames.cc
+  native_waits.cc
   proc/access.cc
   proc/counters.cc
   proc/process.cc

@@ -3,15 +3,14 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "broker/client/address.h"
+#include "rank_agent/agent/devices/ras_answer.h"
 #include "rank_agent/agent/handlers.h"
 #include "rank_agent/inspect/proc/process.h"
 #include "schemas/base/sockets.h"
 #include "schemas/base/text.h"
 #include "schemas/bus/codec.h"
-#include "schemas/payloads/ras.h"
 
 namespace hangscope {
 namespace {
@@ -48,38 +47,6 @@ std::string Say(const UniqueFd& service, std::string_view command, bool one_line
   return answer;
 }
 
-RasMember MemberIn(const nlohmann::json& rank) {
-  constexpr int kInProgress = 7;
-  RasMember member{rank.at("host"), rank.at("pid")};
-  if (!rank.contains("collective_counts")) return member;
-  member.launched = 0;
-  for (const char* function : {"AllReduce", "AllGather", "ReduceScatter"})
-    member.launched += rank.at("collective_counts").value(function, uint64_t{0}) % (1ULL << 60);
-  const int error = rank.at("status").at("async_error");
-  member.in_error = error != 0 && error != kInProgress;
-  return member;
-}
-
-RasAnswer Read(const std::string& text) try {
-  RasAnswer answer;
-  const auto status = nlohmann::json::parse(text);
-  for (const auto& communicator : status.at("communicators")) {
-    // One that is being closed loses its members one by one.
-    if (std::ranges::any_of(communicator.at("ranks"), [](const nlohmann::json& rank) {
-          return rank.at("status").at("destroy_flag") || rank.at("status").at("finalize_called");
-        }))
-      continue;
-    std::vector<RasMember>& members = answer.communicators[communicator.at("hash")];
-    for (const auto& rank : communicator.at("ranks")) members.push_back(MemberIn(rank));
-    for (const auto& rank : communicator.at("missing_ranks")) {
-      if (rank.at("status").at("unresponsive")) members.push_back(MemberIn(rank));
-    }
-  }
-  return answer;
-} catch (const nlohmann::json::exception&) {
-  throw Error("the answer of NCCL's RAS service cannot be read");
-}
-
 }  // namespace
 
 void HandleRas(const Work& work) {
@@ -91,7 +58,8 @@ void HandleRas(const Work& work) {
       if (Say(service, setting, true, deadline) != "OK\n")
         throw Error("NCCL's RAS service gives JSON only from release 2.28.7");
     }
-    answer->Send({rank.number}, Encode(Read(Say(service, "VERBOSE STATUS\n", false, deadline))));
+    answer->Send({rank.number},
+                 Encode(ParseRasAnswer(Say(service, "VERBOSE STATUS\n", false, deadline))));
   });
 }
 

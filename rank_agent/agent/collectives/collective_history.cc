@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include "rank_agent/ipc/shared_logs.h"
 
 namespace hangscope {
 namespace {

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "rank_agent/ipc/shared_logs.h"
-#include "rank_agent/ipc/wire.h"
 #include "schemas/base/clock.h"
 #include "schemas/payloads/collectives.h"
 

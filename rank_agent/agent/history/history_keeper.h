@@ -1,7 +1,6 @@
 // Keeps the history of each rank, always, on a thread of its own. Never destroyed.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <mutex>
 

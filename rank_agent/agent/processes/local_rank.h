@@ -5,7 +5,6 @@
 #include <memory>
 #include <vector>
 
-#include "rank_agent/agent/processes/pace.h"
 #include "rank_agent/agent/processes/probe_link.h"
 #include "rank_agent/agent/processes/socket_meter.h"
 #include "schemas/base/error.h"

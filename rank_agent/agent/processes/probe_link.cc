@@ -14,7 +14,6 @@
 #include "rank_agent/ipc/unix_socket.h"
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
-#include "schemas/bus/messages.h"
 
 namespace hangscope {
 

@@ -11,7 +11,6 @@
 
 #include "broker/client/address.h"
 #include "rank_agent/agent/collectives/nccl_records.h"
-#include "rank_agent/ipc/wire.h"
 #include "schemas/dumps/recorder_dump.h"
 #include "schemas/payloads/close_up.h"
 #include "schemas/payloads/processes.h"

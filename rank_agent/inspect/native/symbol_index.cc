@@ -8,7 +8,6 @@
 #include <cstring>
 #include <memory>
 #include <tuple>
-#include "rank_agent/ipc/rows.h"
 
 namespace hangscope {
 namespace {

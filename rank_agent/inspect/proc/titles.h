@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "rank_agent/inspect/proc/process.h"
-
 namespace hangscope {
 
 struct Title {

@@ -1,17 +1,31 @@
 #include <fcntl.h>
 
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
+#include "rank_agent/agent/collectives/live_dump.h"
 #include "rank_agent/agent/collectives/noted_transfers.h"
+#include "rank_agent/agent/devices/infiniband.h"
+#include "rank_agent/agent/devices/ras_answer.h"
+#include "rank_agent/agent/gauges/memory_use.h"
+#include "rank_agent/agent/history/beat_reader.h"
 #include "rank_agent/agent/profile/profile_window.h"
+#include "rank_agent/inspect/masking.h"
+#include "rank_agent/inspect/proc/counters.h"
+#include "rank_agent/inspect/proc/rank_claim.h"
+#include "rank_agent/inspect/proc/system_call.h"
+#include "rank_agent/inspect/proc/titles.h"
 #include "rank_agent/inspect/python/python_lines.h"
 #include "rank_agent/inspect/python/python_reader.h"
+#include "rank_agent/inspect/python/python_variables.h"
 #include "rank_agent/ipc/gpu_rows.h"
 #include "rank_agent/ipc/nccl_ring.h"
 #include "rank_agent/ipc/rows.h"
 #include "rank_agent/ipc/unix_socket.h"
 #include "schemas/bus/codec.h"
 #include "tests/fuzz/memory_file.h"
+#include "tests/fuzz/rank_image.h"
 #include "tests/fuzz/targets.h"
 
 namespace hangscope::fuzz {
@@ -151,61 +165,47 @@ Seeds RingSeeds() {
   return {BytesOf(head)};
 }
 
-// An interpreter's memory, at a fixed place so that an input can hold pointers into itself. Its
-// first byte chooses the version.
-constexpr uint64_t kArena = 0x2000'0000;
-constexpr size_t kArenaBytes = 8192;
-constexpr uint64_t kCodeType = 0xc0de;
-
-PythonRuntime Load(std::string_view input) {
-  static void* arena = mmap(reinterpret_cast<void*>(kArena), kArenaBytes, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-  if (arena == MAP_FAILED) throw std::bad_alloc();
-  std::memset(arena, 0, kArenaBytes);
-  input.copy(static_cast<char*>(arena), kArenaBytes);
-  return {kArena, kCodeType, 10 + *static_cast<uint8_t*>(arena) % 6};
-}
-
 void RunInterpreter(std::string_view input) {
   static const ProcessMemory memory(getpid());
-  PythonReader reader(memory, Load(input));
+  PythonReader reader(memory, LoadImage(input));
   for (PythonReader::Thread thread : reader.Threads()) {
-    reader.ReadStack(thread);
+    const Stack frames = reader.ReadStack(thread).frames;
+    if (!frames.empty()) PlainVariables(reader, thread, frames.front());
     thread.main = false;
     reader.Identify(thread);
   }
   reader.GilHolder();
-}
-
-std::string InterpreterOf(int version) {
-  constexpr size_t kInterpreter = 1024, kThread = 2560, kCFrame = 3072, kFrame = 3584, kCode = 4096,
-                   kText = 4608, kLines = 5120;
-  std::string bytes(5632, '\0');
-  const auto put = [&](size_t at, uint64_t word) { std::memcpy(&bytes[at], &word, sizeof(word)); };
-  // From 3.13 the interpreter lists its offsets. Any that keep a structure's members apart will do.
-  for (size_t at = 24; version >= 13 && at < 768; at += 8) put(at, at == 40 ? 800 : 16 + at % 248);
-  if (version >= 13)
-    put(std::array{360, 408, 472}[version - 13], 8);  // An object's type comes early.
-  bytes[0] = static_cast<char>(version - 10);
-  const PythonLayout layout = LayoutOf(Load(bytes), ProcessMemory(getpid()));
-  put(layout.runtime_interpreters, kArena + kInterpreter);
-  put(kInterpreter + layout.interpreter_threads, kArena + kThread);
-  put(kThread + layout.thread_frame, kArena + (layout.cframe_frame ? kCFrame : kFrame));
-  put(kCFrame + layout.cframe_frame.value_or(0), kArena + kFrame);
-  put(kFrame + layout.frame_code, kArena + kCode);
-  put(kFrame + layout.frame_locals, kArena + kInterpreter);
-  put(kCode + layout.object_type, kCodeType);
-  for (const size_t text : {layout.code_name, layout.code_file}) put(kCode + text, kArena + kText);
-  put(kCode + layout.code_lines, kArena + kLines);
-  put(kLines + layout.bytes_size, 16);
-  put(kText + layout.text_length, 10);
-  put(kText + layout.text_state, (1 | 8 | 16) << layout.text_kind_shift);
-  return bytes.replace(kText + layout.text_ascii_data, 10, "_bootstrap");
+  const PythonReader::Scope scope{.variables = {{"self", memory.Word(kImageSubject)}}};
+  for (const auto& [name, object] : Reachable(reader.Objects(), scope, 2))
+    reader.Objects().PlainValue(object);
 }
 
 Seeds InterpreterSeeds() {
   Seeds seeds;
-  for (int version = 10; version <= 15; ++version) seeds.push_back(InterpreterOf(version));
+  for (int version = 10; version <= 15; ++version) seeds.push_back(InterpreterImage(version));
+  return seeds;
+}
+
+void RunLiveRecorder(std::string_view input) {
+  static const ProcessMemory memory(getpid());
+  PythonReader python(memory, LoadImage(input));
+  std::string notes = kNotes;
+  const std::string_view unknown = R"("gloo": 0)";
+  notes.replace(notes.find(unknown), unknown.size(), fmt::format(R"("gloo": {})", kImageSubject));
+  const FakeProbe fake(notes);
+  const ProbeNotes noted = fake.link->Notes();
+  const auto recorder = fake.link->Recorders().at("gloo").get();
+  fake.link->Progress();
+  RankCollectives records;
+  AddLiveDump(*recorder, noted, &python, Clock::now(), records);
+  BeatReader beats;
+  beats.Read(*fake.link);
+  beats.AnyPending(*fake.link);
+}
+
+Seeds LiveRecorderSeeds() {
+  Seeds seeds;
+  for (const auto& layout : torch_layout::kLayouts) seeds.push_back(RecorderImage(layout));
   return seeds;
 }
 
@@ -216,6 +216,78 @@ void RunLineTable(std::string_view input) {
   }
 }
 
+// Each line is a file of one port. They are read at the start, and again in reverse order.
+void ReadPort(std::string_view text) {
+  namespace fs = std::filesystem;
+  constexpr const char* kFiles[] = {"state", "rate", "counters/symbol_error",
+                                    "counters/port_xmit_data"};
+  const fs::path folder = fs::temp_directory_path() / fmt::format("fuzzed-ports-{}", getpid());
+  const fs::path port = folder / "mlx5_0/ports/1";
+  fs::create_directories(port / "counters");
+  auto lines = Split(text, '\n');
+  const auto write = [&] {
+    for (size_t i = 0; i < lines.size() && i < std::size(kFiles); ++i)
+      std::ofstream(port / kFiles[i]) << lines[i];
+  };
+  write();
+  PortMonitor monitor(folder);
+  std::ranges::reverse(lines);
+  write();
+  monitor.Read({});
+  fs::remove_all(folder);
+}
+
+// Each line is a word of a command line, or a variable.
+void ReadCommand(std::string_view text) {
+  std::vector<std::string> command;
+  Environment environment;
+  for (const std::string_view line : Split(text, '\n')) {
+    command.emplace_back(line);
+    environment.emplace(Split(line, '=').front(), Split(line, '=').back());
+  }
+  ClaimOf(environment);
+  IsWrapper(command.front(), command);
+  TitleOf(command, IsPython(command.front()));
+  const Masker masker(environment);
+  for (const std::string& word : command) {
+    masker.Code(word);
+    masker.Value(command.front(), word);
+  }
+}
+
+// The first byte says whose text the rest is.
+void RunHostText(std::string_view input) {
+  if (input.empty()) return;
+  const std::string text(input.substr(1));
+  if (input[0] == 'r') ParseRasAnswer(text);
+  if (input[0] == 'i') ReadPort(text);
+  if (input[0] == 'c') ReadCommand(text);
+  if (input[0] != 'p') return;
+  ProcessStat::Parse(text);
+  Mapping::Parse(text);
+  if (const auto call = SystemCall::Parse(text)) call->Name();
+  CounterIn(text, "MemTotal");
+  MemoryCgroupsIn(text);
+}
+
+Seeds HostTextSeeds() {
+  return {
+      "p7 (a) b) S 1 7 7 0 -1 4194372 90 0 1 0 5 2 0 0 20 0 3 0 811 9 220 18446744073709551615 1 2 "
+      "3 0 0 0 0 0 0 0 0 0 17 1 0 0 0 0 0 4 5 6 7 8 9 10 256\n",
+      "p7f10-7f20 r-xp 00026000 fe:01 1837   /usr/lib/libc.so.6 (deleted)",
+      "p202 0x7f10 0x80 0x2 0x0 0x0 0x0 0x7ffe 0x7f20\n",
+      "pMemFree: 1 kB\nMemTotal:   8 kB\n",
+      "p4:memory:/slurm/job_1\n0::/../a\n",
+      "i4: ACTIVE\n400 Gb/sec (4X NDR)\n7\n100\n350\n65535\n100 Gb/sec (1X NDR)\n1: DOWN",
+      "cpython3\n-X\ndev\n-m\ntorch.distributed.run\nRANK=1\nWORLD_SIZE=2\nSLURM_PROCID=0",
+      "cray::Trainer.step\nHF_TOKEN=plainwords\n'a/plainwords/hf_AbCdEf'\n"
+      R"(f('plainwords', "a\"b")  # c)",
+      R"(r{"communicators": [{"hash": "0xabc",
+"ranks": [{"host": "h", "pid": 7, "collective_counts": {"AllReduce": 8},
+           "status": {"async_error": 7, "destroy_flag": false, "finalize_called": false}}],
+"missing_ranks": [{"host": "h", "pid": 8, "status": {"unresponsive": true}}]}]})"};
+}
+
 }  // namespace
 
 std::vector<Target> AgentTargets() {
@@ -224,6 +296,8 @@ std::vector<Target> AgentTargets() {
           {"probe_reply", RunReply, ReplySeeds},
           {"nccl_ring", RunRing, RingSeeds},
           {"interpreter", RunInterpreter, InterpreterSeeds},
+          {"live_recorder", RunLiveRecorder, LiveRecorderSeeds},
+          {"host_text", RunHostText, HostTextSeeds},
           {"line_table", RunLineTable,
            [] { return Seeds{"\x80\x01\xd8\x04\x05\xf0\x43\x01\x01\x09\x0a\xe8\x02"}; }}};
 }

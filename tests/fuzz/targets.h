@@ -19,7 +19,7 @@ struct Target {
 std::vector<Target> CollectorTargets();
 // What a running collector reads from agents and browsers.
 std::vector<Target> LiveTargets();
-// What the agent reads from a rank.
+// What the agent reads from a rank and from its host.
 std::vector<Target> AgentTargets();
 // What a launcher reads to find its job.
 std::vector<Target> LauncherTargets();

@@ -567,8 +567,9 @@ def test_only_torchruns_folders_give_a_local_rank(site, path, culprits, suspects
     assert (finding["culprits"], finding["suspects"]) == (culprits, suspects)
 
 
-def test_a_secret_is_masked_and_a_control_code_is_text(site):
-    analyze(site, dies(1, "ValueError: https://me:hunter2secret@host/x?sig=abc123 \x07"))
+@pytest.mark.parametrize("user", ["me:hunter2secret", "me:a/hunter2", "me:a@hunter2", "hunter2"])
+def test_a_secret_is_masked_and_a_control_code_is_text(site, user):
+    analyze(site, dies(1, f"ValueError: https://{user}@host/x?sig=abc123 \x07"))
     report = site.collector("analyze", "job.log").stdout
     assert "ValueError" in report
     assert not re.search("hunter2|abc123|\x07", report)

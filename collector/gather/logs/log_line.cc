@@ -115,7 +115,8 @@ std::string Masked(std::string_view text) {
   constexpr size_t kLongestRead = 1000;
   constexpr size_t kLongestShown = 400;
   static const std::regex kSecrets[] = {
-      std::regex(R"((://(?:[^\s/:@]*:)?)[^\s/]+(?=@))"), std::regex(R"((\S\?)[\w.%~-]+=[^\s'"]+)"),
+      std::regex(R"((://[^\s/:@]*:)[^\s]+(?=@))"), std::regex(R"((://)[^\s/:@]+(?=@))"),
+      std::regex(R"((\S\?)[\w.%~-]+=[^\s'"]+)"),
       std::regex(R"((\b(?:Bearer|Basic) )(?![a-z]+\b)[\w.~+/=-]{8,})"),
       std::regex(
           R"(((?:token|secret|passw(?:or)?d|credentials?|signature|webhook|(?:api|access|private)[_-]?key)(?:=|['"]: ?)['"]?)[^\s'",;&)]{8,})",

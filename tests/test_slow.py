@@ -96,7 +96,7 @@ def test_a_runs_steps_show_in_status_metrics_profile_and_summary(site):
     spent = take_profile(site, duration=3)[0]["time"]
     (gradients, *_) = spent["collectives"]
     assert gradients["bytes"] == pytest.approx(2 * 8 * 301 * 300 * 4, rel=0.01)
-    assert spent["lines"][0]["phase"] in ("forward", "backward")
+    assert {"input", "forward", "optimizer"} <= {line["phase"] for line in spent["lines"]}
     # The job's sleeps: a busy machine adds to each, and takes from none.
     for phase, seconds in {"input": 0.06, "forward": 0.08, "optimizer": 0.08}.items():
         assert spent["phases"][phase] * spent["step_seconds"] > 0.7 * seconds

@@ -1,6 +1,7 @@
 // The command `details`: what a report says of a rank beyond its verdict.
 #include <sys/stat.h>
 
+#include <unistd.h>
 #include <algorithm>
 #include <set>
 
@@ -45,8 +46,12 @@ Stack OwnAmong(const Stack& lines, const LocalRank& rank, Instant deadline) {
 std::string TextOfLine(const LocalRank& rank, const Frame& frame) {
   constexpr size_t kMostBytes = 4 << 20;
   constexpr int64_t kClockSlackSeconds = 2;
-  const std::string path =
-      frame.file.starts_with('/') ? frame.file : ProcPath(rank.info.pid, "cwd/" + frame.file);
+  // A rank in a container has files of its own, which we can see for as long as it lives.
+  const std::string root = ProcPath(rank.info.pid, "root/");
+  const bool sees_root = !rank.info.Exited() && access(root.c_str(), X_OK) == 0;
+  const std::string path = frame.file.starts_with('/')
+                               ? (sees_root ? root : "") + frame.file
+                               : ProcPath(rank.info.pid, "cwd/" + frame.file);
   struct stat file {};
   if (!frame.file.ends_with(".py") || frame.line <= 0 || stat(path.c_str(), &file) != 0 ||
       !S_ISREG(file.st_mode) ||

@@ -143,7 +143,7 @@ class Agent {
   std::set<Slot> watched_;
   std::set<Slot> at_work_;
   bool reported_ = false;
-  ProcessTracker tracker_{{arguments_.attached, arguments_.invited, UniqueFd(kHelperSocketFd),
+  ProcessTracker tracker_{{arguments_.attached, arguments_.invited, UniqueFd(kServiceSocketFd),
                            Recall(), ReadRun(kMemoryFd), std::bind_front(&Agent::OnScan, this)}};
   HistoryKeeper histories_;
   BrokerSearch search_{{arguments_.home, arguments_.learning, !tracker_.Attached()}};

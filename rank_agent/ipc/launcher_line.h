@@ -12,8 +12,8 @@
 namespace hangscope {
 
 // The broker's or the agent's listening socket.
-inline constexpr int kHelperSocketFd = 3;
-// A file in memory, which outlives the helpers: the run's id, and from kRunBytes an AgentMemory.
+inline constexpr int kServiceSocketFd = 3;
+// A file in memory, which outlives the services: the run's id, and from kRunBytes an AgentMemory.
 inline constexpr int kMemoryFd = 4;
 inline constexpr size_t kRunBytes = 64;
 

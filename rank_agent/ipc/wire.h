@@ -3,10 +3,10 @@
 //
 // The probe connects and sends one byte with the descriptor of its notes: its SharedLogs and then
 // lines of JSON, in shared memory, which the agent can still read when the rank is stopped or dead.
-// After that the agent sends DumpRequests, each with a socket of its own on which it gets pieces: a
-// DumpHeader and its bytes. Whatever records for a request does so only while the agent holds that
-// socket open. A further byte from the probe says that there are new notes; if dying, it waits for
-// a kRelease.
+// After that the agent sends AgentRequests, each with a socket of its own on which it gets pieces:
+// a ReplyHeader and its bytes. Whatever records for a request does so only while the agent holds
+// that socket open. A further byte from the probe says that there are new notes; if dying, it waits
+// for a kRelease.
 #pragma once
 
 #include <cstddef>
@@ -21,22 +21,22 @@ inline constexpr char kGreeting = 5;
 inline constexpr size_t kMaxNotesBytes = 16 << 20;
 inline constexpr size_t kMaxHandlerArgumentBytes = 64 << 10;
 
-enum class DumpKind : uint64_t {
+enum class RequestKind : uint64_t {
   kRelease,
   kHandler,  // its arguments wait in the socket: keys and values, each ending in a NUL
   kHandlerNames
 };
 
-struct DumpRequest {
-  DumpKind kind;
+struct AgentRequest {
+  RequestKind kind;
   char name[kMaxHandlerNameBytes + 1];  // of a handler, ending in a NUL
 };
 
 // kUnknown: there is no such handler. Further pieces follow only a kMore.
-enum class DumpStatus : uint64_t { kDone, kUnknown, kFailed, kMore };
+enum class ReplyStatus : uint64_t { kDone, kUnknown, kFailed, kMore };
 
-struct DumpHeader {
-  DumpStatus status;
+struct ReplyHeader {
+  ReplyStatus status;
   uint64_t size;  // of what follows, or for kFailed of the reason
 };
 

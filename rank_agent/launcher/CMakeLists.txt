@@ -6,7 +6,7 @@ add_library(launcher STATIC
   doctor/gpu_checks.cc
   doctor/host_checks.cc
   doctor/trial.cc
-  helper.cc
+  service.cc
   job.cc
   launcher.cc
   nccl_plugin.cc

@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 
 #include "rank_agent/ipc/unix_socket.h"
-#include "rank_agent/launcher/helper.h"
+#include "rank_agent/launcher/service.h"
 #include "schemas/base/error.h"
 #include "schemas/base/system.h"
 
@@ -57,7 +57,7 @@ UniqueFd TakePost(const Address& broker, const std::string& name, bool waits) {
   if (take()) return post;
   if (!waits) return {};
   // The holder stands for us, so our launcher has nothing to wait for.
-  constexpr char kNews = Helper::kConnected;
+  constexpr char kNews = Service::kConnected;
   send(STDIN_FILENO, &kNews, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   while (!LauncherEndsWithin(500)) {
     if (take()) return post;

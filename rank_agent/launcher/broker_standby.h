@@ -5,7 +5,7 @@
 
 namespace hangscope {
 
-// For a helper process, since resolving and waiting can take long. Returns the listening socket
+// For a service process, since resolving and waiting can take long. Returns the listening socket
 // once the port is free, or nothing if the address is another host's or the launcher has ended.
 // Throws Error if the port can never be ours.
 UniqueFd WaitForBrokerPort(const Address& address, bool everywhere);

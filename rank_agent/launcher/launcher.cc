@@ -66,7 +66,7 @@ class ChildJob {
     if (terminated) EndWhatIsLeft();
     supervisor_.TellAgent({LauncherNews::kJobEnded, pid_, *status_});
     // Long enough to leave nothing behind as a rule. A broker that lingers for other nodes stays.
-    supervisor_.DismissHelpers(services_.WatchdogsGrace(), 300ms);
+    supervisor_.DismissServices(services_.WatchdogsGrace(), 300ms);
     return terminated ? W_EXITCODE(kExitTerminated, 0) : *status_;
   }
 
@@ -110,7 +110,7 @@ class ChildJob {
   bool SignalWholeJob(int signal) {
     ProcessTree tree([&](pid_t pid, const ProcessStat& stat) {
       return stat.parent == getpid() && stat.name != "decoy" &&
-             std::ranges::count(services_.Helpers(), pid, &Helper::Pid) == 0;
+             std::ranges::count(services_.All(), pid, &Service::Pid) == 0;
     });
     const Descendants& processes = tree.Scan();
     for (const auto& [pid, process] : processes) {

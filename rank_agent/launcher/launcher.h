@@ -1,4 +1,4 @@
-// Runs the job with our helpers beside it, and ends as the job ends. It has one thread, and after
+// Runs the job with our services beside it, and ends as the job ends. It has one thread, and after
 // the job has started nothing in it can fail in a way that reaches the job.
 #pragma once
 

@@ -80,7 +80,7 @@ Services::Services(LaunchOptions options, const std::vector<std::string>& comman
   if (!options_.page_flags.empty())
     options_.page_flags.push_back(fmt::format("--since={}", time(nullptr)));
   Agent().Begin(AgentProgram());
-  BeginBrokersHelpers(std::nullopt);
+  BeginBrokersServices(std::nullopt);
 }
 
 void Services::LearnStore(const Address& store) {
@@ -91,17 +91,17 @@ void Services::LearnStore(const Address& store) {
   broker_socket_ = {};
   WriteRun(memory_.Get(), "");
   Agent().Begin(AgentProgram());
-  BeginBrokersHelpers(std::nullopt);
+  BeginBrokersServices(std::nullopt);
 }
 
 void Services::FollowBroker(const Address& broker, int64_t last_heard_ns) {
   broker_ = broker;
   Agent().Update(AgentProgram());
-  BeginBrokersHelpers(broker == rendezvous_.broker ? std::nullopt : std::optional(last_heard_ns));
+  BeginBrokersServices(broker == rendezvous_.broker ? std::nullopt : std::optional(last_heard_ns));
 }
 
-void Services::BeginBrokersHelpers(std::optional<int64_t> took_over_ns) {
-  helpers_[0].Begin(BrokerProgram());
+void Services::BeginBrokersServices(std::optional<int64_t> took_over_ns) {
+  services_[0].Begin(BrokerProgram());
   if (!options_.no_watchdog || HasPage()) Watchdog().Begin(WatchdogProgram(took_over_ns));
   try {
     listing_.reset();
@@ -111,10 +111,10 @@ void Services::BeginBrokersHelpers(std::optional<int64_t> took_over_ns) {
   }
 }
 
-Helper::Program Services::BrokerProgram() const {
+Service::Program Services::BrokerProgram() const {
   const auto run = [this] {
     const int fd = broker_socket_
-                       ? kHelperSocketFd
+                       ? kServiceSocketFd
                        : WaitForBrokerPort(broker_, rendezvous_.on_every_interface).Release();
     if (fd < 0) _exit(0);
     fcntl(fd, F_SETFD, 0);
@@ -129,7 +129,7 @@ Helper::Program Services::BrokerProgram() const {
   return {run, broker_socket_.Get()};
 }
 
-Helper::Program Services::AgentProgram() const {
+Service::Program Services::AgentProgram() const {
   std::vector<std::string> command = {programs_ + "hangscope-agent",
                                       broker_.ToString(),
                                       rendezvous_.broker->ToString(),
@@ -142,7 +142,7 @@ Helper::Program Services::AgentProgram() const {
   return {[command] { Exec(command); }, probe_socket_.Get()};
 }
 
-Helper::Program Services::WatchdogProgram(std::optional<int64_t> took_over_ns) {
+Service::Program Services::WatchdogProgram(std::optional<int64_t> took_over_ns) {
   const std::string job = rendezvous_.any_job ? std::string(kAnyJob) : rendezvous_.job;
   std::vector<std::string> command = {programs_ + "collector", "watch", "--broker",
                                       broker_.ToString(), "--under-launcher-of=" + job};

@@ -1,6 +1,6 @@
-// Everything that hangscope adds to a job: its environment, our helpers, and the job's listing.
-// Every launcher has all three helpers. Those that belong on the broker's host leave at once on any
-// other, and stand by where another launcher's run already.
+// Everything that hangscope adds to a job: its environment, our services, and the job's listing.
+// Every launcher has all three services. Those that belong on the broker's host leave at once on
+// any other, and stand by where another launcher's run already.
 #pragma once
 
 #include <array>
@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "broker/client/job_directory.h"
-#include "rank_agent/launcher/helper.h"
 #include "rank_agent/launcher/rendezvous.h"
+#include "rank_agent/launcher/service.h"
 #include "schemas/base/error.h"
 
 namespace hangscope {
@@ -57,19 +57,19 @@ class Services {
 
   const Environment& JobEnvironment() const { return job_environment_; }
   const Address& Broker() const { return broker_; }
-  std::array<Helper, 3>& Helpers() { return helpers_; }
-  Helper& Agent() { return helpers_[1]; }
+  std::array<Service, 3>& All() { return services_; }
+  Service& Agent() { return services_[1]; }
   // It also serves the page.
-  Helper& Watchdog() { return helpers_[2]; }
+  Service& Watchdog() { return services_[2]; }
   bool HasPage() const { return !options_.page_flags.empty(); }
   // How long the watchdog may take over its last incident.
   Duration WatchdogsGrace() const { return FromSeconds(8 + options_.hook_seconds); }
 
  private:
-  void BeginBrokersHelpers(std::optional<int64_t> took_over_ns);
-  Helper::Program BrokerProgram() const;
-  Helper::Program AgentProgram() const;
-  Helper::Program WatchdogProgram(std::optional<int64_t> took_over_ns);
+  void BeginBrokersServices(std::optional<int64_t> took_over_ns);
+  Service::Program BrokerProgram() const;
+  Service::Program AgentProgram() const;
+  Service::Program WatchdogProgram(std::optional<int64_t> took_over_ns);
 
   LaunchOptions options_;
   const std::string command_;
@@ -82,7 +82,7 @@ class Services {
   UniqueFd memory_;
   UniqueFd probe_socket_;
   UniqueFd broker_socket_;  // for a port that the kernel chose, so that it stays ours
-  std::array<Helper, 3> helpers_{
+  std::array<Service, 3> services_{
       {{"broker", memory_.Get()}, {"agent", memory_.Get()}, {"watchdog", memory_.Get()}}};
   std::optional<JobListing> listing_;
 };

@@ -64,8 +64,8 @@ class Sidecar {
       supervisor_.Tend(Clock::now() + 10ms);
     if (let_go_) supervisor_.TellAgent({LauncherNews::kLetGo});
     // A broker lingers while other ranks are connected, and a process that goes on must not wait.
-    supervisor_.DismissHelpers(let_go_ ? 8s : services_.WatchdogsGrace(),
-                               claim_.world_size == 1 ? 8s : 1s);
+    supervisor_.DismissServices(let_go_ ? 8s : services_.WatchdogsGrace(),
+                                claim_.world_size == 1 ? 8s : 1s);
   }
 
  private:
@@ -76,7 +76,7 @@ class Sidecar {
 
   bool StillStarting() {
     return !supervisor_.Reported() ||
-           (services_.HasPage() && services_.Watchdog().OnItsWayTo(Helper::kPageListens));
+           (services_.HasPage() && services_.Watchdog().OnItsWayTo(Service::kPageListens));
   }
 
   void SayReady() const {

@@ -1,4 +1,4 @@
-// `hangscope --beside PID`, which hangscope_start runs: the launcher's helpers, for one process
+// `hangscope --beside PID`, which hangscope_start runs: the launcher's services, for one process
 // that is running already. rank_agent/ipc/sidecar_line.h says how the two talk.
 #pragma once
 

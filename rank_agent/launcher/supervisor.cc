@@ -25,12 +25,12 @@ UniqueFd WatchSignals() {
 }
 
 bool Supervisor::Tend(Instant wake, int other) {
-  Helper& agent = services_.Agent();
-  Helper& watchdog = services_.Watchdog();
-  for (Helper& helper : services_.Helpers()) {
-    const Instant started = helper.Started();
-    wake = std::min(wake, helper.OnTime(Clock::now()));
-    if (&helper != &agent || helper.Started() == started) continue;
+  Service& agent = services_.Agent();
+  Service& watchdog = services_.Watchdog();
+  for (Service& service : services_.All()) {
+    const Instant started = service.Started();
+    wake = std::min(wake, service.OnTime(Clock::now()));
+    if (&service != &agent || service.Started() == started) continue;
     for (const LauncherNews& news : told_)
       send(agent.Line(), &news, sizeof(news), MSG_NOSIGNAL | MSG_DONTWAIT);
   }
@@ -58,8 +58,8 @@ bool Supervisor::Tend(Instant wake, int other) {
 }
 
 void Supervisor::HearWatchdog() {
-  Helper& watchdog = services_.Watchdog();
-  if (Helper::Milestone milestone{}; recv(watchdog.Line(), &milestone, 1, MSG_DONTWAIT) == 1)
+  Service& watchdog = services_.Watchdog();
+  if (Service::Milestone milestone{}; recv(watchdog.Line(), &milestone, 1, MSG_DONTWAIT) == 1)
     watchdog.OnMilestone(milestone);
 }
 
@@ -80,7 +80,7 @@ void Supervisor::HearAgent() try {
   if (recv(line, &news, sizeof(news), MSG_PEEK | MSG_DONTWAIT) != sizeof(news))
     return ServeAsAncestor(line);
   recv(line, &news, sizeof(news), MSG_DONTWAIT);
-  if (news.kind == AgentNews::kReported) services_.Agent().OnMilestone(Helper::kConnected);
+  if (news.kind == AgentNews::kReported) services_.Agent().OnMilestone(Service::kConnected);
   has_had_ranks_ |= news.kind == AgentNews::kWatchRank;
   if (leaving_) return;
   ordered_to_end_ |= news.kind == AgentNews::kEndTheJob;
@@ -91,7 +91,7 @@ void Supervisor::HearAgent() try {
   if (UniqueFd pidfd{static_cast<int>(syscall(SYS_pidfd_open, news.number, 0))})
     ranks_[static_cast<pid_t>(news.number)] = std::move(pidfd);
 } catch (const Error&) {
-  // A rank has named a store that is no address, so the helpers stay where they are.
+  // A rank has named a store that is no address, so the services stay where they are.
 }
 
 bool Supervisor::TakeOrderToEnd() {
@@ -114,19 +114,19 @@ void Supervisor::Reap() {
   // Other threads of ours pause ranks' threads for the agent, and handle those stops themselves.
   constexpr int kOptions = WNOHANG | WUNTRACED | WCONTINUED | __WNOTHREAD;
   for (pid_t pid = 0; (pid = waitpid(-1, &status, kOptions)) > 0;) {
-    auto* const helper = std::ranges::find(services_.Helpers(), pid, &Helper::Pid);
-    if (helper == services_.Helpers().end()) {
+    auto* const service = std::ranges::find(services_.All(), pid, &Service::Pid);
+    if (service == services_.All().end()) {
       if (on_child) on_child(pid, status);
     } else if (WIFEXITED(status) || WIFSIGNALED(status)) {
-      helper->OnChildEnded(status, Clock::now());
+      service->OnChildEnded(status, Clock::now());
     }
   }
 }
 
-void Supervisor::DismissHelpers(Duration watchdogs_grace, Duration linger) {
+void Supervisor::DismissServices(Duration watchdogs_grace, Duration linger) {
   constexpr auto kTimeToComeBack = 2s;
   constexpr auto kTimeToConnect = 4s;
-  auto& helpers = services_.Helpers();
+  auto& services = services_.All();
   const auto tend_while = [&](Duration patience, const auto& waiting) {
     for (const Instant end = Clock::now() + patience; waiting() && Clock::now() < end;)
       Tend(std::min(end, Clock::now() + 100ms));
@@ -134,23 +134,23 @@ void Supervisor::DismissHelpers(Duration watchdogs_grace, Duration linger) {
   const auto patient = [&] { return !(impatient && asked_to_end_); };
   leaving_ = true;
   // When memory ran out they were killed before the rank, whose end they are yet to see.
-  for (Helper& helper : helpers) helper.Hurry();
+  for (Service& service : services) service.Hurry();
   Tend(Clock::now());
-  const Instant revived = std::ranges::max_element(helpers, {}, &Helper::Revived)->Revived();
+  const Instant revived = std::ranges::max_element(services, {}, &Service::Revived)->Revived();
   tend_while(revived + kTimeToComeBack - Clock::now(), patient);
   // Ranks can fail before these have found the broker, and neither would look for it once
   // dismissed.
   tend_while(kTimeToConnect, [&] {
     return failed_ && has_had_ranks_ && patient() &&
-           (services_.Agent().OnItsWayTo(Helper::kConnected) ||
-            services_.Watchdog().OnItsWayTo(Helper::kConnected));
+           (services_.Agent().OnItsWayTo(Service::kConnected) ||
+            services_.Watchdog().OnItsWayTo(Service::kConnected));
   });
 
   services_.Watchdog().Dismiss();
   tend_while(watchdogs_grace, [&] { return services_.Watchdog().AtWork() && patient(); });
-  for (Helper& helper : helpers) helper.Dismiss();
+  for (Service& service : services) service.Dismiss();
   services_.CloseSockets();
-  tend_while(linger, [&] { return std::ranges::any_of(helpers, &Helper::Running); });
+  tend_while(linger, [&] { return std::ranges::any_of(services, &Service::Running); });
 }
 
 }  // namespace hangscope

@@ -1,6 +1,6 @@
-// Keeps the helpers running and serves the agent, beside a job that we have started or adopted.
+// Keeps the services running and serves the agent, beside a job that we have started or adopted.
 // The launcher holds the probes' socket, so they hand the same notes to a restarted agent. It also
-// keeps what the agent knew, since the kernel kills our helpers first when memory runs out.
+// keeps what the agent knew, since the kernel kills our services first when memory runs out.
 #pragma once
 
 #include <sys/signalfd.h>
@@ -22,15 +22,15 @@ class Supervisor {
   bool Tend(Instant wake, int other = -1);
   void TellAgent(LauncherNews news);
   // The watchdog goes first, since it needs the others for its last look. Those get `linger`.
-  void DismissHelpers(Duration watchdogs_grace, Duration linger);
+  void DismissServices(Duration watchdogs_grace, Duration linger);
 
   // Whether the broker has heard of our ranks.
-  bool Reported() const { return services_.Agent().Reached(Helper::kConnected); }
+  bool Reported() const { return services_.Agent().Reached(Service::kConnected); }
   // True once, when --on-hang terminate wants the job ended.
   bool TakeOrderToEnd();
 
   std::function<void(const signalfd_siginfo&)> on_signal;
-  // For a child that is not a helper's end.
+  // For a child that is not a service's end.
   std::function<void(pid_t, int wait_status)> on_child;
   // Whether a signal to end also cuts short the wait for the watchdog.
   bool impatient = false;

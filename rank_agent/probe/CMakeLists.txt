@@ -2,7 +2,7 @@
 # unloaded from under its thread. Its libstdc++ is its own, which cannot shadow the job's.
 add_library(probe SHARED
   cuda_guest.cc
-  dump_service.cc
+  request_service.cc
   entry_points.cc
   handler_service.cc
   last_words.cc

@@ -27,7 +27,7 @@ Result Guarded(const auto& act, Result on_failure = ENOMEM) {
     int unconnected = kRangesUnconnected;
     Probe* probe = range_flag.compare_exchange_strong(unconnected, kRangesOff) ? Probe::Connected()
                                                                                : Probe::Existing();
-    if (probe != nullptr && name != nullptr) probe->Dumps().Ranges().Mark(name, begins);
+    if (probe != nullptr && name != nullptr) probe->Requests().Ranges().Mark(name, begins);
     return 0;
   });
 }
@@ -136,6 +136,6 @@ void hangscope_probe_announce() {
 void hangscope_probe_close() {
   if (Probe* probe = Probe::Existing()) {
     probe->WaitForRelease();
-    probe->Dumps().Close();
+    probe->Requests().Close();
   }
 }

@@ -83,11 +83,11 @@ void HandlerService::Call(const std::string& name, Reply reply, hangscope_handle
   Handler handler = found == handlers_.end() ? Handler() : found->second;
   if (handler.function == nullptr) handler.function = fallback;
   if (handler.function == nullptr) {
-    reply.Send(DumpStatus::kUnknown, "");
+    reply.Send(ReplyStatus::kUnknown, "");
   } else if (closing_) {
-    reply.Send(DumpStatus::kFailed, "the process is exiting");
+    reply.Send(ReplyStatus::kFailed, "the process is exiting");
   } else if (handler.running == kMostAtOnce) {
-    reply.Send(DumpStatus::kFailed, "earlier calls have not returned");
+    reply.Send(ReplyStatus::kFailed, "earlier calls have not returned");
   } else {
     Handler& entry = handlers_[name];
     std::thread(&HandlerService::Run, this, name, handler, std::move(reply)).detach();
@@ -115,7 +115,7 @@ void HandlerService::Run(const std::string& name, Handler handler, Reply reply) 
     --handlers_[name].running;
     --running_;
   }
-  request.reply.Send(request.failure.empty() ? DumpStatus::kDone : DumpStatus::kFailed,
+  request.reply.Send(request.failure.empty() ? ReplyStatus::kDone : ReplyStatus::kFailed,
                      request.failure);
 }
 
@@ -142,7 +142,7 @@ const char* hangscope_argument_key(const hangscope_request* request, size_t inde
 }
 
 int hangscope_reply(hangscope_request* request, const char* text, size_t size) {
-  return request->reply.Send(hangscope::probe::DumpStatus::kMore, {text, size}) ? 0 : EPIPE;
+  return request->reply.Send(hangscope::probe::ReplyStatus::kMore, {text, size}) ? 0 : EPIPE;
 }
 
 void hangscope_fail(hangscope_request* request, const char* reason) try {

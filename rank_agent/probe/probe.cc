@@ -203,11 +203,11 @@ bool Probe::ServeOneAgent() {
   if (trusted && Parcel<char>::Send(socket_, kGreeting, notes_)) {
     greeted_ = true;
     Wake();  // For what was noted meanwhile.
-    DumpRequest request{};
+    AgentRequest request{};
     for (int reply = -1;
-         (reply = Parcel<DumpRequest>::Receive(socket_, request, MSG_WAITALL)) >= 0;) {
-      if (request.kind == DumpKind::kRelease) released_ = true;
-      dumps_.Answer(request, Reply(reply));
+         (reply = Parcel<AgentRequest>::Receive(socket_, request, MSG_WAITALL)) >= 0;) {
+      if (request.kind == RequestKind::kRelease) released_ = true;
+      requests_.Answer(request, Reply(reply));
     }
   }
   greeted_ = false;

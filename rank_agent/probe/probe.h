@@ -11,7 +11,7 @@
 
 #include "rank_agent/ipc/shared_logs.h"
 #include "rank_agent/ipc/unix_socket.h"
-#include "rank_agent/probe/dump_service.h"
+#include "rank_agent/probe/request_service.h"
 
 namespace hangscope::probe {
 
@@ -35,7 +35,7 @@ class Probe {
   void WaitForRelease() const;
 
   SharedLogs& Logs() { return *logs_; }
-  DumpService& Dumps() { return dumps_; }
+  RequestService& Requests() { return requests_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -63,7 +63,7 @@ class Probe {
   std::atomic<bool> greeted_ = false;
   std::atomic<bool> released_ = false;
   std::atomic<Clock::time_point> held_until_;
-  DumpService dumps_;
+  RequestService requests_;
 };
 
 }  // namespace hangscope::probe

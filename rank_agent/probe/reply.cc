@@ -38,8 +38,8 @@ std::string Reply::ReadArguments() const {
   return bytes;
 }
 
-bool Reply::Send(DumpStatus status, std::string_view bytes) const {
-  const DumpHeader header{status, bytes.size()};
+bool Reply::Send(ReplyStatus status, std::string_view bytes) const {
+  const ReplyHeader header{status, bytes.size()};
   if (SendAll(socket_, {reinterpret_cast<const char*>(&header), sizeof(header)}) &&
       SendAll(socket_, bytes))
     return true;

@@ -18,7 +18,7 @@ class Reply {
   // What the agent wrote before it handed over the socket.
   std::string ReadArguments() const;
   // Returns whether the agent still listens.
-  bool Send(DumpStatus status, std::string_view bytes) const;
+  bool Send(ReplyStatus status, std::string_view bytes) const;
   bool Abandoned() const;
   // Returns whether the agent has said that it wants the result now, or has gone.
   bool WaitForStop(std::chrono::milliseconds patience) const;

@@ -54,8 +54,8 @@ class FakeProbe {
     link = std::make_shared<ProbeLink>(UniqueFd(ends[1]));
     if (reply.empty()) return;
     server_ = std::jthread([this, reply] {
-      probe::DumpRequest request{};
-      const UniqueFd line(probe::Parcel<probe::DumpRequest>::Receive(socket_.Get(), request, 0));
+      probe::AgentRequest request{};
+      const UniqueFd line(probe::Parcel<probe::AgentRequest>::Receive(socket_.Get(), request, 0));
       char arguments[256];
       recv(line.Get(), arguments, sizeof(arguments), MSG_DONTWAIT);
       send(line.Get(), reply.data(), reply.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -105,7 +105,7 @@ void RunReply(std::string_view input) {
 
 Seeds ReplySeeds() {
   const auto reply = [](char kind, const std::string& body) {
-    return kind + BytesOf(probe::DumpHeader{probe::DumpStatus::kDone, body.size()}) + body;
+    return kind + BytesOf(probe::ReplyHeader{probe::ReplyStatus::kDone, body.size()}) + body;
   };
   using probe::TransferRow;
   const std::string names("a\0_Z1fv\0", 8);

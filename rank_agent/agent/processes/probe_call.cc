@@ -28,17 +28,17 @@ bool ProbeCall::Ready() const {
 
 std::optional<std::string> ProbeCall::Next(Instant deadline) {
   constexpr size_t kLongestReason = 500;
-  if (status_ != probe::DumpStatus::kMore) return std::nullopt;
-  probe::DumpHeader header{};
+  if (status_ != probe::ReplyStatus::kMore) return std::nullopt;
+  probe::ReplyHeader header{};
   std::memcpy(&header, Receive(sizeof(header), deadline).data(), sizeof(header));
   if (header.size > kMaxPartBytes)
     throw Error("{} gave over {} MiB at once", subject_, kMaxPartBytes >> 20);
   std::string bytes = Receive(header.size, deadline);
   status_ = header.status;
-  if (status_ == probe::DumpStatus::kFailed)
+  if (status_ == probe::ReplyStatus::kFailed)
     throw Error("{} failed: {}", subject_, Split(bytes, '\n').front().substr(0, kLongestReason));
-  return status_ == probe::DumpStatus::kMore || !bytes.empty() ? std::optional(std::move(bytes))
-                                                               : std::nullopt;
+  return status_ == probe::ReplyStatus::kMore || !bytes.empty() ? std::optional(std::move(bytes))
+                                                                : std::nullopt;
 }
 
 std::optional<std::string> ProbeCall::Rest(Instant deadline, size_t limit) {

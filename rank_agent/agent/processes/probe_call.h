@@ -27,7 +27,7 @@ class ProbeCall {
   // All that is left, or nothing if the probe has no such recorder or handler.
   std::optional<std::string> Rest(Instant deadline, size_t limit);
 
-  bool Unknown() const { return status_ == probe::DumpStatus::kUnknown; }
+  bool Unknown() const { return status_ == probe::ReplyStatus::kUnknown; }
 
  private:
   std::string Receive(size_t size, Instant deadline) const;
@@ -35,7 +35,7 @@ class ProbeCall {
   UniqueFd socket_;
   pid_t pid_;
   std::string subject_;
-  probe::DumpStatus status_ = probe::DumpStatus::kMore;
+  probe::ReplyStatus status_ = probe::ReplyStatus::kMore;
 };
 
 // Throws the Error that explains why a stopped process gives no answer.

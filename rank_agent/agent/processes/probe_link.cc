@@ -69,7 +69,7 @@ void ProbeLink::Release() {
       !ending || !ending->announced || std::exchange(released_, true))
     return;
   try {
-    Request(probe::DumpKind::kRelease, "");
+    Request(probe::RequestKind::kRelease, "");
   } catch (const Error&) {
     // It goes on by itself after a while.
   }
@@ -102,7 +102,7 @@ std::optional<uint64_t> ProbeLink::Progress() {
   return progress + (notes_.nccl ? notes_.nccl->Progress() : 0);
 }
 
-UniqueFd ProbeLink::Request(probe::DumpKind kind, const std::string& name,
+UniqueFd ProbeLink::Request(probe::RequestKind kind, const std::string& name,
                             std::string_view arguments) const {
   // A few dozen requests. Unread descriptors count against a limit that the job's own share.
   constexpr int kMostUnreadBytes = 32 << 10;
@@ -113,12 +113,12 @@ UniqueFd ProbeLink::Request(probe::DumpKind kind, const std::string& name,
   UniqueFd reply(ends[0]);
   const UniqueFd probes_end(ends[1]);
   if (!arguments.empty()) send(reply.Get(), arguments.data(), arguments.size(), MSG_DONTWAIT);
-  probe::DumpRequest request{kind};
+  probe::AgentRequest request{kind};
   name.copy(request.name, sizeof(request.name) - 1);
   int unread = 0;
   ioctl(socket_.Get(), SIOCOUTQ, &unread);
   if (foreign_ || unread > kMostUnreadBytes ||
-      !probe::Parcel<probe::DumpRequest>::Send(socket_.Get(), request, probes_end.Get())) {
+      !probe::Parcel<probe::AgentRequest>::Send(socket_.Get(), request, probes_end.Get())) {
     ThrowIfStopped(pid_);
     throw Error("its probe {}",
                 foreign_ ? "is from another version of hangscope" : "takes no requests");
@@ -130,11 +130,11 @@ ProbeCall ProbeLink::Call(const std::string& handler, const Arguments& arguments
                           std::string subject) const {
   std::string words;
   for (const auto& [key, value] : arguments) words += fmt::format("{1}{0}{2}{0}", '\0', key, value);
-  return {Request(probe::DumpKind::kHandler, handler, words), pid_, std::move(subject)};
+  return {Request(probe::RequestKind::kHandler, handler, words), pid_, std::move(subject)};
 }
 
 ProbeCall ProbeLink::HandlerNames() const {
-  return {Request(probe::DumpKind::kHandlerNames, ""), pid_, "its probe"};
+  return {Request(probe::RequestKind::kHandlerNames, ""), pid_, "its probe"};
 }
 
 }  // namespace hangscope

@@ -61,7 +61,7 @@ class ProbeLink {
 
  private:
   void ReadNewNotes();
-  UniqueFd Request(probe::DumpKind kind, const std::string& name,
+  UniqueFd Request(probe::RequestKind kind, const std::string& name,
                    std::string_view arguments = {}) const;
 
   const UniqueFd socket_;

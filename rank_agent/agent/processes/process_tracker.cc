@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 namespace {
 
-bool IsOurHelper(pid_t pid) {
+bool IsOurService(pid_t pid) {
   const auto folder = [](pid_t of) {
     return std::filesystem::path(ExecutablePath(of)).parent_path();
   };
@@ -160,7 +160,7 @@ void ProcessTracker::Scan() {
     for (const auto& [pid, process] : processes) {
       // These are ours. A rank that is a container's first process even adopts its sidecar.
       const bool under_launcher = process.stat.parent == getppid();
-      if (pid == getppid() || (under_launcher && IsOurHelper(pid))) {
+      if (pid == getppid() || (under_launcher && IsOurService(pid))) {
         for (auto& [slot, row] : table_.Rows()) std::erase(row.helpers, pid);
       } else {
         view->all.push_back(BasicInfo(pid, process));

@@ -1,4 +1,4 @@
-#include "rank_agent/launcher/helper.h"
+#include "rank_agent/launcher/service.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void BecomeHelper(int lifeline, int socket, int memory) {
+void BecomeService(int lifeline, int socket, int memory) {
   setpgid(0, 0);
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
                            SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU}) {
@@ -32,7 +32,7 @@ void BecomeHelper(int lifeline, int socket, int memory) {
   // By way of higher numbers, since any of these may be where another is to go.
   const int null = open("/dev/null", O_WRONLY);
   int wanted[] = {lifeline, null, STDERR_FILENO, socket < 0 ? null : socket, memory};
-  static_assert(kHelperSocketFd == 3 && kMemoryFd == 4);
+  static_assert(kServiceSocketFd == 3 && kMemoryFd == 4);
   for (int& fd : wanted) fd = fcntl(fd, F_DUPFD, kMemoryFd + 1);
   for (int fd = 0; fd <= kMemoryFd; ++fd) dup2(wanted[fd], fd);
   closefrom(kMemoryFd + 1);
@@ -42,7 +42,7 @@ void BecomeHelper(int lifeline, int socket, int memory) {
 
 }  // namespace
 
-void Helper::Begin(Program program) {
+void Service::Begin(Program program) {
   program_ = std::move(program);
   lifeline_ = {};
   reached_.clear();
@@ -51,12 +51,12 @@ void Helper::Begin(Program program) {
   start_at_ = Running() ? Instant::max() : Instant();
 }
 
-Instant Helper::OnTime(Instant now) {
+Instant Service::OnTime(Instant now) {
   if (now >= start_at_) Start(now);
   return start_at_;
 }
 
-void Helper::Start(Instant now) {
+void Service::Start(Instant now) {
   start_at_ = now + 2s;  // In case the system has no room for it now.
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) return;
@@ -64,7 +64,7 @@ void Helper::Start(Instant now) {
   lifeline_ = UniqueFd(ends[1]);
   pid_ = fork();
   if (pid_ == 0) {
-    BecomeHelper(childs_end.Get(), program_.socket, memory_);
+    BecomeService(childs_end.Get(), program_.socket, memory_);
     try {
       program_.run();
     } catch (const std::exception& error) {
@@ -76,7 +76,7 @@ void Helper::Start(Instant now) {
   if (Running()) start_at_ = Instant::max();
 }
 
-void Helper::OnChildEnded(int wait_status, Instant now) {
+void Service::OnChildEnded(int wait_status, Instant now) {
   pid_ = 0;
   reached_.clear();
   if (dismissed_) return;
@@ -94,15 +94,15 @@ void Helper::OnChildEnded(int wait_status, Instant now) {
                                             : fmt::format("status {}", WEXITSTATUS(wait_status))));
 }
 
-bool Helper::OnItsWayTo(Milestone milestone) const {
+bool Service::OnItsWayTo(Milestone milestone) const {
   return !Reached(milestone) && (Running() || start_at_ != Instant::max());
 }
 
-bool Helper::AtWork() const {
+bool Service::AtWork() const {
   return Running() && ReadStat(pid_).value_or(ProcessStat{}).state != 'Z';
 }
 
-void Helper::Dismiss() {
+void Service::Dismiss() {
   dismissed_ = true;
   start_at_ = Instant::max();
   lifeline_ = {};

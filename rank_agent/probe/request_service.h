@@ -7,12 +7,12 @@
 
 namespace hangscope::probe {
 
-class DumpService {
+class RequestService {
  public:
-  DumpService();
+  RequestService();
 
   // For the probe's thread.
-  void Answer(const DumpRequest& request, Reply reply);
+  void Answer(const AgentRequest& request, Reply reply);
   // Waits for handlers under way, and refuses the rest.
   void Close();
 

@@ -16,17 +16,17 @@
 
 namespace hangscope {
 
-class Helper {
+class Service {
  public:
   struct Program {
     std::function<void()> run;  // in the child, and it execs or exits
-    int socket = -1;            // becomes its kHelperSocketFd
+    int socket = -1;            // becomes its kServiceSocketFd
   };
   // How far its program has come. The watchdog sends these as bytes on its line.
   enum Milestone : char { kPageListens = '+', kConnected = '*' };
 
   // `memory` becomes its kMemoryFd.
-  Helper(std::string name, int memory) : name_(std::move(name)), memory_(memory) {}
+  Service(std::string name, int memory) : name_(std::move(name)), memory_(memory) {}
 
   // Asks what runs now to leave, and then starts this.
   void Begin(Program program);

@@ -3,6 +3,8 @@
 import os
 import re
 import signal
+import subprocess
+import sys
 
 import pytest
 from harness import JOBS, full_only, torch_python
@@ -119,3 +121,17 @@ def test_the_same_crash_after_a_restart_is_to_be_fixed(site):
     job.finish()
     actions = [verdict_in(folder)["findings"][0]["action"] for folder in incidents(site)]
     assert actions == ["restart", "fix"]
+
+
+def test_a_source_line_is_that_of_the_ranks_own_container(site):
+    unshare = ["unshare", "--user", "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"]).returncode != 0:
+        pytest.skip("this host allows no user namespaces")
+    script = GIVES_UP + "atexit.register(sys.stdin.read)\ngive_up()"
+    (site.folder / "inside.py").write_text(script)
+    (site.folder / "train.py").write_text(script.replace("a bad record", "the host's copy"))
+    inside = f"mount --bind inside.py train.py && exec {sys.executable} train.py"
+    site.launch("/usr/bin/env", *unshare, "sh", "-c", inside, broker="127.0.0.1:0")
+    verdict = site.ask_until(lambda verdict: "ValueError" in verdict["summary"], "diagnose")
+    (line,) = verdict["findings"][0]["source"]
+    assert line["text"] == 'raise ValueError("a bad record")'

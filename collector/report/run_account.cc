@@ -80,10 +80,6 @@ bool IsInput(const Spot& spot) {
   return spot.phase == Phase::kInput && spot.state != Spot::kCollecting;
 }
 
-bool IsBreak(const Spot& spot) {
-  return spot.phase == Phase::kEvaluation || spot.phase == Phase::kCheckpoint;
-}
-
 SpotShares ScaledTo(double total, const SpotShares& times) {
   const double sampled = TotalOf(times);
   SpotShares scaled;

@@ -28,8 +28,6 @@ struct RunAccount {
 RunAccount AccountOf(std::span<const StepHistory> histories);
 
 bool IsInput(const Spot& spot);
-// Evaluation or a checkpoint.
-bool IsBreak(const Spot& spot);
 // In the same proportions, and adding up to `total`.
 SpotShares ScaledTo(double total, const SpotShares& times);
 

@@ -56,7 +56,7 @@ Seeds LookSeeds() {
 // Each line is a header and a parameter too, and the whole is a handler's answer.
 void RunWeb(std::string_view input) {
   const Gathered<std::vector<HandlerAnswer>> answers{{{{0}, {std::string(input)}}}};
-  RequirePlain(HandlerText(kStoreHandler, answers));
+  RequirePlain(HandlerText(std::string(kStoreHandler), answers));
   RequireJson(HandlerJson("any", answers));
   if (input.starts_with('{')) return;
 

@@ -321,6 +321,14 @@ CASES = {
         "restart",
         "Ray's Critic (pid 695)",
     ),
+    "Ray Train's workers": (
+        "[Rank 0,2,10 Error Snippet]:\n" + traceback("KeyError: 'label'"),
+        [0, 2, 10],
+        [],
+        "code",
+        "fix",
+        "KeyError",
+    ),
     "Hydra": (
         traceback("KeyError: 1", top="main") + torchrun({1: 1, 0: -15}),
         [],

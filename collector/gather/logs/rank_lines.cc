@@ -68,10 +68,15 @@ bool RankLines::Read(const LogLine& line, const Node& node, bool marked) {
 
 // mp.spawn gives a local rank, and Ray Train a global one.
 void RankLines::Introduce(std::string_view body, const Node& node) {
+  introduced_.clear();
   if (Has(body, "-- Process ")) {
-    introduced_ = {node, fmt::format("process {}", SmallNumberAfter(body, "-- Process "))};
+    introduced_.push_back({node, fmt::format("process {}", SmallNumberAfter(body, "-- Process "))});
   } else {
-    introduced_ = {node, "", SmallNumberAfter(body, "[Rank ")};
+    // Ray prints an error once, under all the ranks that had it.
+    for (const std::string_view rank : Split(After(body, "[Rank ", " "), ',')) {
+      if (events_.speakers.size() + introduced_.size() < LogEvents::kMostSpeakers)
+        introduced_.push_back({node, "", SmallNumberAfter(rank, "")});
+    }
   }
   introduced_error_.clear();
   events_.has_launcher = true;
@@ -80,12 +85,14 @@ void RankLines::Introduce(std::string_view body, const Node& node) {
 void RankLines::ReadPython(const LogLine& line, Speaker& speaker) {
   if (!speaker.tracebacks.Read(line) || speaker.tracebacks.Last().ignored) return;
   const PrintedError& error = speaker.tracebacks.Last();
-  if (!error.text.starts_with(introduced_error_)) introduced_.reset();
-  if (!introduced_) return Add(error, line, speaker);
-  Speaker& child = events_.speakers[*introduced_];
-  if (introduced_->rank < 0) child.local_rank = SmallNumberAfter(introduced_->worker, "process ");
+  if (!error.text.starts_with(introduced_error_)) introduced_.clear();
+  if (introduced_.empty()) return Add(error, line, speaker);
   introduced_error_ = error.text;
-  child.errors = {error};
+  for (const Speaker::Key& key : introduced_) {
+    Speaker& child = events_.speakers[key];
+    if (key.rank < 0) child.local_rank = SmallNumberAfter(key.worker, "process ");
+    child.errors = {error};
+  }
 }
 
 void RankLines::ReadTimeout(const LogLine& line, Speaker& speaker) const {

@@ -42,7 +42,7 @@ class RankLines {
   const int32_t folders_rank_;
   int open_count_ = 0;
   // A parent prints its child's traceback, after a line that says whose it is.
-  std::optional<Speaker::Key> introduced_;
+  std::vector<Speaker::Key> introduced_;
   std::string introduced_error_;
 };
 

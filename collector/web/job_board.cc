@@ -111,6 +111,7 @@ void JobBoard::OnPulse(const Pulse& pulse) {
   const bool afresh = !situation_.connected || pulse.job != before.job ||
                       !KeepRanks(before.worlds, pulse.worlds) || pulse.Succeeds(before);
   if (afresh) situation_.picture.reset();
+  if (afresh) situation_.steps.reset();
   if (afresh || pulse.Known() != before.Known() || pulse.worlds != before.worlds)
     situation_.roster_id = WallNs() / 1'000'000;
   situation_.connected = true;

@@ -93,7 +93,8 @@ std::string PartsText(const std::vector<JobStatus::ListedWorld>& parts) {
     table.Add({world.name, std::string(NameOf(world.role)), placed.host,
                std::to_string(placed.info.pid), std::string(StateName(placed.info.state))});
   }
-  return "\n" + table.Render();
+  if (parts.size() <= kMostRanksListed) return "\n" + table.Render();
+  return fmt::format("\n{}--json has {} more.\n", table.Render(), parts.size() - kMostRanksListed);
 }
 
 Json ProcessJson(const ProcessInfo& info) {

@@ -63,11 +63,9 @@ class TraceDelivery {
 
 ProfileReport TakeWithProgress(const Options& options, ClusterProfile& profile) {
   LiveJob job = Connect(options, true);
-  // A rank needs seconds to write out each second of torch.profiler's events.
-  if (options.profile.torch && !options.timeout_given)
-    job.SetTimeout(FromSeconds(std::min(60 + 20 * options.duration_seconds, 1800.0)));
   ProfileQuery query = options.profile;
   query.duration_ns = Nanoseconds(FromSeconds(options.duration_seconds));
+  if (query.torch && !options.timeout_given) job.SetTimeout(TimeToExport(query));
   const ProgressBar bar;
   return TakeProfile(job, query, profile, [&](double fraction, size_t received) {
     bar.Draw(fraction, fraction < 1 ? "sampling" : Count(received, "rank") + " received");

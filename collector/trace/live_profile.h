@@ -3,6 +3,7 @@
 
 #include "collector/report/words/diagnosis.h"
 #include "collector/trace/read/trace_files.h"
+#include "schemas/base/clock.h"
 
 namespace hangscope {
 
@@ -18,6 +19,11 @@ struct ProfileReport {
   std::optional<ProfileQuery> query;  // for a live job
   TraceFiles files;                   // otherwise
 };
+
+// A rank needs seconds to write out each second of torch.profiler's events.
+inline Duration TimeToExport(const ProfileQuery& query) {
+  return FromSeconds(std::min(60 + 20e-9 * static_cast<double>(query.duration_ns), 1800.0));
+}
 
 // `query` needs no start. `on_progress` gets how much of the window is over, and how many ranks
 // have answered. The report lacks what concerns the trace. Throws Error.

@@ -14,9 +14,7 @@ constexpr size_t kRunsKept = 4;
 ProfileReport Take(ProfileRun& run, const Address& broker, Duration timeout) {
   const ProfileQuery& query = run.order.query;
   LiveJob job(broker, run.order.ranks, timeout, ScopeOf(run.order.world, run.order.ranks));
-  // A rank needs seconds to write out each second of torch.profiler's events.
-  if (query.torch)
-    job.SetTimeout(timeout + FromSeconds(std::min(20 + 20e-9 * query.duration_ns, 1200.0)));
+  if (query.torch) job.SetTimeout(std::max(timeout, TimeToExport(query)));
   ProfileReport report = TakeProfile(job, query, run.profile, [&](double fraction, size_t count) {
     run.fraction = fraction;
     run.received = count;

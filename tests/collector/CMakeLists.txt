@@ -5,3 +5,5 @@ hangscope_test(collector_test
   LIBRARIES agent simulator watchdog nlohmann_json::nlohmann_json)
 set_source_files_properties(pace_test.cc PROPERTIES
   COMPILE_DEFINITIONS HEALTHY_RUNS="${PROJECT_SOURCE_DIR}/tests/recorded/healthy_runs")
+set_source_files_properties(rules_test.cc PROPERTIES
+  COMPILE_DEFINITIONS KINDS_PAGE="${PROJECT_SOURCE_DIR}/docs/verdict.md")

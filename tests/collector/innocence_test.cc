@@ -41,8 +41,9 @@ std::set<Kind> ExpectNoInnocentBlamed(bool live, int least_percent_named) {
 }
 
 TEST(Innocence, HoldsForLiveJobsUnderEveryRule) {
-  EXPECT_EQ(ExpectNoInnocentBlamed(true, 50).size(),
-            RequiredChecks().size() - 3);  // that accuse nobody
+  const auto convicting = ExpectNoInnocentBlamed(true, 50);
+  for (const auto& [kind, checks] : RequiredChecks())
+    EXPECT_EQ(convicting.contains(kind), !IsBlameless(kind)) << static_cast<int>(kind);
 }
 
 TEST(Innocence, HoldsForSavedDumps) {

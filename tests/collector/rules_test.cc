@@ -1,6 +1,8 @@
 // A table of cases for each rule: the fault, and the healthy jobs that look most like it.
 #include "collector/analysis/verdict/decide.h"
 #include "collector/report/diagnosis_report.h"
+#include "collector/report/words/diagnosis.h"
+#include "schemas/base/system.h"
 #include "tests/collector/snapshot_changes.h"
 
 namespace hangscope::simulator {
@@ -454,6 +456,12 @@ TEST(Rules, AStepOfTheWallClockChangesNoVerdictOfTheMonitors) {
     EXPECT_EQ(OutcomeOf(verdict), "hung absent:2");
     EXPECT_EQ(verdict.findings.front().seconds, 60);
   }
+}
+
+TEST(Kinds, EachHasANameThatTheManualExplains) {
+  const std::string manual = ReadFile(KINDS_PAGE, 1 << 20).value();
+  for (const auto& [kind, checks] : RequiredChecks())
+    EXPECT_NE(manual.find("`" + std::string(NameOf(kind)) + "`"), manual.npos) << NameOf(kind);
 }
 
 }  // namespace

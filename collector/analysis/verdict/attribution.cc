@@ -90,7 +90,8 @@ struct Attributor {
   Attribution operator()(const ResourceDetail&) const {
     return finding.culprits.empty() ? Attribution() : kBug;
   }
-  Attribution operator()(const auto&) const {
+  Attribution operator()(const RequestDetail&) const { return (*this)(std::monostate()); }
+  Attribution operator()(std::monostate) const {
     if (finding.kind == Kind::kStalled)
       return finding.state >= JobState::kHung && facts.recorded ? kWorthARetry : Attribution();
     const CloseUp* close_up =

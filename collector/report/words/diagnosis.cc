@@ -1,6 +1,7 @@
 #include "collector/report/words/diagnosis.h"
 
 #include <algorithm>
+#include <array>
 
 #include "collector/analysis/rules/rules.h"
 #include "collector/report/words/phrases.h"
@@ -119,10 +120,10 @@ std::string_view NameOf(JobState state) {
 }
 
 std::string_view NameOf(Kind kind) {
-  constexpr std::string_view kNames[] = {
-      "mismatch", "exited", "stopped",   "silent",   "never_joined", "absent", "cycle",
-      "stalled",  "busy",   "straggler", "slowdown", "heavy_stage",  "uneven"};
-  return kNames[static_cast<int>(kind)];
+  constexpr std::array kNames = {"mismatch", "exited",      "stopped", "silent", "never_joined",
+                                 "absent",   "cycle",       "stalled", "busy",   "straggler",
+                                 "slowdown", "heavy_stage", "uneven"};
+  return kNames.at(static_cast<size_t>(kind));
 }
 
 std::string_view NameOf(Domain domain) {

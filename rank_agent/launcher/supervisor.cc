@@ -59,8 +59,8 @@ bool Supervisor::Tend(Instant wake, int other) {
 
 void Supervisor::HearWatchdog() {
   Service& watchdog = services_.Watchdog();
-  if (Service::Milestone milestone{}; recv(watchdog.Line(), &milestone, 1, MSG_DONTWAIT) == 1)
-    watchdog.OnMilestone(milestone);
+  if (char milestone = 0; recv(watchdog.Line(), &milestone, 1, MSG_DONTWAIT) == 1)
+    watchdog.OnMilestone(static_cast<Service::Milestone>(milestone));
 }
 
 void Supervisor::HearSignals() {

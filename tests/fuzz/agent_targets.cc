@@ -271,17 +271,20 @@ void RunHostText(std::string_view input) {
 }
 
 Seeds HostTextSeeds() {
-  return {("p7 (a) b) S 1 7 7 0 -1 4194372 90 0 1 0 5 2 0 0 20 0 3 0 811 9 220 "
-           "18446744073709551615 1 2 "
-           "3 0 0 0 0 0 0 0 0 0 17 1 0 0 0 0 0 4 5 6 7 8 9 10 256\n"),
+  constexpr char kStat[] =
+      "p7 (a) b) S 1 7 7 0 -1 4194372 90 0 1 0 5 2 0 0 20 0 3 0 811 9 220 18446744073709551615 1 2 "
+      "3 0 0 0 0 0 0 0 0 0 17 1 0 0 0 0 0 4 5 6 7 8 9 10 256\n";
+  constexpr char kSecrets[] =
+      "cray::Trainer.step\nHF_TOKEN=plainwords\n'a/plainwords/hf_AbCdEf'\n"
+      R"(f('plainwords', "a\"b")  # c)";
+  return {kStat,
           "p7f10-7f20 r-xp 00026000 fe:01 1837   /usr/lib/libc.so.6 (deleted)",
           "p202 0x7f10 0x80 0x2 0x0 0x0 0x0 0x7ffe 0x7f20\n",
           "pMemFree: 1 kB\nMemTotal:   8 kB\n",
           "p4:memory:/slurm/job_1\n0::/../a\n",
           "i4: ACTIVE\n400 Gb/sec (4X NDR)\n7\n100\n350\n65535\n100 Gb/sec (1X NDR)\n1: DOWN",
           "cpython3\n-X\ndev\n-m\ntorch.distributed.run\nRANK=1\nWORLD_SIZE=2\nSLURM_PROCID=0",
-          ("cray::Trainer.step\nHF_TOKEN=plainwords\n'a/plainwords/hf_AbCdEf'\n"
-           R"(f('plainwords', "a\"b")  # c)"),
+          kSecrets,
           R"(r{"communicators": [{"hash": "0xabc",
 "ranks": [{"host": "h", "pid": 7, "collective_counts": {"AllReduce": 8},
            "status": {"async_error": 7, "destroy_flag": false, "finalize_called": false}}],

@@ -94,7 +94,8 @@ def test_our_processes_run_out_of_descriptors(site):
 
 def test_the_output_disk_fills_up_and_is_cleared(site):
     (disk := site.folder / "disk").mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk]
+    # Too large for the snapshots to fill, however long a busy machine takes over the rest.
+    mount = ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk]
     if subprocess.run(mount, capture_output=True).returncode != 0:
         pytest.skip("a small file system cannot be mounted here")
     try:
@@ -102,7 +103,7 @@ def test_the_output_disk_fills_up_and_is_cleared(site):
         for number in range(1, ROUNDS + 1):
             while job.output.count("free some space") < number:
                 with contextlib.suppress(OSError), (disk / "filler").open("ab") as filler:
-                    filler.write(bytes(1 << 20))
+                    filler.write(bytes(64 << 20))
                 expect_progress(job)
             result = site.collector(*REQUESTS[2][:-1], disk / "trace.json")
             assert result.returncode == 2

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collector/analysis/sources/trend.h"
+
 namespace hangscope {
 namespace {
 
@@ -13,12 +15,6 @@ double TotalOf(const SpotShares& times) {
 
 double TimeIn(const SpotShares& times, Phase phase) {
   return SharesOfPhases(times)[static_cast<size_t>(phase)];
-}
-
-bool IsMostlyBreaks(const StepHistory& history, const StepSpan& span) {
-  SpotShares times;
-  for (const SpotTime& time : span.times) times[history.recent.spots[time.spot]] += time.in_steps;
-  return ShareOfBreaks(ScaledTo(1, times)) > 0.5;
 }
 
 struct RankTimes {
@@ -41,7 +37,7 @@ RankTimes TimesOf(const StepHistory& history) {
     its.rounds += span.round_seconds;
     its.between_rounds += std::max(span.Seconds() - span.round_seconds, 0.0);
     // An evaluation that comes first has rounds of its own.
-    if (span.pattern == history.spans.back().pattern || !IsMostlyBreaks(history, span))
+    if (span.pattern == history.spans.back().pattern || ShareOf(history, span, IsBreak) <= 0.5)
       its.step_count += static_cast<double>(span.rounds) / history.rounds_per_step;
     for (const auto& [spot, within, between] : span.times) {
       in_rounds[history.recent.spots[spot]] += within;

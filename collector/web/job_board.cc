@@ -110,8 +110,10 @@ void JobBoard::OnPulse(const Pulse& pulse) {
   // A verdict is about processes, and must not pass to those that take their numbers.
   const bool afresh = !situation_.connected || pulse.job != before.job ||
                       !KeepRanks(before.worlds, pulse.worlds) || pulse.Succeeds(before);
-  if (afresh) situation_.picture.reset();
-  if (afresh) situation_.steps.reset();
+  if (afresh) {
+    situation_.picture.reset();
+    situation_.steps.reset();
+  }
   if (afresh || pulse.Known() != before.Known() || pulse.worlds != before.worlds)
     situation_.roster_id = WallNs() / 1'000'000;
   situation_.connected = true;

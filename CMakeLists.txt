@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(hangscope VERSION 0.1.0 LANGUAGES CXX)
+project(hangscope VERSION 0.2.0 LANGUAGES CXX)
 
 option(HANGSCOPE_TESTS "Build the tests" OFF)
 option(HANGSCOPE_WERROR "Treat compiler warnings as errors" OFF)

@@ -17,13 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::atomic<const char*> draft_to_remove = nullptr;
-
-void RemoveDraftAndDie(int signal) {
-  if (const char* draft = draft_to_remove) unlink(draft);
-  std::signal(signal, SIG_DFL);
-  raise(signal);
-}
+std::atomic<const Output*> innermost = nullptr;
 
 // These stand for a file that the shell has opened, perhaps a log to be added to.
 bool NamesDescriptor(const std::string& path) {
@@ -41,6 +35,13 @@ fs::path TargetOf(fs::path path) {
 }
 
 }  // namespace
+
+void Output::RemoveDraftsAndDie(int signal) {
+  for (const Output* open = innermost; open != nullptr; open = open->outer_)
+    unlink(open->draft_.c_str());
+  std::signal(signal, SIG_DFL);
+  raise(signal);
+}
 
 Output::Output(const std::string& path) : path_(path == "-" ? "" : path) {
   std::error_code ignored;
@@ -63,16 +64,17 @@ Output::Output(const std::string& path) : path_(path == "-" ? "" : path) {
   };
   if (path_.ends_with(".gz")) sink_ = Gzipped(std::move(sink_));
   if (draft_.empty()) return;
-  draft_to_remove = draft_.c_str();
+  outer_ = innermost;
+  innermost = this;
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    if (std::signal(signal, RemoveDraftAndDie) == SIG_IGN) std::signal(signal, SIG_IGN);
+    if (std::signal(signal, RemoveDraftsAndDie) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
 }
 
 Output::~Output() {
   if (draft_.empty()) return;
   unlink(draft_.c_str());
-  draft_to_remove = nullptr;
+  innermost = outer_;
 }
 
 void Output::Spare(const std::vector<std::string>& inputs) const {

@@ -25,11 +25,13 @@ class Output {
   void Commit();
 
  private:
+  static void RemoveDraftsAndDie(int signal);
   [[noreturn]] void Fail(int cause) const;
 
   const std::string path_;
   std::string target_;
-  std::string draft_;  // empty when writing in place
+  std::string draft_;              // empty when writing in place
+  const Output* outer_ = nullptr;  // whose draft was open when this one was begun
   UniqueFd file_;
   ByteSink sink_;
   int failure_ = 0;

@@ -48,10 +48,10 @@ Json FindingJson(const WordedFinding& finding);
 struct Slowdown;
 Json ToJson(const Slowdown& slowdown);
 
-struct StepHistory;
-// Of the first world that has steps: null without one. The view is for the page's plots.
-Json StepsJson(std::span<const StepHistory> histories, const Worlds& worlds);
-Json StepsView(std::span<const StepHistory> histories, const Worlds& worlds);
+struct Trend;
+// Of the first: null without one. The view is for the page's plots.
+Json StepsJson(std::span<const Trend> trends);
+Json StepsView(std::span<const Trend> trends);
 
 struct Spot;
 Json PhasesJson(const std::map<Spot, double>& shares);

@@ -206,7 +206,7 @@ std::string StatusJson(const JobStatus& status) {
                     {"other_worlds", std::move(other_worlds)},
                     {"parts", JsonArray(status.parts, part_json)},
                     {"other_processes", JsonArray(status.others, other_json)},
-                    {"steps", StepsJson(status.steps, {})},
+                    {"steps", StepsJson(TrendsOf(status.steps, {}))},
                     {"handlers", JsonArray(status.handlers, handler_json)},
                     {"devices", DevicesJson(status.devices)},
                     {"malformed_messages", status.malformed_messages},

@@ -103,14 +103,11 @@ Json ToJson(const Slowdown& slowdown) {
           {"step_seconds", slowdown.step_seconds}};
 }
 
-Json StepsJson(std::span<const StepHistory> histories, const Worlds& worlds) {
-  const std::vector<Trend> trends = TrendsOf(histories, worlds);
+Json StepsJson(std::span<const Trend> trends) {
   return trends.empty() ? Json() : TrendJson(trends.front());
 }
 
-Json StepsView(std::span<const StepHistory> histories, const Worlds& worlds) {
-  const Naming naming(worlds);
-  const std::vector<Trend> trends = TrendsOf(histories, worlds);
+Json StepsView(std::span<const Trend> trends) {
   if (trends.empty()) return {};
   Json view = TrendJson(trends.front());
   view["waiting"] = JsonArray(trends.front().histories, [](const StepHistory& history) {

@@ -119,11 +119,9 @@ RunSummary SummariseRun(std::span<const StepHistory> histories, const Worlds& wo
                      {"phases", PhasesJson(spots)},
                      {"lines", LinesJson(spots)},
                      {"worth_mending", advice},
-                     {"steps", StepsJson(histories, worlds)}};
-  const Json data = {{"saved", true},
-                     {"text", text},
-                     {"seconds", json["seconds"]},
-                     {"steps", StepsView(histories, worlds)}};
+                     {"steps", StepsJson(trends)}};
+  const Json data = {
+      {"saved", true}, {"text", text}, {"seconds", json["seconds"]}, {"steps", StepsView(trends)}};
   return {text, Serialise(json),
           PageHtml({"hangscope summary",
                     fmt::format("<noscript><pre>{}</pre></noscript>", EscapeHtml(text)),

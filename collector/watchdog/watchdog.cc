@@ -144,8 +144,8 @@ class Watchdog {
     // The observer's numbers hold until its next look.
     const Worlds worlds = observer.Seen().looks.empty() ? job.Renumber() : job.Numbering();
     std::vector<StepHistory> histories = job.Histories(PanelOf(worlds));
-    if (audience_ != nullptr) audience_->OnHistories(histories, worlds);
     const std::vector<Trend> trends = TrendsOf(histories, worlds);
+    if (audience_ != nullptr) audience_->OnTrends(trends, worlds);
     Act(job, observer, std::span(trends));
     if (summary_due_) run_.Update(std::move(histories), worlds);
   }

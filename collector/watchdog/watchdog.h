@@ -19,7 +19,7 @@ class Audience {
   virtual std::optional<Question> TakeQuestion() = 0;
   virtual void OnPulse(const Pulse& pulse) = 0;
   virtual void OnVerdict(const Snapshot& snapshot, const Verdict& verdict) = 0;
-  virtual void OnHistories(std::span<const StepHistory> histories, const Worlds& worlds) = 0;
+  virtual void OnTrends(std::span<const Trend> trends, const Worlds& worlds) = 0;
   virtual void OnLost(const std::string& problem) = 0;
 };
 

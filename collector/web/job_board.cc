@@ -81,13 +81,13 @@ void JobBoard::OnVerdict(const Snapshot& snapshot, const Verdict& verdict) {
   OnChange();
 }
 
-void JobBoard::OnHistories(std::span<const StepHistory> histories, const Worlds& worlds) {
-  const std::vector<Trend> trends = TrendsOf(histories, worlds);
+void JobBoard::OnTrends(std::span<const Trend> trends, const Worlds& worlds) {
+  const Naming naming(worlds);
   std::shared_ptr<LatestSteps> steps;
   if (!trends.empty()) {
     const Trend& trend = trends.front();
-    steps.reset(new LatestSteps{WallNs() / 1'000'000, Serialise(StepsView(histories, worlds)),
-                                trend.step, trend.step_seconds});
+    steps.reset(new LatestSteps{WallNs() / 1'000'000, Serialise(StepsView(trends)), trend.step,
+                                trend.step_seconds});
     if (trend.slowdown)
       steps->slowdown = trend.slowdown->step_seconds / trend.slowdown->step_seconds_before;
     for (const auto& [rank, share] : SharesOfWaiting(trend.histories))

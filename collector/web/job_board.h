@@ -61,7 +61,7 @@ class JobBoard : public Audience {
   std::optional<Question> TakeQuestion() override;
   void OnPulse(const Pulse& pulse) override;
   void OnVerdict(const Snapshot& snapshot, const Verdict& verdict) override;
-  void OnHistories(std::span<const StepHistory> histories, const Worlds& worlds) override;
+  void OnTrends(std::span<const Trend> trends, const Worlds& worlds) override;
   void OnLost(const std::string& problem) override;
 
   Situation Now() const;

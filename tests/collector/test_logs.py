@@ -96,6 +96,7 @@ def port(task, host, event):
 CANCELLED = (
     "slurmstepd: error: *** JOB 7 ON node-a CANCELLED AT 2027-01-04T09:15:02 DUE TO {} ***\n"
 )
+FAILED = torchrun({1: -15}).splitlines()[1] + "\n"
 RAISED = (
     dies(0, LOST)
     + dies(2, "KeyError: 'label'", "collate")
@@ -160,13 +161,22 @@ CASES = {
     ),
     "it had timed out in an earlier attempt too": (
         timeout(2, 5)
-        + 2 * (torchrun({1: -15}).splitlines()[1] + "\n")
+        + 2 * FAILED
         + (timeout(1, 78) + timeout(2, 78) + idle(0, 77)),
         [0],
         [],
         "unknown",
         "unknown",
         "ranks 1-2",
+    ),
+    "it timed out again soon after a restart": (
+        (timeout(0, 5) + timeout(2, 5) + idle(1, 4) + FAILED)
+        + (timeout(1, 78) + timeout(2, 78) + idle(0, 77) + FAILED),
+        [0],
+        [],
+        "unknown",
+        "unknown",
+        "never entered ALLREDUCE #78",
     ),
     "one is silent": (
         timeout(0, 78) + timeout(2, 78),

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <gelf.h>
 
 #include <filesystem>
 #include <fstream>
@@ -11,7 +12,10 @@
 #include "rank_agent/agent/gauges/memory_use.h"
 #include "rank_agent/agent/history/beat_reader.h"
 #include "rank_agent/agent/profile/profile_window.h"
+#include "rank_agent/inspect/locks_and_keys.h"
 #include "rank_agent/inspect/masking.h"
+#include "rank_agent/inspect/native/frame_rules.h"
+#include "rank_agent/inspect/native/symbol_index.h"
 #include "rank_agent/inspect/proc/counters.h"
 #include "rank_agent/inspect/proc/rank_claim.h"
 #include "rank_agent/inspect/proc/system_call.h"
@@ -171,6 +175,8 @@ void RunInterpreter(std::string_view input) {
   for (PythonReader::Thread thread : reader.Threads()) {
     const Stack frames = reader.ReadStack(thread).frames;
     if (!frames.empty()) PlainVariables(reader, thread, frames.front());
+    PolledLock(getpid(), reader, thread, frames, true);
+    KeyInCall(reader, thread);
     thread.main = false;
     reader.Identify(thread);
   }
@@ -207,6 +213,25 @@ Seeds LiveRecorderSeeds() {
   Seeds seeds;
   for (const auto& layout : torch_layout::kLayouts) seeds.push_back(RecorderImage(layout));
   return seeds;
+}
+
+void RunElf(std::string_view input) {
+  constexpr uint64_t kCodeBytes = 96;
+  elf_version(EV_CURRENT);
+  std::string image(input);
+  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_memory(image.data(), image.size()), elf_end);
+  if (!elf) return;
+  FindVariable(elf.get(), "_ZN5small", "counterE");
+  const uint64_t start = FindExported(elf.get(), "_ZN5small5TwiceEPFivE").value_or(0);
+  SymbolIndex symbols(elf.get());
+  const FrameRulesReader reader(elf.get());
+  Registers registers;
+  registers.values.fill(4096);
+  for (uint64_t offset = 0; offset < kCodeBytes; offset += 3) {
+    symbols.At(start + offset, true);
+    if (const auto rules = reader.At(start + offset))
+      rules->Caller(registers, [](uint64_t address) { return address; });
+  }
 }
 
 void RunLineTable(std::string_view input) {
@@ -301,6 +326,7 @@ std::vector<Target> AgentTargets() {
           {"interpreter", RunInterpreter, InterpreterSeeds},
           {"live_recorder", RunLiveRecorder, LiveRecorderSeeds},
           {"host_text", RunHostText, HostTextSeeds},
+          {"elf", RunElf, [] { return Seeds{ReadFile(SMALL_LIBRARY, 1 << 20).value()}; }},
           {"line_table", RunLineTable,
            [] { return Seeds{"\x80\x01\xd8\x04\x05\xf0\x43\x01\x01\x09\x0a\xe8\x02"}; }}};
 }

@@ -10,8 +10,9 @@ namespace {
 
 // Another thread or a helper may have the lock, and yet release it.
 bool MainThreadHolds(const Facts& facts, const Awaited& lock, Rank rank) {
-  return lock.holders.size() == 1 && lock.holding->name.empty() && facts.close_ups.contains(rank) &&
-         !facts.close_ups.at(rank).has_own_threads;
+  const CloseUp* its = facts.CloseUpOf(rank);
+  return lock.holders.size() == 1 && lock.holding->name.empty() && its != nullptr &&
+         !its->has_own_threads;
 }
 
 Claim ClaimOf(const Facts& facts, const Sink& sink, const Awaited& first) {
@@ -38,9 +39,9 @@ Claim ClaimOf(const Facts& facts, const Sink& sink, const Awaited& first) {
                       (habit.verdict == Habit::kUnknown && waiters.size() > holders.size()));
   const bool works = Overlap(holders, facts.working.yes);
   const bool convicted = all_locks && alone && !works && MainThreadHolds(facts, first, holder);
-  const bool setter =
-      first.resource.kind == Resource::kStoreKey && first.habitual &&
-      !(facts.close_ups.contains(holder) && facts.close_ups.at(holder).has_own_threads);
+  const CloseUp* close_up = facts.CloseUpOf(holder);
+  const bool setter = first.resource.kind == Resource::kStoreKey && first.habitual &&
+                      (close_up == nullptr || !close_up->has_own_threads);
   const RankSet accused = (all_locks && alone) || setter ? holders : holders | waiters;
   return {.kind = Kind::kCycle,
           .state = works ? JobState::kSlow : JobState::kHung,

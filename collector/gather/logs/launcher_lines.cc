@@ -51,7 +51,7 @@ bool LauncherLines::ReadLauncher(const LogLine& line, const Node& node) {
     // Restarts go unannounced, but a launcher says this once for each attempt.
     int64_t& earlier = failed_at_[{node, NumberAfter(After(body, "."), " ").value_or(0)}];
     if (earlier > 0) course_.attempt_began = std::max(course_.attempt_began, earlier + 1);
-    earlier = line.number;
+    earlier = course_.failed_at = line.number;
     may_restart_ = true;
     events_.exits.push_back({.node = node,
                              .local_rank = SmallNumberAfter(body, "local_rank: "),

@@ -36,7 +36,8 @@ struct Speaker {
   TracebackReader tracebacks;
   // The latest, or where several processes may share it, the latest few that differ.
   std::vector<PrintedError> errors;
-  std::optional<Timeout> timeout;
+  // The first after each failure of a launcher, since only later lines show where it restarted.
+  std::vector<Timeout> timeouts;
   std::optional<std::pair<int64_t, Quote>> last_enqueued;  // in the default group
 };
 
@@ -56,6 +57,7 @@ struct Exit {
 // The turns that the job takes in one file, as numbers of lines.
 struct LogCourse {
   int64_t attempt_began = 0;  // the last one; 0 unless there was a restart
+  int64_t failed_at = 0;      // when a launcher last did
   int64_t cancelled_at = INT64_MAX;
   std::set<int64_t> went_on;  // each after many lines of ordinary output
 };

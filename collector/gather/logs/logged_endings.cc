@@ -51,8 +51,10 @@ class Reconciler {
     const Rank rank = ranks_.Of(key, speaker);
     Know(rank);
     if (rank >= 0 && !speaker.host.empty()) placed_[rank].host = speaker.host;
-    if (rank >= 0 && speaker.timeout && events_.IsCurrent(speaker.timeout->quote))
-      timeouts_.by_rank.try_emplace(rank, *speaker.timeout);
+    for (const Speaker::Timeout& timeout : speaker.timeouts) {
+      if (rank >= 0 && events_.IsCurrent(timeout.quote))
+        timeouts_.by_rank.try_emplace(rank, timeout);
+    }
     if (rank >= 0 && speaker.last_enqueued && events_.IsCurrent(speaker.last_enqueued->second)) {
       timeouts_.last_enqueued[rank] = speaker.last_enqueued->first;
       log_.quotes[rank].push_back(speaker.last_enqueued->second);

@@ -27,7 +27,7 @@ bool ReadNativeError(const LogLine& line, Speaker& speaker) {
     const std::string_view message = After(body, mark);
     if (message.empty() || speaker.tracebacks.IsOpen()) continue;
     const std::string type = Has(body, "CUDA error") ? "AcceleratorError"
-                             : Has(body, "NCCL") || Has(body, "gloo") || speaker.timeout
+                             : Has(body, "NCCL") || Has(body, "gloo") || !speaker.timeouts.empty()
                                  ? "DistBackendError"
                                  : "C++ exception";
     const bool mark_is_heading = mark.ends_with(": ") || mark.ends_with("  ");
@@ -97,20 +97,22 @@ void RankLines::ReadPython(const LogLine& line, Speaker& speaker) {
 
 void RankLines::ReadTimeout(const LogLine& line, Speaker& speaker) const {
   const std::string_view body = line.body;
-  if (speaker.timeout && !events_.IsCurrent(speaker.timeout->quote)) speaker.timeout.reset();
-  if (Has(body, "Watchdog caught") && !speaker.timeout) {
-    speaker.timeout = {std::string(After(body, "OpType=", ",)")),
-                       NumberAfter(body, "SeqNum=").value_or(0),
-                       NumberAfter(body, "NumelIn=").value_or(0),
-                       SmallNumberAfter(body, "[Rank "),
-                       "",
-                       line.Quoted()};
-  } else if (Has(body, "[TC]") && Has(body, "Operation timed out") && !speaker.timeout) {
-    speaker.timeout = {.quote = line.Quoted()};
-  } else if (Has(body, "last enqueued") && speaker.timeout && speaker.timeout->group.empty()) {
+  auto& timeouts = speaker.timeouts;
+  std::erase_if(timeouts, [&](const auto& one) { return !events_.IsCurrent(one.quote); });
+  const bool first =
+      timeouts.empty() ||
+      timeouts.back().quote.line < events_.courses.at(timeouts.back().quote.file).failed_at;
+  if (Has(body, "Watchdog caught") && first) {
+    timeouts.push_back({std::string(After(body, "OpType=", ",)")),
+                        NumberAfter(body, "SeqNum=").value_or(0),
+                        NumberAfter(body, "NumelIn=").value_or(0), SmallNumberAfter(body, "[Rank "),
+                        "", line.Quoted()});
+  } else if (Has(body, "[TC]") && Has(body, "Operation timed out") && first) {
+    timeouts.push_back({.quote = line.Quoted()});
+  } else if (Has(body, "last enqueued") && !timeouts.empty() && timeouts.back().group.empty()) {
     // Before 2.5 only the default group's number is the same on every rank.
     const std::string_view guid = After(body, "PG GUID ", " ");
-    speaker.timeout->group = guid.starts_with("0(") || Has(body, "[PG 0 ") ? "default_pg" : guid;
+    timeouts.back().group = guid.starts_with("0(") || Has(body, "[PG 0 ") ? "default_pg" : guid;
   } else if (const auto last = NumberAfter(body, "Last enqueued NCCL work: ");
              last && Has(body, "dump signal") &&
              last == NumberAfter(body, "last completed NCCL work: ")) {

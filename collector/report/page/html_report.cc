@@ -53,7 +53,7 @@ std::string HtmlReport(const Snapshot& snapshot, const Diagnosis& diagnosis) {
                      {"time", TimeTaken(*facts->summary)},
                      {"world_size", snapshot.world_size},
                      {"states", StatesView(StatesOf(PulseOf(snapshot), diagnosis))},
-                     {"steps", StepsView(snapshot.steps, snapshot.worlds)},
+                     {"steps", StepsView(facts->trends)},
                      {"hosts", HostsView(look.directory)},
                      {"picture", PictureView(look, *facts, diagnosis)},
                      {"ranks", RanksInDetail(snapshot, *facts, diagnosis)}};

@@ -116,17 +116,16 @@ void AddCloseUp(const Wording& wording, Rank rank) {
     if (!std::exchange(named, true))
       wording.words.evidence.push_back(Describe(awaited, awaited.waiters));
   }
-  const auto found = wording.facts.close_ups.find(rank);
-  if (found == wording.facts.close_ups.end()) return;
-  const CloseUp& close_up = found->second;
-  wording.words.waits_on = close_up.waits_on;
-  for (const ThreadState& state : close_up.seen->groups.front().states) {
+  const CloseUp* close_up = wording.facts.CloseUpOf(rank);
+  if (close_up == nullptr) return;
+  wording.words.waits_on = close_up->waits_on;
+  for (const ThreadState& state : close_up->seen->groups.front().states) {
     if (state.state == kDiskWait ||
-        (state.target.kind != Resource::kNone && close_up.waits_on.empty() && !named))
+        (state.target.kind != Resource::kNone && close_up->waits_on.empty() && !named))
       wording.words.doing += "; " + Describe(state);
   }
-  if (close_up.loop) AddLoop(wording, *close_up.loop);
-  if (close_up.awaits_children && !close_up.loop) AddDeadChildren(wording, close_up);
+  if (close_up->loop) AddLoop(wording, *close_up->loop);
+  if (close_up->awaits_children && !close_up->loop) AddDeadChildren(wording, *close_up);
 }
 
 void AddRequests(const Wording& wording) {

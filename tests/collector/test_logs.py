@@ -93,6 +93,27 @@ def port(task, host, event):
     return f"{task}: {host}:71:72 [0] transport/net_ib.cc:95 NCCL WARN NET/IB : {event}\n"
 
 
+def chained(*errors):
+    return "\nDuring handling of the above exception, another exception occurred:\n\n".join(
+        map(traceback, errors)
+    )
+
+
+def grouped(error):
+    group = traceback("ExceptionGroup: unhandled errors in a TaskGroup (1 sub-exception)", "main")
+    return (
+        labelled("  | ", group).replace("| ", "+ Exception Group ", 1)
+        + "  +-+---------------- 1 ----------------\n"
+        + labelled("    | ", traceback(error, "train", "task"))
+    )
+
+
+def around_signal(before, after):
+    """Rank 1 has exited with a status, so torchrun signals rank 0."""
+    signal, rest = torchrun({1: 1, 0: -15}).replace("-15 (pid", "1 (pid").split("\n", 1)
+    return f"{before}{signal}\n{after}{rest}"
+
+
 CANCELLED = (
     "slurmstepd: error: *** JOB 7 ON node-a CANCELLED AT 2027-01-04T09:15:02 DUE TO {} ***\n"
 )
@@ -160,9 +181,7 @@ CASES = {
         "never entered ALLREDUCE #78",
     ),
     "it had timed out in an earlier attempt too": (
-        timeout(2, 5)
-        + 2 * FAILED
-        + (timeout(1, 78) + timeout(2, 78) + idle(0, 77)),
+        timeout(2, 5) + 2 * FAILED + (timeout(1, 78) + timeout(2, 78) + idle(0, 77)),
         [0],
         [],
         "unknown",
@@ -177,6 +196,56 @@ CASES = {
         "unknown",
         "unknown",
         "never entered ALLREDUCE #78",
+    ),
+    **{
+        f"a timeout {name}": (
+            labelled("[rank0]: ", text) + torchrun({0: 1, 1: -15}),
+            [],
+            [1],
+            "unknown",
+            "unknown",
+            "",
+        )
+        for name, text in {
+            "of one wait": traceback("RuntimeError: Operation timed out!"),
+            "within a chain": chained("StopIteration", GLOO_TIMEOUT, "ValueError: step 5"),
+            "within a group": grouped(GLOO_TIMEOUT),
+        }.items()
+    },
+    "an exception group": (
+        labelled("[rank1]: ", grouped("KeyError: 'label'")),
+        [1],
+        [],
+        "code",
+        "fix",
+        "train (",
+    ),
+    "an exception with a plain name": (dies(1, "Diverged: nan"), [1], [], "code", "fix", "nan"),
+    "a handler of SIGTERM raises": (
+        around_signal("", dies(0, "Preempted: asked to stop")),
+        [],
+        [1],
+        "unknown",
+        "unknown",
+        "status 1",
+    ),
+    "it had raised before the signal": (
+        around_signal(dies(0, "KeyError: 'label'"), ""),
+        [0],
+        [],
+        "code",
+        "fix",
+        "KeyError",
+    ),
+    "a second run in the same file": (
+        dies(0, "KeyError: 1")
+        + torchrun({0: 1, 1: -15})
+        + torchrun({1: -9, 0: -15}).replace(" 10", " 20").replace(" 77 ", " 78 "),
+        [1],
+        [],
+        "unknown",
+        "restart",
+        "SIGKILL",
     ),
     "one is silent": (
         timeout(0, 78) + timeout(2, 78),
@@ -569,6 +638,19 @@ def test_only_the_latest_run_in_a_folder_is_judged(site):
     assert ("KeyError" in result.stdout, "set aside 1 log" in result.stderr) == (True, True)
     (site.folder / "other.log").write_text(dies(2, "OSError: old"))
     assert "different runs" in one_line(site.collector("analyze", "other.log", "slurm-10.out"))
+
+
+def test_each_launchers_folder_has_its_own_attempts_and_run(site):
+    def write(path, text):
+        (site.folder / path).parent.mkdir(parents=True)
+        (site.folder / path).write_text(text)
+
+    write("none_aaaaaaaa/attempt_1/0/stderr.log", dies(0, LOST))
+    write("none_bbbb_bbb/attempt_0/0/stderr.log", dies(1, "KeyError: 1"))
+    result = site.collector("analyze", ".")
+    assert ("KeyError" in result.stdout, "nodes of one run" in result.stderr) == (True, True)
+    write("job7_cccccccc/attempt_0/0/stderr.log", "")
+    assert "different runs" in one_line(site.collector("analyze", "."))
 
 
 @pytest.mark.parametrize(

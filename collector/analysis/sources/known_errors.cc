@@ -137,7 +137,12 @@ bool AreOfCommunication(const std::vector<Exception>& exceptions) {
     return false;
   return Mention(exceptions, {"DistBackendError", "DistNetworkError", "DistStoreError"}) ||
          (Mention(exceptions, {"RuntimeError"}) &&
-          Mention(exceptions, {"gloo", "NCCL", "monitoredBarrier", "Socket Timeout"}));
+          Mention(exceptions,
+                  {"gloo", "NCCL", "monitoredBarrier", "Socket Timeout", "Operation timed out!"}));
+}
+
+bool AreOfTimeout(const std::vector<Exception>& exceptions) {
+  return Mention(exceptions, {"Timeout", "timeout", "timed out", "Timed out"});
 }
 
 std::optional<Attribution> AttributionOf(const std::vector<Exception>& exceptions) {

@@ -57,7 +57,10 @@ std::string_view DumpFileReader::Load(DumpFile& dump) {
   buffer_.clear();
   const ByteSource source = dump.file.Open();
   const bool whole = ReadInto(buffer_, source, kHeadBytes);
-  if (buffer_.empty()) throw Error("it is empty");
+  if (buffer_.empty()) {
+    dump.looks = DumpFile::kLikeText;  // A quiet rank's log still shows which run is the latest.
+    throw Error("it is empty");
+  }
   if (whole && IsPickle(buffer_)) return buffer_;  // If it is cut off, the reader says so.
   if (!MayBeDump(buffer_)) throw Error("it is cut off, or is not a flight recorder dump");
   if (!whole && !ReadInto(buffer_, source, kMaxDumpBytes))

@@ -39,12 +39,24 @@ void LauncherLines::Cancel(const std::string& reason, const LogLine& line) {
   course_.cancelled_at = std::min(course_.cancelled_at, line.number);
 }
 
+// A rank that an earlier table has under another pid is of a later run, appended to the same file.
+void LauncherLines::OnListed(const Exit& exit) {
+  if (table_ends_.empty() || table_ends_.back() < course_.failed_at) table_ends_.emplace_back();
+  table_ends_.back() = exit.quote.line;
+  const Listing now{exit.pid, table_ends_.size() - 1};
+  const Listing before =
+      std::exchange(listings_.try_emplace({exit.node, exit.rank}, now).first->second, now);
+  if (before.pid != now.pid && before.table != now.table)
+    course_.attempt_began = std::max(course_.attempt_began, table_ends_[before.table] + 1);
+}
+
 bool LauncherLines::ReadLauncher(const LogLine& line, const Node& node) {
   const std::string_view body = line.body;
   Exit& listed = listed_[node];
   if (Has(body, "closing signal") || Has(body, "Terminating process")) {
-    events_.ended_by_launcher[node].insert(
-        static_cast<int32_t>(NumberAfter(body, "process ").value_or(0)));
+    events_
+        .ended_by_launcher[node][static_cast<int32_t>(NumberAfter(body, "process ").value_or(0))] =
+        line.number;
   } else if (Has(body, "death signal")) {
     Cancel("", line);
   } else if (Has(body, "failed (exitcode")) {
@@ -68,6 +80,7 @@ bool LauncherLines::ReadLauncher(const LogLine& line, const Node& node) {
     listed.code = SmallNumberAfter(body, "exitcode  : ");
     listed.pid = SmallNumberAfter(body, "(pid: ");
     listed.quote = line.Quoted();
+    OnListed(listed);
     events_.exits.push_back(std::exchange(listed, {}));
   } else if (Has(body, "ProcessExitedException")) {
     const int32_t signal = SignalNamed(Trim(After(body, "with signal ")));

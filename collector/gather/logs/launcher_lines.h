@@ -26,6 +26,12 @@ class LauncherLines {
   void OnGoingOn(int64_t line);
 
  private:
+  struct Listing {
+    int32_t pid;
+    size_t table;
+  };
+
+  void OnListed(const Exit& exit);
   bool ReadLauncher(const LogLine& line, const Node& node);
   bool ReadSlurm(const LogLine& line, const Node& node);
   void Cancel(const std::string& reason, const LogLine& line);
@@ -35,6 +41,8 @@ class LauncherLines {
   LogCourse& course_;
   bool may_restart_ = false;
   std::map<Node, Exit> listed_;  // in torchrun's table of failures
+  std::map<std::pair<Node, Rank>, Listing> listings_;
+  std::vector<int64_t> table_ends_;
   std::map<std::pair<Node, int64_t>, int64_t> failed_at_;
 };
 

@@ -75,8 +75,8 @@ struct LogEvents {
 
   std::map<Speaker::Key, Speaker> speakers;
   std::vector<Exit> exits;
-  std::map<Node, std::set<int32_t>> ended_by_launcher;  // pids
-  std::map<std::string, HostTrouble> troubles;          // by host
+  std::map<Node, std::map<int32_t, int64_t>> ended_by_launcher;  // the line, by pid
+  std::map<std::string, HostTrouble> troubles;                   // by host
   std::optional<JobLog::Cancellation> cancellation;
   std::map<std::string, LogCourse> courses;  // by file
   bool has_launcher = false;                 // so that a task of Slurm's is a whole host

@@ -21,6 +21,7 @@ class Reconciler {
   bool Run() {
     for (const auto& [key, speaker] : events_.speakers) AddSpeaker(key, speaker);
     for (const Exit& exit : events_.exits) AddExit(exit);
+    DropAnswersToSignals();
     AddCaught();
     AddLeavers();
     PassOnCheckpointErrors();
@@ -72,6 +73,7 @@ class Reconciler {
   }
 
   void AddError(Rank rank, bool sure, const PrintedError& error) {
+    raised_at_.try_emplace({rank, error.quotes.front().file}, error.quotes.front().line);
     Death& death = deaths_[rank];
     if (death.error != nullptr && sure &&
         death.error->quotes.front().file != error.quotes.front().file &&
@@ -84,7 +86,7 @@ class Reconciler {
     if (death.error != nullptr && !sure && error.frames.empty()) return;
     death = {{.exceptions = error.exceptions}, &error};
     if (std::ranges::any_of(error.exceptions, [](const Exception& one) {
-          return Has(one.message, "Timed out waiting");
+          return Has(one.message, "Timed out waiting") || Has(one.message, "Operation timed out!");
         }))
       timeouts_.by_rank.try_emplace(rank);
   }
@@ -97,14 +99,21 @@ class Reconciler {
     log_.strays.push_back(AsStray(error, worker));
   }
 
+  // The line of its file on which its launcher says so.
+  std::optional<int64_t> SignalledAt(const Exit& exit) const {
+    const auto ended = events_.ended_by_launcher.find(exit.node);
+    if (exit.pid <= 0 || ended == events_.ended_by_launcher.end() ||
+        !ended->second.contains(exit.pid))
+      return std::nullopt;
+    return ended->second.at(exit.pid);
+  }
+
   bool WasAskedToEnd(const Exit& exit) const {
     if (exit.code == -SIGTERM || exit.code == -SIGINT || exit.code == -SIGHUP) return true;
     // Once it has cancelled the step, srun kills the rest.
     if (exit.task >= 0 && exit.code == -SIGKILL && events_.FollowsCancellation(exit.quote))
       return true;
-    const auto ended = events_.ended_by_launcher.find(exit.node);
-    return exit.pid > 0 && ended != events_.ended_by_launcher.end() &&
-           ended->second.contains(exit.pid);
+    return SignalledAt(exit).has_value();
   }
 
   void AddExit(const Exit& exit) {
@@ -136,6 +145,27 @@ class Reconciler {
     deaths_[rank].ending = std::move(ending);
   }
 
+  // A handler of SIGTERM may raise, and a launcher sends that only once another rank has exited.
+  void DropAnswersToSignals() {
+    RankSet answering;
+    for (const Exit& exit : events_.exits) {
+      const auto signalled_at = SignalledAt(exit);
+      const Rank rank = ranks_.Of(exit);
+      if (!signalled_at || rank < 0 || !events_.IsCurrent(exit.quote)) continue;
+      const auto raised = raised_at_.find({rank, exit.quote.file});
+      if (raised == raised_at_.end() || raised->second > *signalled_at) answering.Add(rank);
+    }
+    const auto is_own = [](const Death& death) {
+      return death.ending.thread.empty() && !AreOfCommunication(death.ending.exceptions);
+    };
+    if (std::ranges::any_of(deaths_, [&](const auto& one) {
+          return is_own(one.second) && !answering.Contains(one.first);
+        }))
+      std::erase_if(deaths_, [&](const auto& one) {
+        return is_own(one.second) && answering.Contains(one.first);
+      });
+  }
+
   // It counts only for a rank that has exited with a status and no word of its own.
   void AddCaught() {
     const auto is_mute = [](const auto& one) { return one.second.ending.exit_code > 0; };
@@ -149,7 +179,7 @@ class Reconciler {
     if (events_.ended_by_launcher.size() == 1 && std::ranges::none_of(events_.courses, restarted)) {
       auto [node, all] = *events_.ended_by_launcher.begin();
       for (const Exit& exit : events_.exits) {
-        if (exit.node == node && exit.pid > 0) all.insert(exit.pid);
+        if (exit.node == node && exit.pid > 0) all.try_emplace(exit.pid);
       }
       Know(static_cast<Rank>(all.size()) - 1);
     }
@@ -158,7 +188,7 @@ class Reconciler {
     std::set<std::pair<Node, int32_t>> pids;
     for (const Exit& exit : events_.exits) pids.emplace(exit.node, exit.pid);
     for (const auto& [node, some] : events_.ended_by_launcher) {
-      for (const int32_t pid : some) pids.emplace(node, pid);
+      for (const auto& [pid, line] : some) pids.emplace(node, pid);
     }
     if (!ranks_.HaveOneLauncher() || accounted == 0 || accounted != pids.size()) return;
     const Rank last = listed_.Ranges().back().last;
@@ -248,6 +278,7 @@ class Reconciler {
   RankSet listed_;  // by a launcher
   RankDirectory placed_;
   std::map<Rank, Death> deaths_;
+  std::map<std::pair<Rank, std::string>, int64_t> raised_at_;  // the line, in each file
   const PrintedError* caught_ = nullptr;
   Timeouts timeouts_;
 };

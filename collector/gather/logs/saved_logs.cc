@@ -10,19 +10,55 @@
 namespace hangscope {
 namespace {
 
+// torchrun's --log-dir has RUNID_RANDOM/attempt_N for each launcher. Empty for any other file.
+std::string_view LaunchersFolder(const SavedFile& file) {
+  const size_t end = file.path.rfind("/attempt_");
+  return std::string_view(file.path).substr(0, end == file.path.npos ? 0 : end);
+}
+
 // A folder fills with the logs of one job after another, and of each of torchrun's attempts.
 void KeepLatestRun(std::vector<SavedFile>& files, std::vector<std::string>& notes) {
   for (const std::string_view mark : {"slurm-", "attempt_"}) {
     const auto number = [&](const SavedFile& file) {
       return NumberAfter(mark == "slurm-" ? BaseName(file.path) : file.path, mark).value_or(-1);
     };
-    if (files.empty()) return;
-    const int64_t latest = number(*std::ranges::max_element(files, {}, number));
-    const size_t count = std::erase_if(
-        files, [&](const SavedFile& file) { return number(file) >= 0 && number(file) < latest; });
+    const auto series = [&](const SavedFile& file) {
+      return std::string(mark == "slurm-" ? "" : LaunchersFolder(file));
+    };
+    std::map<std::string, int64_t> latest;
+    for (const SavedFile& file : files)
+      latest[series(file)] = std::max(latest[series(file)], number(file));
+    int64_t kept = 0;
+    const size_t count = std::erase_if(files, [&](const SavedFile& file) {
+      const bool earlier = number(file) >= 0 && number(file) < latest[series(file)];
+      if (earlier) kept = latest[series(file)];
+      return earlier;
+    });
     if (count > 0)
       notes.push_back(
-          fmt::format("set aside {} from before {}{}", Count(count, "log"), mark, latest));
+          fmt::format("set aside {} from before {}{}", Count(count, "log"), mark, kept));
+  }
+}
+
+// Nothing in them says which is the newest, and only an id that they share that they are one run's.
+void RefuseMixedRuns(const std::vector<SavedFile>& files, std::vector<std::string>& notes) {
+  constexpr size_t kRandomLetters = 8;
+  std::map<std::string_view, std::set<std::string_view>> by_id;
+  for (const SavedFile& file : files) {
+    const std::string_view name = BaseName(LaunchersFolder(file));
+    const size_t cut = name.size() - std::min(name.size(), kRandomLetters + 1);
+    if (cut > 0 && name[cut] == '_') by_id[name.substr(0, cut)].insert(name);
+  }
+  if (by_id.size() > 1) {
+    throw Error("{} and {} are of different runs: name one run's logs",
+                *by_id.begin()->second.begin(), *by_id.rbegin()->second.begin());
+  }
+  if (const auto& unnamed = by_id["none"]; unnamed.size() > 1) {
+    notes.push_back(fmt::format(
+        "{} and {} are taken for nodes of one run: if they are different runs, name only one",
+        *unnamed.begin(),
+        unnamed.size() == 2 ? std::string(*unnamed.rbegin())
+                            : Count(unnamed.size() - 1, "more folder")));
   }
 }
 
@@ -42,6 +78,7 @@ bool MayBeLog(const SavedFile& file) {
 }
 
 bool AddLogs(std::vector<SavedFile> files, Snapshot& snapshot, std::vector<std::string>& notes) {
+  RefuseMixedRuns(files, notes);
   KeepLatestRun(files, notes);
   const LogEvents events = ReadLogs(files);
   for (const auto& [file, course] : events.courses) {

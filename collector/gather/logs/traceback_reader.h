@@ -30,6 +30,7 @@ class TracebackReader {
   enum Next { kAnother, kIgnored, kConsequence, kCause };
 
   void Begin(int64_t line);
+  void Place(const Exception& exception, const Quote& quote);
   bool ReadRestOfMessage(std::string_view body);
   void Keep(std::string_view body);
 

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from harness import JOBS, full_only, torch_python
+from serving import Server
 from watching import incidents, only_incident, verdict_in, watch
 
 
@@ -86,21 +87,48 @@ def give_up():
 """
 
 
-def test_an_exit_is_told_before_the_jobs_exit_handlers_run(site, python):
-    script = GIVES_UP + "atexit.register(sys.stdin.read)\ngive_up()"
+ENDINGS = {
+    "directly": "give_up()",
+    "after a clean-up": "try:\n give_up()\nfinally:\n len('')",
+    "raised again": "try:\n give_up()\nexcept BaseException as error:\n len('')\n raise",
+    "through a with": "with open('/dev/null'):\n give_up()",
+}
+
+
+@pytest.mark.parametrize("how", ENDINGS)
+def test_an_exit_is_told_before_the_jobs_exit_handlers_run(site, python, how):
+    script = GIVES_UP + "atexit.register(sys.stdin.read)\n" + ENDINGS[how]
     job = site.launch(python, "-c", script, broker="127.0.0.1:0")
     site.ask_until(lambda verdict: "raised ValueError" in verdict["summary"], "diagnose")
     assert (job.finish(), job.output) == (2, "")
 
 
-@pytest.mark.parametrize("handler", ["pass", "kept = leaving"])
+def test_an_exit_that_asyncio_keeps_is_told(site, python):
+    script = f"""{GIVES_UP}
+import asyncio
+async def main():
+    global task
+    task = asyncio.current_task()
+    give_up()
+sys.stdin.read()
+asyncio.run(main())
+"""
+    job = site.launch(python, "-c", script, broker="127.0.0.1:0", watch=["--http=0"])
+    Server(job).wait_for_ranks(2)
+    assert job.finish() == 2
+    assert "failed first: it raised ValueError" in job.output
+
+
+@pytest.mark.parametrize(
+    "handler", ["pass", "kept = leaving", "sys.exit(0)", "raise SystemExit(0)", "exit()"]
+)
 def test_an_exit_that_the_script_itself_calls_off_is_no_failure(site, python, handler):
     script = f"""{GIVES_UP}
 try:
     give_up()
 except SystemExit as leaving:
+    sys.stdin.read()
     {handler}
-sys.stdin.read()
 """
     job = site.launch(python, "-c", script, broker="127.0.0.1:0", watch=[])
     site.ask_until(lambda status: status["ranks"], "status")

@@ -2,12 +2,15 @@
 it exits with a status, and those that end a thread."""
 
 import functools
+import itertools
+import opcode
 import os
 import signal
 import sys
 import threading
 import time
 import traceback
+import weakref
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeGuard
@@ -23,6 +26,7 @@ _Fields = dict[str, object]
 # Each begins with a pid, since a forked child inherits them.
 _printed: tuple[int, float, _Fields] | None = None
 _exiting: tuple[int, _Fields] | None = None
+_latest_exit: "weakref.ref[_PendingExit] | None" = None
 _threads_noted = 0
 
 
@@ -43,7 +47,9 @@ class _PendingExit:
     """Learns whether a sys.exit ends the process, since the job may catch it and go on.
 
     It is a local of the frame that raises, so it goes with the exception: in whoever has caught
-    that, or with no frame left. The traceback cannot tell, and before Python 3.12 is incomplete.
+    that, or with no frame left. By then the job may have raised another exit in its place, which
+    only the callers' last instructions show. The traceback cannot tell, and before Python 3.12 is
+    incomplete.
     """
 
     # The module's globals may be gone before an exception that the job has kept.
@@ -51,18 +57,33 @@ class _PendingExit:
 
     def __init__(self, reason: _Fields) -> None:
         self._pid, self._reason = os.getpid(), reason
+        self._calls = [
+            (frame, frame.f_lasti) for frame, _ in traceback.walk_stack(sys._getframe(2))
+        ]
 
     def __del__(self) -> None:
-        global _exiting
-        if self._is_finalizing() or self._pid != os.getpid():
+        if self._is_finalizing():
             return
         catcher = sys._getframe().f_back
-        if catcher is not None and catcher.f_code.co_name != "_bootstrap":
+        if catcher is None or catcher.f_code.co_name == "_bootstrap":
+            self.settle(catcher)
+
+    def settle(self, catcher: FrameType | None) -> None:
+        global _exiting
+        left = itertools.takewhile(lambda call: call[0] is not catcher, self._calls)
+        if self._pid != os.getpid() or not all(_has_let_through(*call) for call in left):
             return
         _exiting = self._pid, self._reason
         # Its peers fail in their turn, and are not to be judged before it has told why.
         if "exceptions" in self._reason:
-            at_exit()
+            _tell_reason()
+
+
+def _has_let_through(frame: FrameType, call: int) -> bool:
+    """Whether it has ended in that call, or by raising again what came out of it."""
+    operation, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    name = opcode.opname[operation]
+    return frame.f_lasti == call or name == "RERAISE" or (name, argument) == ("RAISE_VARARGS", 0)
 
 
 def watch() -> None:
@@ -73,6 +94,14 @@ def watch() -> None:
 
 
 def at_exit() -> None:
+    """asyncio, for one, keeps the exception that has ended the program."""
+    with probe.contained("noting the exit"):
+        if pending := _latest_exit and _latest_exit():
+            pending.settle(None)
+    _tell_reason()
+
+
+def _tell_reason() -> None:
     with probe.contained("noting the exit"):
         _tell(_reason_for_exiting())
 
@@ -152,15 +181,17 @@ def _watch_exits() -> None:
     leave, leave_at_once = sys.exit, os._exit
 
     def exit(status: Any = None, /) -> None:
+        global _latest_exit
         with probe.contained("noting the exit"):
             # multiprocessing exits again, with the status that it has caught.
             if not _reason_for_exiting() and (reason := _reason(status)):
-                _pending = _PendingExit(reason)
+                pending = _PendingExit(reason)
+                _latest_exit = weakref.ref(pending)
         leave(status)
 
     def _exit(status: int) -> None:
         try:
-            at_exit()
+            _tell_reason()
             with probe.contained("noting the exit"):
                 _tell(_reason(status))
                 endings.await_release()

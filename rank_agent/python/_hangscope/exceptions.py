@@ -14,7 +14,7 @@ _MOST_MASKED = 8192
 _MOST_LINES = 300
 # What the analysis knows an error in communication by.
 _COMMUNICATION = (
-    *("gloo", "NCCL", "monitoredBarrier", "Socket Timeout"),
+    *("gloo", "NCCL", "monitoredBarrier", "Socket Timeout", "Operation timed out!"),
     *("DistBackendError", "DistNetworkError", "DistStoreError"),
 )
 
@@ -47,7 +47,7 @@ def is_plain(error: BaseException) -> bool:
     return all(
         type(type(one).__str__) is type(object.__str__)
         and all(type(part) in (str, int) for part in one.args)
-        for one in (error, _root_cause(error, past_hidden=False))
+        for one in _chain(error, past_hidden=False)
     )
 
 
@@ -76,28 +76,41 @@ def _failed_peers(error: BaseException) -> list[int]:
 def describe(
     error: BaseException, text_of: Callable[[BaseException], str] = str
 ) -> list[tuple[str, str, bool]]:
-    """Types, messages and whether hidden. A root cause can point to another rank."""
-    shown, root = _root_cause(error, past_hidden=False), _root_cause(error, past_hidden=True)
-    told = [error] if shown is error else [error, shown]
+    """Types, messages and whether hidden. A cause can point to another rank."""
+
+    def marks(one: BaseException) -> list[str]:
+        whole = f"{type(one).__name__}: {_first_line(one, text_of)}"
+        return [mark for mark in _COMMUNICATION if mark in whole]
+
+    shown = _chain(error, past_hidden=False)
+    causes = [one for one in shown[1:] if marks(one)] or shown[1:]
+    told = [error, *causes[-1:]]
     described = [(type(one).__name__, _first_line(one, text_of), False) for one in told]
     # Of what `raise ... from None` has hidden, only this much is told, which spares the rank blame.
-    whole = f"{type(root).__name__}: {_first_line(root, text_of)}"
-    if root is not shown and (marks := [mark for mark in _COMMUNICATION if mark in whole]):
-        described.append((type(root).__name__, marks[0], True))
-    return described
+    hidden = [one for one in _chain(error, past_hidden=True)[len(shown) :] if marks(one)]
+    return described + [(type(one).__name__, marks(one)[0], True) for one in hidden[-1:]]
 
 
-def _root_cause(error: BaseException, past_hidden: bool) -> BaseException:
-    seen = set()
-    while id(error) not in seen:
-        seen.add(id(error))
+def _members(error: BaseException) -> tuple[BaseException, ...]:
+    """Of an exception group, which Python 3.10 has only from a package."""
+    is_group = any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__)
+    return getattr(error, "exceptions", ()) if is_group else ()
+
+
+def _chain(error: BaseException, past_hidden: bool) -> list[BaseException]:
+    """Itself, and then its causes down to the root."""
+    chain: dict[int, BaseException] = {}
+    while id(error) not in chain:
+        chain[id(error)] = error
         if failures := _checkpoint_failures(error):
             error = failures[min(failures)][0]
+        elif members := _members(error):
+            error = members[0]
         elif error.__cause__ is not None:
             error = error.__cause__
         elif error.__context__ is not None and (past_hidden or not error.__suppress_context__):
             error = error.__context__
-    return error
+    return list(chain.values())
 
 
 def plain_arguments(error: BaseException) -> str:
@@ -118,7 +131,8 @@ def _first_line(error: BaseException, text_of: Callable[[BaseException], str]) -
 
 
 def frames(error: BaseException) -> list[tuple[str, str, int]]:
-    return _innermost(reversed(list(traceback.walk_tb(error.__traceback__))))
+    own = _innermost(reversed(list(traceback.walk_tb(error.__traceback__))))
+    return (frames(members[0]) + own)[:_MOST_FRAMES] if (members := _members(error)) else own
 
 
 def callers(frame: FrameType) -> list[tuple[str, str, int]]:

@@ -35,6 +35,26 @@ def test_the_first_failure_is_told_from_those_that_follow(site, how, kind, words
     assert how != "raise" or "[rank1]: ValueError: bad shard" in job.output
 
 
+@pytest.mark.parametrize(
+    ("how", "named"),
+    [
+        pytest.param("bounded", [([1], [])], marks=full_only),
+        ("wrapped", [([1], [])]),
+        pytest.param("grouped", [([1], [])], marks=full_only),
+        pytest.param("guarded", [([], [0, 1])], marks=full_only),
+        # Which of them raises first is a race.
+        pytest.param("told", [([], [0, 1]), ([1], [])], marks=full_only),
+    ],
+)
+def test_a_rank_that_fails_for_another_is_not_blamed(site, how, named):
+    job = watch(site, "impatient", ranks=2, culprit=1, HOW=how)
+    assert job.finish() == 1
+    _, finding = only_incident(site, job)
+    assert (finding["culprits"], finding["suspects"]) in named, job.output
+    (site.folder / "job.log").write_text(job.output.replace("hangscope: ", ""))
+    assert site.ask("analyze", "job.log", status=1)["findings"][0]["culprits"] in ([], [1])
+
+
 @pytest.mark.parametrize("limited", ["the rank", "the launcher and all"])
 def test_a_rank_that_runs_out_of_memory_is_told_so(site, limited):
     limits = {"memory/": "memory.limit_in_bytes", "": "memory.max"}

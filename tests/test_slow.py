@@ -53,6 +53,30 @@ def test_the_watchdog_tells_each_kind_of_straggling(site, name):
     assert incidents(site) == []
 
 
+# Each with its ranks, and the culprit and function if it has one.
+LATE = {"reduce_a_step_behind": (2, []), "read_the_store": (4, [([2], "decode")])}
+
+
+def check_lateness(name, verdict):
+    named = [(one["culprits"], one["where"]["function"]) for one in verdict["findings"]]
+    assert named == LATE[name][1], verdict
+
+
+@pytest.mark.parametrize("name", LATE)
+def test_a_recorded_rank_that_is_late_for_no_fault_of_its_own_is_spared(site, name):
+    snapshot = ROOT / f"tests/recorded/{name}.hangscope"
+    check_lateness(name, site.ask("analyze", snapshot, status=len(LATE[name][1])))
+
+
+@full_only
+@pytest.mark.parametrize("name", LATE)
+def test_a_rank_that_is_late_for_no_fault_of_its_own_is_spared(site, name):
+    ranks, named = LATE[name]
+    watch(site, "late_ranks", ranks=ranks, HOW=name).wait_for_output("READY")
+    verdict = site.ask_until(lambda verdict: verdict["findings"] or not named, "diagnose")
+    check_lateness(name, verdict)
+
+
 @full_only
 def test_a_slowdown_is_reported_once_with_its_onset_and_again_at_its_end(site):
     job = watch(site, "paces", ranks=2, HOW="slowdown", AFTER=35)

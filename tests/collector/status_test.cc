@@ -5,7 +5,7 @@ namespace hangscope {
 namespace {
 
 TEST(Status, CountsThePartsThatItLeavesOut) {
-  JobStatus status{.worlds = {{}}};
+  JobStatus status{.job = "job", .worlds = {{}}};
   status.parts.resize(70, {.directory = {{0, {}}}});
   EXPECT_THAT(StatusText(status), testing::HasSubstr("--json has 6 more."));
 }

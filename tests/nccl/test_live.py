@@ -93,11 +93,16 @@ def question(job, number):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["healthy_groups_and_graphs", "healthy_graphs_blocking_wait", "healthy_graphs_no_event_cache"],
+    ("name", "entries"),
+    [
+        ("healthy_groups_and_graphs", 2000),
+        ("healthy_graphs_blocking_wait", 200),
+        ("healthy_graphs_no_event_cache", 200),
+    ],
 )
-def test_a_job_that_makes_groups_and_graphs_is_unharmed_by_a_thousand_questions(rig, name):
-    with watch(rig, case_with(name)) as job, ThreadPoolExecutor(2) as pool:
+def test_a_job_that_makes_groups_and_graphs_is_unharmed_by_a_thousand_questions(rig, name, entries):
+    case = case_with(name, TORCH_FR_BUFFER_SIZE=str(entries))
+    with watch(rig, case) as job, ThreadPoolExecutor(2) as pool:
         # The ranks spin, so beside other tests the agent can wait seconds for a core.
         questions = [[*question(job, number), "--timeout=25"] for number in range(1000)]
         answers = list(pool.map(lambda words: job.ask(*words), questions))

@@ -94,6 +94,7 @@ struct Failure {
   RankSet failed;
   RankSet own;             // those that did not fail in communication
   RankSet outright;        // those of which more is known than an exit code
+  RankSet awaited;         // by those, so long that the job's own timeout may have ended them
   RankSet asked;           // those that were asked to end
   bool requested = false;  // such a request came first
   bool outlived = false;   // the job has gone on since
@@ -208,7 +209,7 @@ struct Facts {
   std::vector<Trend> trends;  // of each world that has steps, the main one first
   std::map<Rank, Lateness> late;
   std::map<Rank, Workload> workloads;
-  std::map<Rank, double> in_breaks;  // the share of late in evaluation and checkpoints
+  std::map<Rank, Glimpse> glimpses;
   std::vector<Pipeline> pipelines;
   std::vector<Rounds> rounds;
 

@@ -32,6 +32,12 @@ struct Workload {
   Timeline timeline;
 };
 
+// A rank's latest samples, however few.
+struct Glimpse {
+  double samples = 0;
+  SpotShares spots;
+};
+
 // Between one meeting of some ranks and the next. Only differences between ranks mean anything.
 struct Rounds {
   std::vector<int64_t> cuts_ns;             // one more than there are rounds

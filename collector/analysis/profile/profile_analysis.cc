@@ -127,8 +127,8 @@ void ProfileAnalysis::MeasureSteps(const RankProfile& profile, const TraceTimes*
                                static_cast<double>(std::max<int64_t>(window.Length(), 1)),
                     .spots = sampled ? SharesWithin(timeline, steps.whole) : times->phases};
   AddUp(static_cast<double>(profile.samples), workload);
-  if (const double share = ShareOfBreaks(workload.spots); share > 0)
-    facts_->in_breaks[profile.rank] = share;
+  if (profile.rank % one_in_ == 0 || facts_->late.contains(profile.rank))
+    facts_->glimpses[profile.rank] = {static_cast<double>(profile.samples), workload.spots};
   const bool on_gpu = facts_->UsesGpus();
   const auto exposed = use.gpu ? std::optional(use.gpu->communication - use.gpu->overlap)
                        : sampled && !on_gpu ? std::optional(workload.waiting)

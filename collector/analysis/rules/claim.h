@@ -89,7 +89,7 @@ struct ResourceDetail {
 };
 
 struct FailureDetail {
-  enum Cause { kOwn, kLeft, kUnseen, kAborted, kPassedOn };
+  enum Cause { kOwn, kLeft, kUnseen, kAborted, kPassedOn, kGaveUp };
 
   Cause cause = kOwn;
   Rank first = 0;

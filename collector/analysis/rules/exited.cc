@@ -25,21 +25,41 @@ bool EndedAlike(const RankFacts& one, const RankFacts& other) {
               std::tie(others.signal, others.thread, others.out_of_memory));
 }
 
+// Of another line, before the first had gone. It may have raised earlier, and told the first so.
+bool RaisedMeanwhile(const RankFacts& first, const RankFacts& other) {
+  const ProcessInfo& info = first.placed->info;
+  const Ending& others = *other.placed->info.ending;
+  const int64_t gone_ns = info.exited_ns - first.placed->clock.offset_ns;
+  return !info.ending->exceptions.empty() && !others.exceptions.empty() &&
+         other.place->line != first.place->line &&
+         (!info.Exited() || others.cause_ns - other.placed->clock.offset_ns < gone_ns);
+}
+
 // Returns whether the accused are known to be the first.
 bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) {
   const Rank first = Earliest(facts, failure.outright.empty() ? failure.own : failure.outright);
   const RankFacts& its = facts[first];
   claim.detail = FailureDetail{FailureDetail::kOwn, first};
   // A rank that announces its failure is held, so another with the same one did not get it from it.
-  claim.accused = facts.Where(EndedBy(facts, failure.outright, EndedAt(its) + 0.5),
-                              [&](const RankFacts& other) { return EndedAlike(its, other); }) |
-                  RankSet{first};
+  const RankSet soon = EndedBy(facts, failure.outright, EndedAt(its) + 0.5);
+  claim.accused = facts.Where(soon, [&](const RankFacts& other) {
+    return EndedAlike(its, other);
+  }) | RankSet{first};
   // A log's order is that of writing and of collecting, and it shows no error that was caught.
   if (facts.log != nullptr) {
     const RankSet alike =
         std::exchange(claim.accused, failure.outright.empty() ? failure.own : failure.outright);
     return alike == failure.outright;
   }
+  if (!failure.awaited.empty()) {
+    claim.accused |= failure.awaited;
+    claim.detail = FailureDetail{FailureDetail::kGaveUp, first};
+    return false;
+  }
+  const RankSet rivals = facts.Where(
+      soon - claim.accused, [&](const RankFacts& other) { return RaisedMeanwhile(its, other); });
+  claim.accused |= rivals;
+  if (!rivals.empty()) return false;
   // Longer than an exit takes, so it had gone on by itself.
   constexpr double kLongestExit = 5;
   if (!failure.outright.empty() || CauseKnownAt(its) - EndedAt(its) > kLongestExit) return true;

@@ -1,5 +1,6 @@
 // `straggler`: a rank keeps a moving job waiting, step after step.
 #include "collector/analysis/rules/rules.h"
+#include "collector/analysis/sources/spot_shares.h"
 
 namespace hangscope {
 namespace {
@@ -7,17 +8,65 @@ namespace {
 struct Stragglers {
   RankSet ranks;
   StragglerDetail worst;  // with the peers of them all
+  bool sure = true;
 };
 
+// One that evaluates or saves for the others is meant to be late.
+bool IsOnABreak(const Facts& facts, Rank rank, const Lateness& late) {
+  return facts.glimpses.contains(rank) &&
+         2 * ShareOfBreaks(facts.glimpses.at(rank).spots) > late.share;
+}
+
+// Records look the same where a job needs a result only a step later, and so nobody waits for it.
+bool CostsNothing(const Facts& facts, Rank rank, const Lateness& late) {
+  constexpr double kLeastExpectedSamples = 10;
+  bool sampled = false;
+  for (const auto& [peer, glimpse] : facts.glimpses) {
+    if (peer == rank || !late.peers.Contains(peer)) continue;
+    if (4 * ShareIn(glimpse.spots, Spot::kWaiting) >= late.share) return false;
+    sampled |= glimpse.samples * late.share >= kLeastExpectedSamples;
+  }
+  return sampled && !facts.UsesGpus();
+}
+
+// For another that is as late, through a store, a file or a lock, none of which leaves a record.
+bool MayWaitFor(const Facts& facts, Rank rank, Rank other) {
+  const Lateness& late = facts.late.at(rank);
+  if (facts.late.at(other).mean_seconds < 0.75 * late.mean_seconds) return false;
+  SpotShares blocked = facts.glimpses.at(rank).spots;
+  std::erase_if(blocked, [](const auto& one) { return one.first.state != Spot::kBlocked; });
+  const SpotShares& others = facts.glimpses.at(other).spots;
+  AddShares(others, -1, blocked);
+  const LineShare excess = GreatestFunction(blocked);
+  return 2 * excess.share > late.share && 4 * ShareOfFunction(others, excess.line) < excess.share;
+}
+
+RankSet WithoutFollowers(const Facts& facts, const RankSet& late) {
+  std::vector<Rank> sampled = late.ToVector();
+  std::erase_if(sampled, [&](Rank rank) {
+    return !facts.glimpses.contains(rank) || facts.glimpses.at(rank).spots.empty();
+  });
+  sampled.resize(std::min<size_t>(sampled.size(), 64));
+  RankSet followers;
+  for (const Rank rank : sampled) {
+    if (std::ranges::any_of(sampled, [&](Rank other) { return MayWaitFor(facts, rank, other); }))
+      followers.Add(rank);
+  }
+  return late - followers;
+}
+
 Stragglers FindLate(const Facts& facts) {
-  Stragglers found;
-  RankSet peers;
+  RankSet all;
   for (const auto& [rank, late] : facts.late) {
-    // One that evaluates or saves for the others is meant to be late.
-    const bool in_breaks =
-        facts.in_breaks.contains(rank) && 2 * facts.in_breaks.at(rank) > late.share;
-    if (late.share < kLeastPrice || in_breaks) continue;
-    found.ranks.Add(rank);
+    if (late.share >= kLeastPrice && !IsOnABreak(facts, rank, late) &&
+        !CostsNothing(facts, rank, late))
+      all.Add(rank);
+  }
+  const RankSet leaders = WithoutFollowers(facts, all);
+  Stragglers found{.ranks = leaders.empty() ? all : leaders, .sure = !leaders.empty()};
+  RankSet peers;
+  for (const Rank rank : found.ranks.ToVector()) {
+    const Lateness& late = facts.late.at(rank);
     peers |= late.peers;
     if (late.mean_seconds <= found.worst.mean_seconds) continue;
     found.worst = {rank, late.count, late.mean_seconds, late.span_seconds, late.share};
@@ -59,7 +108,7 @@ std::vector<Claim> FindStragglers(const Facts& facts, const WaitGraph&) {
   StragglerDetail& worst = found.worst;
   worst.peers = (worst.peers - found.ranks) & facts.all_ranks;
   claim.accused = found.ranks;
-  claim.answers = {{Check::kSingledOut, Truth::kYes}};
+  claim.answers = {{Check::kSingledOut, YesOrUnknown(found.sure)}};
   claim.to_compare = {worst.worst};
   claim.detail = worst;
   claim.price = worst.share;

@@ -34,6 +34,13 @@ bool FailedInCommunication(const RankFacts& its) {
          (ending.thread.empty() && its.stack != nullptr && InCommunication(*its.stack));
 }
 
+// As a job's own guard around its collectives does it.
+bool MayHaveGivenUp(const RankFacts& its) {
+  const Ending& ending = EndingOf(its);
+  return ending.exceptions.empty() ? ending.signal == SIGABRT || ending.signal == SIGALRM
+                                   : AreOfTimeout(ending.exceptions);
+}
+
 void AddExceptionsInFlight(Facts& facts) {
   for (const Summary::Row& row : facts.summary->rows) {
     const Raising& raising = facts.summary->stances[row.stance].raising;
@@ -165,8 +172,10 @@ void MarkTimeouts(Facts& facts) {
   // A wait that is younger than this may only have begun with the failure.
   constexpr double kLeastEarlierWait = 2;
   if (facts.failures.empty()) return;
-  const Failure& failure = facts.failures.back();
-  if (!failure.outright.empty() || failure.requested || failure.outlived) return;
+  Failure& failure = facts.failures.back();
+  if (failure.requested || failure.outlived ||
+      facts.Where(failure.outright, MayHaveGivenUp) != failure.outright)
+    return;
   double failed_at = HUGE_VAL;
   for (const Rank rank : failure.failed.ToVector())
     failed_at = std::min(failed_at, CauseKnownAt(facts[rank]));
@@ -176,7 +185,9 @@ void MarkTimeouts(Facts& facts) {
     const RankFacts& its = facts[wait.waiters.First()];
     if (its.row == nullptr || its.placed == nullptr) continue;
     const double since = std::max(OnBrokersClock(its, its.row->taken_ns) - failed_at, 0.0);
-    wait.timed_out = wait.seconds - since >= kLeastEarlierWait;
+    if (wait.seconds - since < kLeastEarlierWait) continue;
+    wait.timed_out = failure.outright.empty();
+    if (Overlap(wait.waiters, failure.outright)) failure.awaited |= wait.missing - failure.outright;
   }
 }
 

@@ -57,13 +57,13 @@ std::vector<Rank> ChainFrom(Rank first, const std::map<Rank, Peers>& peers) {
   return {};
 }
 
-SpotShares LatestSharesOf(const Timeline& timeline) {
+Glimpse GlimpseOf(const Timeline& timeline) {
   constexpr size_t kLatest = 100;
   const auto samples = std::span(timeline.samples).last(std::min(timeline.samples.size(), kLatest));
-  SpotShares shares;
+  Glimpse glimpse{static_cast<double>(samples.size())};
   for (const SpotSample& sample : samples)
-    shares[timeline.spots[sample.spot]] += 1 / static_cast<double>(samples.size());
-  return shares;
+    glimpse.spots[timeline.spots[sample.spot]] += 1 / glimpse.samples;
+  return glimpse;
 }
 
 }  // namespace
@@ -90,7 +90,7 @@ void AddWorkloads(Facts& facts) {
   constexpr double kIdleTimeNoise = 0.05;
   facts.trends = TrendsOf(facts.steps, facts.worlds);
   for (const StepHistory& history : facts.steps) {
-    facts.in_breaks[history.rank] = ShareOfBreaks(LatestSharesOf(history.recent));
+    facts.glimpses[history.rank] = GlimpseOf(history.recent);
     auto spell = facts.all_ranks.Contains(history.rank) ? LatestSpellOf(history) : std::nullopt;
     if (!spell || spell->samples == 0) continue;
     Workload& workload = facts.workloads[history.rank] = std::move(spell->workload);

@@ -85,6 +85,14 @@ void Word(const Wording& wording, const FailureDetail& detail) {
   } else if (detail.cause == FailureDetail::kAborted) {
     wording.Summarise("{} {} with no timeout, so over an error of its GPU or of a link",
                       wording.Name(accused), Describe(ending));
+  } else if (detail.cause == FailureDetail::kGaveUp) {
+    const RankSet& awaited = wording.facts.failures.back().awaited;
+    wording.Summarise("{} {} after a long wait for {}, perhaps by a timeout of the job's own",
+                      wording.Name({detail.first}), Describe(ending), wording.Name(awaited));
+    for (std::string& place : DescribePlaces(wording.facts, accused))
+      wording.words.evidence.push_back(std::move(place));
+    next_step =
+        fmt::format("If the job has such a timeout, find what holds up {}.", Label(awaited));
   } else if (detail.cause == FailureDetail::kUnseen) {
     const bool lost = detail.leavers.empty() && !accused.empty() && !accused.Contains(detail.first);
     wording.Summarise("{} failed in communication, {}", wording.Name({detail.first}),
@@ -103,6 +111,10 @@ void Word(const Wording& wording, const FailureDetail& detail) {
                       accused.size() == 1
                           ? "and the log does not show why"
                           : "and " + Label(accused - RankSet{detail.first}) + " had left too");
+    for (const Rank rank : (accused - RankSet{detail.first}).FirstFew(1).ToVector()) {
+      if (wording.facts.log == nullptr)
+        wording.words.evidence.push_back(DescribeEndOf(wording, rank));
+    }
   } else {
     wording.Summarise("{} failed first: {} {}", wording.Name(accused), Verb(accused, "it", "each"),
                       Describe(ending));

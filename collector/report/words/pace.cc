@@ -81,6 +81,7 @@ void Word(const Wording& wording, const StragglerDetail& detail) {
                         DescribeStepTime(detail.share * step), DescribeStepTime(step));
   }
   if (detail.lost) {
+    if (wording.finding.culprits.empty()) wording.words.there = {detail.worst};
     wording.words.doing =
         fmt::format("{} of its time, against {} on its peers", Percent(detail.lost->share),
                     Percent(detail.lost->peers_share));

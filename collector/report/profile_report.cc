@@ -56,18 +56,21 @@ std::string StepsText(const ProfileReport& report) {
   const std::string phases = PhasesText(steps.spots);
   std::string text = steps.step_seconds > 0 ? "A step takes " + DescribeStepTime(steps.step_seconds)
                                             : "No steps were found in the collectives";
-  text += (phases.empty() ? "" : (steps.step_seconds > 0 ? ": " : ". The time goes to ") + phases) +
-          ".\n";
+  const bool of_a_step = steps.step_seconds > 0 && steps.steps > 0;
+  text +=
+      (phases.empty() ? "" : (of_a_step ? ": " : ". The window's time goes to ") + phases) + ".\n";
   if (steps.exposed)
     text += fmt::format("Communication that nothing overlaps takes {} of the time.\n",
                         Percent(*steps.exposed));
   if (steps.step_seconds > 0 && steps.steps < kFewSteps) {
-    text +=
-        fmt::format("The window held only {}, too few to judge by{}.\n",
-                    Count(std::lround(steps.steps), "whole step"),
-                    report.query && !report.summary.conclusion.stuck
-                        ? fmt::format(": take --duration {:.0f}", std::ceil(6 * steps.step_seconds))
-                        : "");
+    text += fmt::format(
+        "The window held {}{}.\n",
+        of_a_step ? fmt::format("only {}, too few to judge by",
+                                Count(std::max(std::lround(steps.steps), 1L), "whole step"))
+                  : "no whole step",
+        report.query && !report.summary.conclusion.stuck
+            ? fmt::format(": take --duration {:.0f}", std::ceil(6 * steps.step_seconds))
+            : "");
   }
   const std::string lines = LinesText(steps.spots);
   return text + (lines.empty() ? "" : "\n" + lines) + TrafficText(steps);

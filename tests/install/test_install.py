@@ -12,8 +12,8 @@ import pytest
 from harness import BIN, JOBS, PARKED, ROOT, Site, full_only, functions, python_of, torch_python
 from launching import ARMED, expect_absent
 
-# The same compiler and flags as build/ has, so that ccache has it all.
-AS_IN_BUILD = {"CXX": "c++", "CMAKE_ARGS": "-DHANGSCOPE_WERROR=ON"}
+# The same flags as build/ has, so that ccache has it all.
+AS_IN_BUILD = {"CMAKE_ARGS": "-DHANGSCOPE_WERROR=ON"}
 
 
 def run(*command, env=None, **options):

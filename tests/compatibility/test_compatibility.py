@@ -1,9 +1,10 @@
-"""What was saved by or written for release 0.1.0. Add fixtures; never change one."""
+"""What was saved by or written for a release. Add fixtures; never change one."""
 
 import json
 import subprocess
 from pathlib import Path
 
+import pytest
 from harness import ROOT, reasons
 
 HERE = Path(__file__).parent
@@ -18,8 +19,9 @@ def holds(new, old):
     return isinstance(new, str) if isinstance(old, str) and " " in old else new == old
 
 
-def test_the_incident_opens_with_the_same_verdict(site):
-    folder = HERE / "incident_0_1"
+@pytest.mark.parametrize("release", ["0_1", "0_2"])
+def test_the_incident_opens_with_the_same_verdict(site, release):
+    folder = HERE / f"incident_{release}"
     verdict = site.ask("analyze", folder, status=1)
     assert holds(verdict, json.loads((folder / "verdict.json").read_text())), verdict
     assert (verdict["state"], verdict["findings"][0]["culprits"]) == ("hung", [2])

@@ -38,6 +38,9 @@ def case(*values, default=False):
         case(
             "lock_across_barrier", {"LOCK": "polled"}, "hold", r"holds the lock on \S+/cache.lock"
         ),
+        case(
+            "lock_across_barrier", {"LOCK": "packaged"}, "hold", r"holds the lock on \S+/cache.lock"
+        ),
         case("lock_across_usual_call", {}, "<lambda>", r"holds the lock on \S+/cache.lock"),
         case("stuck_holder", {}, "hold", r"cache.lock, which rank 1 holds"),
         case(

@@ -10,28 +10,22 @@
 
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/python/python_variables.h"
+#include "schemas/summary/frames.h"
 
 namespace hangscope {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct LockLibrary {
-  std::string_view file;
-  std::string_view function;  // that polls
-};
-
-constexpr LockLibrary kLibraries[] = {{"/filelock/_api.py", "acquire"},
-                                      {"/torch/utils/file_baton.py", "wait"},
-                                      {"/portalocker/utils.py", "acquire"},
-                                      {"/fasteners/process_lock.py", "acquire"}};
 constexpr const char* kPathNames[] = {"lock_filename", "self.lock_file_path", "self.filename",
-                                      "self.path"};
+                                      "self.path", "self.lock_file"};
 
+// By the package and not the file, since filelock, portalocker and their like move their code.
 bool Polls(const Frame& frame) {
-  return std::ranges::any_of(kLibraries, [&](const LockLibrary& library) {
-    return frame.function == library.function && frame.file.ends_with(library.file);
-  });
+  const std::string_view file = LibraryPath(frame.file);
+  return frame.function == "acquire"
+             ? file.find("lock") != file.npos && file.find("block") == file.npos
+             : frame.function == "wait" && file == "torch/utils/file_baton.py";
 }
 
 // As /proc gives the paths of open files.

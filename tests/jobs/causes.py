@@ -61,7 +61,30 @@ class FolderLock(contextlib.nullcontext):
         os.mkdir(self.enter_result)
 
 
-LOCKS = {"flock": Flock, "polled": PolledFlock, "soft": SoftFileLock, "folder": FolderLock}
+def packaged_lock(path):
+    """From a file that we do not know, as after a library has moved its code."""
+    source = """
+class Lock(contextlib.nullcontext):
+    def __enter__(self): self.acquire(self.enter_result)
+    def acquire(self, lock_filename): self.poll(Flock(lock_filename))
+    def poll(self, held):
+        self.held = held
+        while not taken(held.file): time.sleep(0.05)
+def taken(file):
+    with contextlib.suppress(BlockingIOError):
+        return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
+"""
+    exec(compile(source, "/venv/site-packages/newlock/_core.py", "exec"), names := dict(globals()))
+    return names["Lock"](path)
+
+
+LOCKS = {
+    "flock": Flock,
+    "polled": PolledFlock,
+    "soft": SoftFileLock,
+    "folder": FolderLock,
+    "packaged": packaged_lock,
+}
 
 
 def hold(lock, meanwhile):

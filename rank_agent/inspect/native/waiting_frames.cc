@@ -94,7 +94,11 @@ NativeStack UnwindSleepingStack(const ProcessView& process, Unwinder& unwinder,
   if (known.end != NativeStack::kLacksRegister) return known;
   const uint64_t bottom = known.entries.back().stack_end;
   for (uint64_t place = bottom; place < bottom + kLargestFrame; place += sizeof(uint64_t)) {
-    if (process.CodeAt(image.Word(place + sizeof(uint64_t)).value_or(0)) == nullptr) continue;
+    const auto returns_by = [&](uint64_t offset) {
+      return process.CodeAt(image.Word(place + offset).value_or(0)) != nullptr;
+    };
+    // libffi, through which ctypes calls, keeps two more words below its return address.
+    if (!returns_by(8) && !returns_by(24)) continue;
     Registers registers = image.Top();
     registers.values[kFramePointer] = place;
     NativeStack stack = unwinder.Unwind(ThreadImage(process, registers));

@@ -18,7 +18,8 @@ def job(site):
 @pytest.mark.parametrize("program", ["hangscope", "broker", "collector"])
 def test_help_version_and_a_wrong_flag(site, program):
     assert "Usage" in site.run(program, "--help").stdout
-    assert re.fullmatch(rf"{program} \d+\.\d+\.\d+\n", site.run(program, "--version").stdout)
+    version = rf"{program} \d+\.\d+\.\d+( \(built without the CUDA headers: no --gpu\))?\n"
+    assert re.fullmatch(version, site.run(program, "--version").stdout)
     assert "--no-such-flag" in one_line(site.run(program, "--no-such-flag"))
     one_line(site.run(program))
 

@@ -8,6 +8,7 @@ target_compile_options(fuzz_targets PRIVATE -O0)
 add_library(small_library MODULE small_library.cc)
 target_compile_options(small_library PRIVATE -g1 -fno-sanitize=all)
 target_link_options(small_library PRIVATE -nostdlib -fno-sanitize=all -Wl,-z,noseparate-code,-z,norelro)
+set_target_properties(small_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(fuzz_targets small_library)
 set_source_files_properties(agent_targets.cc PROPERTIES
   COMPILE_DEFINITIONS SMALL_LIBRARY="$<TARGET_FILE:small_library>")

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NEWEST_GLIBC = (2, 35)
+USUAL_GLIBC = (2, 35)
 # glibc, and the unwinder that it depends on itself, must be the machine's own.
 SYSTEMS_OWN = re.compile(r"lib(c|m|dl|rt|pthread|resolv|util|gcc_s)\.so")
 # A header of each library that leaves code in the programs without being loaded by them.
@@ -83,13 +83,14 @@ def main() -> None:
     parser.add_argument("binaries", type=Path, nargs="+")
     options = parser.parse_args()
     copies = carry(options.binaries, options.prefix, options.libstdcxx)
-    needs = {binary.name: glibc_needed(binary) for binary in options.binaries + copies}
-    if too_new := sorted(name for name, needed in needs.items() if needed > NEWEST_GLIBC):
-        sys.exit(
-            f"package: a glibc newer than 2.{NEWEST_GLIBC[1]} is needed by {', '.join(too_new)}: "
-            "build on Ubuntu 22.04, or on Debian 12 with micromamba or conda installed"
+    needed = max(map(glibc_needed, options.binaries + copies))
+    if needed > USUAL_GLIBC:
+        print(
+            f"package: these will need glibc 2.{needed[1]}. For older systems, build on Ubuntu "
+            "22.04, or on Debian 12 with micromamba or conda installed.",
+            file=sys.stderr,
         )
-    print("manylinux_{}_{}_{}".format(*max(needs.values()), platform.machine()))
+    print("manylinux_{}_{}_{}".format(*needed, platform.machine()))
 
 
 if __name__ == "__main__":

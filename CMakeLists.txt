@@ -3,6 +3,7 @@ project(hangscope VERSION 0.2.0 LANGUAGES CXX)
 
 option(HANGSCOPE_TESTS "Build the tests" OFF)
 option(HANGSCOPE_WERROR "Treat compiler warnings as errors" OFF)
+option(HANGSCOPE_UNITY "Compile the files of a folder as one unit" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -52,6 +53,8 @@ pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
 # Header-only, and their CMake packages are missing or named differently across distributions.
 find_path(CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
 find_path(MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)
+
+include(cmake/unity.cmake)
 
 add_subdirectory(schemas)
 add_subdirectory(broker)

@@ -30,5 +30,8 @@ add_library(schemas STATIC
 target_include_directories(schemas SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR})
 target_compile_definitions(schemas PRIVATE MSGPACK_NO_BOOST HANGSCOPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(schemas PUBLIC fmt::fmt PRIVATE PkgConfig::zstd)
+compile_by_folder(schemas)
+# The launcher uses its neighbours, and does without zstd.
+set_source_files_properties(base/compression.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_subdirectory(dumps)

@@ -12,6 +12,7 @@ function(hangscope_test name)
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock GTest::gtest_main)
   # Optimising GoogleTest's macros doubles the build time and tests nothing of ours.
   target_compile_options(${name} PRIVATE -O0)
+  compile_by_folder(${name})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
   add_dependencies(unit-tests ${name})
 endfunction()

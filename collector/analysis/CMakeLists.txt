@@ -32,6 +32,7 @@ add_library(analysis STATIC
   sources/devices.cc
   sources/failures.cc
   sources/known_errors.cc
+  sources/late_samples.cc
   sources/lateness.cc
   sources/logged_waits.cc
   sources/lost_time.cc
@@ -54,3 +55,4 @@ add_library(analysis STATIC
   verdict/docket.cc
   waits/wait_graph.cc)
 target_link_libraries(analysis PUBLIC schemas)
+compile_by_folder(analysis)

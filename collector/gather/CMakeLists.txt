@@ -33,3 +33,4 @@ add_library(gather STATIC
   logs/traceback_reader.cc)
 target_link_libraries(gather PUBLIC monitor bus_client dumps
   PRIVATE ${ARCHIVE_LIBRARY} BZip2::BZip2 PkgConfig::lzma PkgConfig::nettle PkgConfig::zstd ZLIB::ZLIB)
+compile_by_folder(gather)

@@ -47,3 +47,5 @@ add_library(report STATIC
   views/views.cc
   views/wait_graph_view.cc)
 target_link_libraries(report PUBLIC analysis gather trace PRIVATE nlohmann_json::nlohmann_json)
+compile_by_folder(words report)
+set_source_files_properties(page_files.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # not there for the linter

@@ -6,6 +6,7 @@
 #include "collector/report/text/text_table.h"
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
+#include "schemas/base/whole_numbers.h"
 
 namespace hangscope {
 namespace {
@@ -38,7 +39,7 @@ std::string Block(const HandlerAnswer& answer) {
 }
 
 std::string StoreText(const HandlerAnswer& answer) try {
-  const auto store = nlohmann::json::parse(answer.text.value);
+  const auto store = ParseWithWholeNumbers(answer.text.value);
   TextTable table;
   table.Add({"BYTES", "KEY"});
   for (const auto& entry : store.at("keys"))

@@ -13,3 +13,4 @@ add_library(trace STATIC
   write/trace_copier.cc
   write/trace_writer.cc)
 target_link_libraries(trace PUBLIC gather words PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson)
+compile_by_folder(trace)

@@ -8,3 +8,4 @@ add_library(watchdog STATIC
   run_record.cc
   watchdog.cc)
 target_link_libraries(watchdog PUBLIC report)
+compile_by_folder(watchdog)

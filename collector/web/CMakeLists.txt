@@ -15,3 +15,4 @@ add_library(web STATIC
   torch_routes.cc)
 target_link_libraries(web PUBLIC watchdog
   PRIVATE PkgConfig::httplib nlohmann_json::nlohmann_json)
+compile_by_folder(web)

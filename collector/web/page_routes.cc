@@ -61,7 +61,7 @@ HttpResponse Hosts(Site& site, const HttpRequest& request) {
   return {kJsonType, site.Ask(request, {"roster_id"}, ask, Site::kByNumber)};
 }
 
-HttpResponse Stacks(Site& site, const HttpRequest& request) {
+HttpResponse StacksPart(Site& site, const HttpRequest& request) {
   const StacksQuery query{.native = request.Flag("native"),
                           .all_threads = request.Flag("all_threads"),
                           .helpers = request.Flag("all_threads")};
@@ -121,7 +121,7 @@ Routes PageRoutes() {
           {"GET /view/picture", LatestPicture},
           {"GET /view/steps", Steps},
           {"GET /view/hosts", Hosts},
-          {"GET /view/stacks", Stacks},
+          {"GET /view/stacks", StacksPart},
           {"GET /view/rank", OneRank},
           {"GET /incident", Incident},
           {"GET /report.html", ReportPage}};

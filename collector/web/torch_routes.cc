@@ -54,7 +54,7 @@ std::pair<RankSet, std::string> RanksListed(Site& site, const HttpRequest& reque
                                                 ranks.size(), count)};
 }
 
-HttpResponse Stacks(const std::string& title, Site& site, const HttpRequest& request) {
+HttpResponse StacksPage(const std::string& title, Site& site, const HttpRequest& request) {
   const StacksQuery query{.native = request.Flag("native"), .all_threads = true, .helpers = true};
   return Plain(request, title, site.Ask(request, {"native"}, [&](LiveJob& job) {
     const auto [stacks, unanswered] = job.Stacks(query);
@@ -150,7 +150,7 @@ HttpResponse Store(Site& site, const HttpRequest& request) {
   }));
 }
 
-HttpResponse Profile(Site& site, const HttpRequest& request) {
+HttpResponse ProfilePage(Site& site, const HttpRequest& request) {
   const auto run = site.StartProfile(ProfileOrder::Of(request, 1, true));
   const ProfileReport& report = run->report.get();
   const std::string token = request.Text("token");
@@ -196,15 +196,15 @@ std::string PlainLinks(const HttpRequest& request) {
 }
 
 Routes TorchRoutes() {
-  return {{"GET /stacks", std::bind_front(Stacks, "Stacks")},
-          {"GET /pyspy_dump", std::bind_front(Stacks, "Stacks, read from outside")},
+  return {{"GET /stacks", std::bind_front(StacksPage, "Stacks")},
+          {"GET /pyspy_dump", std::bind_front(StacksPage, "Stacks, read from outside")},
           {"GET /fr_trace", std::bind_front(RecorderTables, false)},
           {"GET /fr_trace_nccl", std::bind_front(RecorderTables, true)},
           {"GET /fr_trace_json", std::bind_front(RecorderDumps, false)},
           {"GET /fr_trace_nccl_json", std::bind_front(RecorderDumps, true)},
           {"GET /wait_counters", WaitCounters},
           {"GET /tcpstore", Store},
-          {"GET /profile", Profile}};
+          {"GET /profile", ProfilePage}};
 }
 
 }  // namespace hangscope

@@ -48,6 +48,7 @@ add_library(agent STATIC
   rank_handlers.cc
   terminate_handler.cc)
 target_link_libraries(agent PUBLIC bus_client dumps inspect PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+compile_by_folder(agent)
 
 add_executable(hangscope-agent main.cc)
 target_link_libraries(hangscope-agent PRIVATE agent)

@@ -32,3 +32,4 @@ add_library(inspect STATIC
   stack_sampler.cc
   thread_links.cc)
 target_link_libraries(inspect PUBLIC schemas Threads::Threads PRIVATE PkgConfig::elf)
+compile_by_folder(inspect)

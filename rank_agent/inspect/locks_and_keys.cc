@@ -10,7 +10,7 @@
 
 #include "rank_agent/inspect/proc/process.h"
 #include "rank_agent/inspect/python/python_variables.h"
-#include "schemas/summary/frames.h"
+#include "schemas/base/text.h"
 
 namespace hangscope {
 namespace {
@@ -20,12 +20,20 @@ namespace fs = std::filesystem;
 constexpr const char* kPathNames[] = {"lock_filename", "self.lock_file_path", "self.filename",
                                       "self.path", "self.lock_file"};
 
-// By the package and not the file, since filelock, portalocker and their like move their code.
+// By the names of the file and its two nearest folders, since filelock, portalocker and their like
+// move their code, and may be vendored. Higher folders are the user's.
+bool IsOfLockLibrary(std::string_view file) {
+  const auto names = Split(file, '/');
+  return std::any_of(names.end() - std::min<size_t>(names.size(), 3), names.end(), [](auto name) {
+    const size_t at = name.rfind("lock");
+    return at != name.npos && (at == 0 || (name[at - 1] != 'b' && name[at - 1] != 'c'));
+  });
+}
+
 bool Polls(const Frame& frame) {
-  const std::string_view file = LibraryPath(frame.file);
   return frame.function == "acquire"
-             ? file.find("lock") != file.npos && file.find("block") == file.npos
-             : frame.function == "wait" && file == "torch/utils/file_baton.py";
+             ? IsOfLockLibrary(frame.file)
+             : frame.function == "wait" && frame.file.ends_with("torch/utils/file_baton.py");
 }
 
 // As /proc gives the paths of open files.

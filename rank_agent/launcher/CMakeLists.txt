@@ -18,6 +18,7 @@ add_library(launcher STATIC
   signal_relay.cc
   supervisor.cc)
 target_link_libraries(launcher PUBLIC bus_client inspect ${CMAKE_DL_LIBS} PRIVATE nlohmann_json::nlohmann_json)
+compile_by_folder(launcher)
 
 add_executable(hangscope main.cc)
 target_link_libraries(hangscope PRIVATE launcher CLI11::CLI11)

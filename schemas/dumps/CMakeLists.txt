@@ -9,3 +9,4 @@ add_library(dumps STATIC
   recorder_dump.cc
   recorder_entries.cc)
 target_link_libraries(dumps PUBLIC schemas PRIVATE simdjson::simdjson)
+compile_by_folder(dumps)

@@ -3,7 +3,6 @@ hangscope_test(collector_test
           placement_test.cc random_jobs.cc rules_test.cc run_account_test.cc simulated_snapshot.cc
           status_test.cc summaries_test.cc trace_test.cc watchdog_test.cc
   LIBRARIES agent simulator web nlohmann_json::nlohmann_json)
-set_source_files_properties(pace_test.cc PROPERTIES
-  COMPILE_DEFINITIONS HEALTHY_RUNS="${PROJECT_SOURCE_DIR}/tests/recorded/healthy_runs")
-set_source_files_properties(rules_test.cc PROPERTIES
-  COMPILE_DEFINITIONS KINDS_PAGE="${PROJECT_SOURCE_DIR}/docs/verdict.md")
+target_compile_definitions(collector_test PRIVATE
+  HEALTHY_RUNS="${PROJECT_SOURCE_DIR}/tests/recorded/healthy_runs"
+  KINDS_PAGE="${PROJECT_SOURCE_DIR}/docs/verdict.md")

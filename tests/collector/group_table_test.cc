@@ -7,8 +7,8 @@ namespace hangscope {
 namespace {
 
 // A rank that has entered collectives `first` to `last` of one group, and finished `finished`.
-RankCollectives Holding(Rank rank, const RankSet& members, int first, int last, int finished,
-                        const std::string& operation = "all_reduce") {
+RankCollectives RecordsOf(Rank rank, const RankSet& members, int first, int last, int finished,
+                          const std::string& operation = "all_reduce") {
   RankCollectives collectives{rank, {{"1", "nccl", "", members}}, {{operation}}};
   collectives.wrapped = first > 1;
   for (int sequence = first; sequence <= last; ++sequence) {
@@ -20,9 +20,9 @@ RankCollectives Holding(Rank rank, const RankSet& members, int first, int last, 
 
 TEST(CollectiveTable, SortsEveryMemberIntoEnteredMissingOrUnknown) {
   const RankSet all = RankSet::FirstN(6);
-  const std::vector<RankCollectives> ranks = {Holding(1, all, 1, 6, 6),
-                                              Holding(0, all, 1, 6, 5),
-                                              Holding(2, all, 1, 5, 5),
+  const std::vector<RankCollectives> ranks = {RecordsOf(1, all, 1, 6, 6),
+                                              RecordsOf(0, all, 1, 6, 5),
+                                              RecordsOf(2, all, 1, 5, 5),
                                               {.rank = 3},
                                               {.rank = 4, .wrapped = true}};
   const CollectiveRow row = Tabulate(ranks).at(0).rows.back();
@@ -34,7 +34,7 @@ TEST(CollectiveTable, SortsEveryMemberIntoEnteredMissingOrUnknown) {
 }
 
 TEST(CollectiveTable, AnOverwrittenRecordIsNotAMissingRank) {
-  const std::vector ranks = {Holding(0, {0, 1}, 3, 9, 9), Holding(1, {0, 1}, 7, 9, 9)};
+  const std::vector ranks = {RecordsOf(0, {0, 1}, 3, 9, 9), RecordsOf(1, {0, 1}, 7, 9, 9)};
   const auto tables = Tabulate(ranks);
   EXPECT_FALSE(tables.at(0).Active());
   EXPECT_EQ(tables[0].rows.front().finished, RankSet({0, 1}));
@@ -42,8 +42,8 @@ TEST(CollectiveTable, AnOverwrittenRecordIsNotAMissingRank) {
 
 TEST(CollectiveTable, ListsDifferentCallsWithTheCommonestFirst) {
   const RankSet all = {0, 1, 2};
-  const std::vector ranks = {Holding(0, all, 1, 1, 0, "all_gather"), Holding(1, all, 1, 1, 0),
-                             Holding(2, all, 1, 1, 0)};
+  const std::vector ranks = {RecordsOf(0, all, 1, 1, 0, "all_gather"), RecordsOf(1, all, 1, 1, 0),
+                             RecordsOf(2, all, 1, 1, 0)};
   const auto tables = Tabulate(ranks);
   const auto& calls = tables.at(0).rows.at(0).calls;
   ASSERT_EQ(calls.size(), 2);
@@ -52,14 +52,14 @@ TEST(CollectiveTable, ListsDifferentCallsWithTheCommonestFirst) {
 }
 
 TEST(CollectiveTable, KeepsApartGroupsThatOnlyShareAName) {
-  const std::vector ranks = {Holding(0, {0}, 1, 9, 9), Holding(1, {1}, 1, 2, 2)};
+  const std::vector ranks = {RecordsOf(0, {0}, 1, 9, 9), RecordsOf(1, {1}, 1, 2, 2)};
   const auto tables = Tabulate(ranks);
   ASSERT_EQ(tables.size(), 2);
   EXPECT_FALSE(tables[0].Active());
 }
 
 TEST(CollectiveTable, TrimmedRecordsGiveTheSameActiveRows) {
-  std::vector ranks = {Holding(0, {0, 1}, 1, 8, 6), Holding(1, {0, 1}, 1, 6, 6)};
+  std::vector ranks = {RecordsOf(0, {0, 1}, 1, 8, 6), RecordsOf(1, {0, 1}, 1, 6, 6)};
   const auto active = [&] {
     auto tables = Tabulate(ranks);
     KeepRecentRows(tables, 0);
@@ -75,7 +75,7 @@ TEST(CollectiveTable, TrimmedRecordsGiveTheSameActiveRows) {
 TEST(CollectivesText, FitsAFewScreensAtAnySize) {
   std::vector<RankCollectives> ranks(4096);
   for (Rank rank = 0; rank < 4096; ++rank)
-    ranks[rank] = Holding(rank, {rank, rank ^ 1}, 1, 2 - rank % 2, 1);
+    ranks[rank] = RecordsOf(rank, {rank, rank ^ 1}, 1, 2 - rank % 2, 1);
   const std::string text = CollectivesText(Tabulate(ranks), {}, false);
   EXPECT_LT(std::ranges::count(text, '\n'), 100);
   EXPECT_THAT(text, HasSubstr("2036 more groups"));

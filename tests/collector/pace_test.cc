@@ -5,6 +5,7 @@
 #include <random>
 
 #include "collector/analysis/rules/rules.h"
+#include "collector/analysis/sources/sources.h"
 #include "collector/monitor/pace_news.h"
 #include "rank_agent/agent/history/step_ledger.h"
 #include "schemas/base/system.h"
@@ -17,20 +18,20 @@ namespace {
 using testing::IsEmpty;
 using testing::SizeIs;
 
-Spot In(const std::string& function, Phase phase = Phase::kOther,
-        Spot::State state = Spot::kRunning) {
+Spot SpotIn(const std::string& function, Phase phase = Phase::kOther,
+            Spot::State state = Spot::kRunning) {
   return {phase, state, {function, "/app/train.py", 7}};
 }
 
 using Step = std::vector<std::pair<Spot, double>>;  // with the seconds spent there
 
 Step Usual(double scale = 1, const Step& more = {}) {
-  Step step = {{In("load"), 0.03 * scale}, {In("compute"), 0.07 * scale}};
+  Step step = {{SpotIn("load"), 0.03 * scale}, {SpotIn("compute"), 0.07 * scale}};
   step.insert(step.end(), more.begin(), more.end());
   return step;
 }
 
-class Pace : public testing::Test {
+class PaceTest : public testing::Test {
  protected:
   void Take(const Step& step) {
     for (const auto& [spot, seconds] : step) {
@@ -81,50 +82,51 @@ class Pace : public testing::Test {
   std::vector<Notice> notices;
 };
 
-TEST_F(Pace, AFifthMoreIsToldOnceWithItsOnsetAndFunctionAndAgainAtItsEnd) {
+TEST_F(PaceTest, AFifthMoreIsToldOnceWithItsOnsetAndFunctionAndAgainAtItsEnd) {
   Train(3600, Usual());
-  Train(50, Usual(1, {{In("decode"), 0.02}}));
+  Train(50, Usual(1, {{SpotIn("decode"), 0.02}}));
   ASSERT_THAT(told, SizeIs(1));
   EXPECT_NEAR(static_cast<double>(Slowdown().change.since_ns - kStartNs) / 1e9, 3600, 6);
   EXPECT_EQ(told[0].where.value_or(Frame()).function, "decode");
   EXPECT_NEAR(told[0].price, 1.0 / 6, 0.02);
-  Train(600, Usual(1, {{In("decode"), 0.02}}));
+  Train(600, Usual(1, {{SpotIn("decode"), 0.02}}));
   EXPECT_THAT(notices, IsEmpty());
   Train(40, Usual());
   EXPECT_THAT(told, SizeIs(1));
   EXPECT_THAT(notices, testing::ElementsAre(testing::Field(&Notice::type, Notice::kBackToSpeed)));
 }
 
-TEST_F(Pace, ACreepIsToldToo) {
-  for (int minute = 0; minute < 120; ++minute) Train(60, Usual(1, {{In("leak"), minute * 5e-4}}));
+TEST_F(PaceTest, ACreepIsToldToo) {
+  for (int minute = 0; minute < 120; ++minute)
+    Train(60, Usual(1, {{SpotIn("leak"), minute * 5e-4}}));
   ASSERT_THAT(told, testing::Not(IsEmpty()));
   EXPECT_EQ(told[0].where.value_or(Frame()).function, "leak");
 }
 
-TEST_F(Pace, LongStepsSlowDownToo) {
+TEST_F(PaceTest, LongStepsSlowDownToo) {
   Train(300, Usual(200));
-  Train(200, Usual(200, {{In("decode"), 5}}));
+  Train(200, Usual(200, {{SpotIn("decode"), 5}}));
   ASSERT_THAT(told, SizeIs(1));
   EXPECT_EQ(told[0].where.value_or(Frame()).function, "decode");
 }
 
-TEST_F(Pace, BreaksBriefDipsAndSlowEvaluationStepsAreNoSlowdown) {
+TEST_F(PaceTest, BreaksBriefDipsAndSlowEvaluationStepsAreNoSlowdown) {
   for (int epoch = 0; epoch < 10; ++epoch) {
     Train(100, Usual());
-    Take(Usual(1, {{In("wait_for_disk"), 90}}));
+    Take(Usual(1, {{SpotIn("wait_for_disk"), 90}}));
     Train(60, Usual());
     Train(20, Usual(2));
     Train(60, Usual());
-    Train(60, {{In("score", Phase::kEvaluation), 0.15}});
+    Train(60, {{SpotIn("score", Phase::kEvaluation), 0.15}});
   }
   EXPECT_THAT(told, IsEmpty());
 }
 
-TEST_F(Pace, AHostThatRunsAheadHasThePaceOfItsGpu) {
+TEST_F(PaceTest, AHostThatRunsAheadHasThePaceOfItsGpu) {
   const auto train = [&](double seconds, double on_host, double on_gpu) {
     for (const double end = now + seconds; now < end;) {
-      for (int step = 0; step < 19; ++step) Take({{In("launch"), on_host}});
-      Take({{In("read_loss"), 20 * on_gpu - 19 * on_host}});
+      for (int step = 0; step < 19; ++step) Take({{SpotIn("launch"), on_host}});
+      Take({{SpotIn("read_loss"), 20 * on_gpu - 19 * on_host}});
       if (now >= next_look) Look();
     }
   };
@@ -136,40 +138,40 @@ TEST_F(Pace, AHostThatRunsAheadHasThePaceOfItsGpu) {
   EXPECT_NEAR(Slowdown().change.step_seconds_before, 0.1, 0.01);
 }
 
-TEST_F(Pace, CheckpointsInEveryStepAreNoSlowdownAndHideNone) {
-  const Step saving = Usual(1, {{In("save", Phase::kCheckpoint), 0.04}});
+TEST_F(PaceTest, CheckpointsInEveryStepAreNoSlowdownAndHideNone) {
+  const Step saving = Usual(1, {{SpotIn("save", Phase::kCheckpoint), 0.04}});
   Train(60, Usual());
   Train(600, saving);
   EXPECT_THAT(told, IsEmpty());
-  Train(60, Usual(1, {saving.back(), {In("decode"), 0.09}}));
+  Train(60, Usual(1, {saving.back(), {SpotIn("decode"), 0.09}}));
   EXPECT_THAT(told, SizeIs(1));
 }
 
-TEST_F(Pace, ANeighbourIsNoFunction) {
+TEST_F(PaceTest, ANeighbourIsNoFunction) {
   Train(60, Usual(), 0.01F, 0.1F);
-  Train(60, Usual(1, {{In("compute"), 0.05}}), 0.3F, 1.1F);
+  Train(60, Usual(1, {{SpotIn("compute"), 0.05}}), 0.3F, 1.1F);
   ASSERT_THAT(told, SizeIs(1));
   EXPECT_EQ(Slowdown().cause, SlowdownDetail::kNeighbour);
   EXPECT_FALSE(told[0].where);
 }
 
-TEST_F(Pace, AHarmlessNeighbourHidesNoFunction) {
+TEST_F(PaceTest, AHarmlessNeighbourHidesNoFunction) {
   Train(60, Usual());
-  Train(60, Usual(1, {{In("decode"), 0.04}}), 0.01F, 4);
+  Train(60, Usual(1, {{SpotIn("decode"), 0.04}}), 0.01F, 4);
   EXPECT_EQ(Slowdown().cause, SlowdownDetail::kFunction);
 }
 
-TEST_F(Pace, LongerWaitsAreNoFunction) {
+TEST_F(PaceTest, LongerWaitsAreNoFunction) {
   Train(60, Usual());
-  Train(60, Usual(1, {{In("compute", Phase::kBackward, Spot::kWaiting), 0.04}}));
+  Train(60, Usual(1, {{SpotIn("compute", Phase::kBackward, Spot::kWaiting), 0.04}}));
   EXPECT_EQ(Slowdown().cause, SlowdownDetail::kCommunication);
 }
 
-TEST_F(Pace, AMonthTakesNoMoreRoomThanADay) {
+TEST_F(PaceTest, AMonthTakesNoMoreRoomThanADay) {
   const auto size_after = [&](int days) {
     while (now < days * 86'400.0) {
       Step step(4, {Spot(), 0.01});
-      for (auto& [spot, seconds] : step) spot = In("f" + std::to_string(random() % 2000));
+      for (auto& [spot, seconds] : step) spot = SpotIn("f" + std::to_string(random() % 2000));
       Take(step);
       now = next_sample = now + 20;
     }
@@ -184,6 +186,22 @@ TEST_F(Pace, AMonthTakesNoMoreRoomThanADay) {
   EXPECT_EQ(month.spans.front().begin_ns, day.spans.front().begin_ns);
   EXPECT_LT(month.spans.end()[-3].Seconds(), 25);
   EXPECT_EQ(month.step, rounds);
+}
+
+TEST(Stragglers, OfTwoLateRanksOneThatMayWaitForTheOtherIsNotConvicted) {
+  const Snapshot snapshot =
+      LiveSnapshot(Simulation(FlatSchedule(4), {.fault = Fault::kNone, .start_ns = kStartNs}));
+  const auto claim_if_second_is = [&](Spot::State state) {
+    const auto facts = ReadFacts(snapshot);
+    facts->late[1] = facts->late[2] = {20, 0.1, 4, 0.5, facts->all_ranks};
+    facts->glimpses[1] = {10, {{SpotIn("fetch", Phase::kOther, Spot::kBlocked), 0.5}}};
+    facts->glimpses[2] = {10, {{SpotIn("score", Phase::kOther, state), 0.5}}};
+    ExplainLateness(*facts);
+    const Claim claim = FindStragglers(*facts, WaitGraph(*facts)).at(0);
+    return std::pair(claim.accused, claim.answers.at(Check::kSingledOut));
+  };
+  EXPECT_EQ(claim_if_second_is(Spot::kRunning), std::pair(RankSet{2}, Truth::kYes));
+  EXPECT_EQ(claim_if_second_is(Spot::kBlocked), std::pair(RankSet{1, 2}, Truth::kUnknown));
 }
 
 TEST(Stragglers, OneCheckpointAmongSmallDelaysMakesNone) {

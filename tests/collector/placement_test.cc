@@ -9,7 +9,7 @@
 namespace hangscope {
 namespace {
 
-struct Claim {
+struct Claimed {
   char host;  // each has one agent
   Rank rank;
   Rank size;
@@ -22,10 +22,10 @@ struct Claim {
 };
 
 // `lost` says when each host that is silent was last heard.
-KnownAgents AgentsOf(const std::vector<Claim>& claims, const std::map<char, int64_t>& lost) {
+KnownAgents AgentsOf(const std::vector<Claimed>& claims, const std::map<char, int64_t>& lost) {
   KnownAgents agents;
   std::map<char, std::vector<ProcessInfo>> reported;
-  for (const Claim& claim : claims) {
+  for (const Claimed& claim : claims) {
     KnownAgent& agent = agents[claim.host];
     agent.id = static_cast<unsigned char>(claim.host);
     agent.host = claim.host;
@@ -57,15 +57,15 @@ std::string Placed(const KnownAgents& agents) {
   return Join(worlds, " ");
 }
 
-struct Case {
+struct PlacementCase {
   std::string what;
-  std::vector<Claim> claims;
+  std::vector<Claimed> claims;
   std::map<char, int64_t> lost;
   std::string placed;
 };
 
 TEST(Placement, Table) {
-  const Case cases[] = {
+  const PlacementCase cases[] = {
       {"a node has not started", {{'a', 0, 2}}, {}, "a-"},
       {"a silent node keeps its rank", {{'a', 0, 2}, {'b', 1, 2}}, {{'b', 5}}, "ab"},
       {"a spare takes over", {{'a', 0, 2}, {'b', 1, 2}, {'c', 1, 2, "1", 9}}, {{'b', 5}}, "ac"},
@@ -111,7 +111,7 @@ TEST(Placement, NoHistoryGivesARankToADeadProcessWhileALivingOneClaimsIt) {
   std::mt19937 random(16);
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
   for (int history = 0; history < 300; ++history) {
-    std::vector<Claim> claims;
+    std::vector<Claimed> claims;
     std::map<char, int64_t> lost;
     for (int64_t time = 1; time < 25; ++time) {
       const char host = static_cast<char>('a' + below(4));
@@ -120,7 +120,7 @@ TEST(Placement, NoHistoryGivesARankToADeadProcessWhileALivingOneClaimsIt) {
       } else if (event == 1) {
         lost.erase(host);
       } else if (event == 2 && !claims.empty()) {
-        Claim& claim = claims[random() % claims.size()];
+        Claimed& claim = claims[random() % claims.size()];
         if (claim.exited == 0 && !lost.contains(claim.host)) claim.exited = time;
       } else if (const Rank size = 2 + below(2); !lost.contains(host)) {
         claims.push_back(
@@ -128,7 +128,7 @@ TEST(Placement, NoHistoryGivesARankToADeadProcessWhileALivingOneClaimsIt) {
       }
       const KnownAgents agents = AgentsOf(claims, lost);
       const std::vector<PlacedWorld> worlds = PlaceProcesses(agents);
-      for (const Claim& claim : claims) {
+      for (const Claimed& claim : claims) {
         if (claim.exited != 0 || lost.contains(claim.host)) continue;
         const auto world = std::ranges::find_if(worlds, [&](const PlacedWorld& one) {
           return one.world.size == claim.size && one.world.store == claim.store;

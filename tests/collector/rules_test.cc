@@ -8,7 +8,7 @@
 namespace hangscope::simulator {
 namespace {
 
-struct Case {
+struct RuleCase {
   std::string name;
   Fault fault;
   Change change;
@@ -37,7 +37,7 @@ std::string OutcomeOf(const Verdict& verdict) {
   return text;
 }
 
-std::vector<Case> Cases() {
+std::vector<RuleCase> Cases() {
   using enum Fault;
   const RankSet all = RankSet::FirstN(4);
   const Gaps silent{.unheard = {2}};
@@ -384,7 +384,7 @@ std::vector<Case> Cases() {
 }
 
 TEST(Rules, GiveEachCaseItsOutcome) {
-  for (const Case& one : Cases()) {
+  for (const RuleCase& one : Cases()) {
     const Snapshot snapshot = one.Take();
     const Verdict verdict = Judge(snapshot);
     EXPECT_EQ(OutcomeOf(verdict), one.outcome)
@@ -394,12 +394,12 @@ TEST(Rules, GiveEachCaseItsOutcome) {
 }
 
 TEST(Rules, NeedEveryCheckOfTheRuling) {
-  const std::vector<Case> cases = Cases();
+  const std::vector<RuleCase> cases = Cases();
   for (const auto& [kind, checks] : RequiredChecks()) {
     for (const Check check : checks) {
       CheckTable without = RequiredChecks();
       std::erase(without[kind], check);
-      const auto goes_wrong = [&](const Case& one) {
+      const auto goes_wrong = [&](const RuleCase& one) {
         const Snapshot snapshot = one.Take();
         Policy policy = PolicyOf(snapshot);
         policy.table = &without;
@@ -414,7 +414,7 @@ TEST(Rules, NeedEveryCheckOfTheRuling) {
 TEST(Rules, TwoUnconnectedFaultsGiveTwoFindingsWithTheirOwnWaiters) {
   for (const Fault first : {Fault::kAbsent, Fault::kMismatch, Fault::kStopped, Fault::kExited}) {
     for (const Fault second : {Fault::kAbsent, Fault::kMismatch, Fault::kStalled, Fault::kBusy}) {
-      const Snapshot snapshot = Combined(Case{"", first}.Take(), Case{"", second}.Take());
+      const Snapshot snapshot = Combined(RuleCase{"", first}.Take(), RuleCase{"", second}.Take());
       std::map<RankSet, RankSet> waiting;
       for (const Finding& finding : Judge(snapshot).findings)
         waiting[finding.culprits] = finding.waiting;
@@ -431,7 +431,7 @@ TEST(Rules, TwoUnconnectedFaultsGiveTwoFindingsWithTheirOwnWaiters) {
 
 TEST(Rules, AllToAllSizesMustAddUp) {
   const auto judge = [](bool lists, int64_t extra) {
-    Snapshot snapshot = Case{"", Fault::kNone}.Take();
+    Snapshot snapshot = RuleCase{"", Fault::kNone}.Take();
     for (RankCollectives& rank : snapshot.looks.back().collectives) {
       Call& call = rank.calls.front() = {"all_to_all"};
       for (int64_t peer = 0; peer < 4; ++peer) {
@@ -453,7 +453,7 @@ TEST(Rules, AllToAllSizesMustAddUp) {
 
 TEST(Rules, AStepOfTheWallClockChangesNoVerdictOfTheMonitors) {
   for (const int64_t step_ns : {-3'600'000'000'000, 3'600'000'000'000}) {
-    Snapshot snapshot = Case{"", Fault::kAbsent}.Take();
+    Snapshot snapshot = RuleCase{"", Fault::kAbsent}.Take();
     for (RankCollectives& records : snapshot.looks.back().collectives) records.taken_ns += step_ns;
     const Verdict verdict = Judge(snapshot);
     EXPECT_EQ(OutcomeOf(verdict), "hung absent:2");

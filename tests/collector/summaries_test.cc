@@ -71,7 +71,7 @@ Snapshot BySummaries(const Snapshot& whole, Rank per_agent) {
 }
 
 // All of the verdict and its reasons, but for the lines that quote a culprit's own records.
-std::string Told(const Snapshot& snapshot) {
+std::string VerdictText(const Snapshot& snapshot) {
   const Verdict verdict = Judge(snapshot);
   Diagnosis diagnosis = InWords(snapshot, verdict);
   for (WordedFinding& finding : diagnosis.findings) {
@@ -86,7 +86,8 @@ TEST(Summaries, GiveRandomJobsTheVerdictOfTheirRecords) {
   for (int seed = 0; seed < JobCount() / 3; ++seed) {
     const auto job = JobOf(seed);
     if (!job) continue;
-    EXPECT_EQ(Told(BySummaries(job->snapshot, 1 + seed % 8)), Told(job->snapshot)) << job->story;
+    EXPECT_EQ(VerdictText(BySummaries(job->snapshot, 1 + seed % 8)), VerdictText(job->snapshot))
+        << job->story;
   }
 }
 
@@ -101,7 +102,7 @@ TEST(Summaries, GiveEachFaultOfAMeshItsVerdictFromFewRanksRecords) {
     const Snapshot whole =
         LiveSnapshot(simulation, {fault == Fault::kSilent ? RankSet{77} : RankSet()});
     const Snapshot summarised = BySummaries(whole, 8);
-    EXPECT_EQ(Told(summarised), Told(whole)) << name;
+    EXPECT_EQ(VerdictText(summarised), VerdictText(whole)) << name;
     EXPECT_EQ(Judge(summarised).Culprits(), fault == Fault::kNone ? RankSet() : RankSet{77})
         << name;
     EXPECT_LE(summarised.looks.back().collectives.size(), 32) << name;

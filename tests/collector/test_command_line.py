@@ -5,7 +5,7 @@ import pty
 import re
 
 import pytest
-from harness import one_line
+from harness import TEST_PROGRAMS, one_line
 
 
 @pytest.fixture
@@ -18,8 +18,11 @@ def job(site):
 @pytest.mark.parametrize("program", ["hangscope", "broker", "collector"])
 def test_help_version_and_a_wrong_flag(site, program):
     assert "Usage" in site.run(program, "--help").stdout
-    version = rf"{program} \d+\.\d+\.\d+( \(built without the CUDA headers: no --gpu\))?\n"
-    assert re.fullmatch(version, site.run(program, "--version").stdout)
+    built = (TEST_PROGRAMS.parent / "CMakeCache.txt").read_text()
+    lacking = program == "hangscope" and "HANGSCOPE_HAS_CUPTI:INTERNAL=0" in built
+    ending = r" \(built without the CUDA headers: no --gpu\)" if lacking else ""
+    version = site.run(program, "--version").stdout
+    assert re.fullmatch(rf"{program} \d+\.\d+\.\d+{ending}\n", version)
     assert "--no-such-flag" in one_line(site.run(program, "--no-such-flag"))
     one_line(site.run(program))
 

@@ -169,6 +169,7 @@ std::string InterpreterImage(int minor_version) {
 
 std::string RecorderImage(const torch_layout::Layout& layout) {
   using namespace torch_layout;
+  using torch_layout::Entry;
   constexpr uint64_t kSlots = 3;
   Image image(12, sizeof(Recorder) + layout.maps + 2 * sizeof(Map));
   const auto text = [&](std::string_view letters) {
@@ -184,10 +185,11 @@ std::string RecorderImage(const torch_layout::Layout& layout) {
     image.Put(map, Map{.header = {.parent = image.Add(only_node)}, .size = 1});
   };
   // The notes know only group 0, so this one's members are read from the recorder.
-  const GroupName group{text("pair"), text("1")};
+  const torch_layout::GroupName group{text("pair"), text("1")};
   fill_map(0, StatusNode{.pg_id = 1, .status = image.Add(Status{4, 4, 3})});
   fill_map(1, RanksNode{.group = group, .ranks = vector_of(std::array<int64_t, 2>{0, 1})});
-  const uint64_t traceback = image.Add(Traceback{0, vector_of(PythonFrame{image.Code(), 2})});
+  const uint64_t traceback =
+      image.Add(torch_layout::Traceback{0, vector_of(PythonFrame{image.Code(), 2})});
   const Vector dtypes = vector_of(uint8_t{6});
   const String names[] = {text("gloo:all_reduce"), text("nccl:send 0->1"), text("nccl:all_gather")};
 

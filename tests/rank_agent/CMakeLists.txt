@@ -1,5 +1,5 @@
 hangscope_test(rank_agent_test
-  SOURCES pace_test.cc proc_test.cc process_stacks_test.cc process_table_test.cc
+  SOURCES pace_test.cc probe_notes_test.cc proc_test.cc process_stacks_test.cc process_table_test.cc
           profile_window_test.cc rank_finder_test.cc rendezvous_test.cc step_ledger_test.cc
   LIBRARIES agent launcher)
 target_compile_definitions(rank_agent_test PRIVATE NATIVE_RANK="$<TARGET_FILE:native_rank>")

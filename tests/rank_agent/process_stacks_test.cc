@@ -16,9 +16,9 @@
 namespace hangscope {
 namespace {
 
-class Target {
+class Subject {
  public:
-  explicit Target(std::vector<const char*> command) {
+  explicit Subject(std::vector<const char*> command) {
     int ends[2];
     EXPECT_EQ(pipe(ends), 0);
     output_ = UniqueFd(ends[0]);
@@ -32,7 +32,7 @@ class Target {
     char ready = 0;
     EXPECT_EQ(read(output_.Get(), &ready, 1), 1);
   }
-  ~Target() {
+  ~Subject() {
     kill(pid, SIGKILL);
     waitpid(pid, nullptr, 0);
   }
@@ -60,7 +60,7 @@ class Target {
 class BlockedThread : public testing::TestWithParam<const char*> {};
 
 TEST_P(BlockedThread, SeesNoInterruption) {
-  EXPECT_EQ(Target({NATIVE_RANK, GetParam()}).Read(500, "main"), 500);
+  EXPECT_EQ(Subject({NATIVE_RANK, GetParam()}).Read(500, "main"), 500);
 }
 
 INSTANTIATE_TEST_SUITE_P(In, BlockedThread, testing::Values("epoll_wait", "poll", "sleep", "recv"));
@@ -69,11 +69,11 @@ TEST(RunningThread, SeesNoInterruptionOfACallThatItHasJustMade) {
 #if !defined(__x86_64__)
   GTEST_SKIP() << "only on x86-64 can an interrupted call be made again";
 #endif
-  EXPECT_GT(Target({NATIVE_RANK, "spin_then_epoll"}).Read(1000, "main"), 950);
+  EXPECT_GT(Subject({NATIVE_RANK, "spin_then_epoll"}).Read(1000, "main"), 950);
 }
 
 TEST(RunningThread, HasNoLongWriteCutShort) {
-  EXPECT_GT(Target({NATIVE_RANK, "long_write"}).Read(300, "main"), 0);
+  EXPECT_GT(Subject({NATIVE_RANK, "long_write"}).Read(300, "main"), 0);
 }
 
 TEST(RunningThread, LosesNoSignal) {
@@ -92,7 +92,7 @@ def run():
         assert count == before + 1
 run()
 )";
-  EXPECT_GT(Target({"python3", "-c", kCounting}).Read(150, "run"), 140);
+  EXPECT_GT(Subject({"python3", "-c", kCounting}).Read(150, "run"), 140);
 }
 
 TEST(ChurningPython, SurvivesHundredsOfReads) {
@@ -110,7 +110,7 @@ def churn():
         [thread.join() for thread in threads]
 churn()
 )";
-  const Target target({"python3", "-c", kChurning});
+  const Subject target({"python3", "-c", kChurning});
   EXPECT_GT(target.Read(400, "churn", false), 390);
   EXPECT_GT(target.Read(100, "churn"), 95);
 }
@@ -124,7 +124,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 os.write(1, b"R")
 signal.sigwait([signal.SIGUSR1])
 )";
-  const Target target({"python3", "-c", kEnding});
+  const Subject target({"python3", "-c", kEnding});
   ProcessStacks process(target.pid);
   EXPECT_EQ(process.MainThread().id, target.pid);
   kill(target.pid, SIGUSR1);
@@ -143,7 +143,7 @@ std::vector<std::string> SupportedPythons() {
   return pythons;
 }
 
-NamedValues VariablesOf(const Target& target, const std::string& function) {
+NamedValues VariablesOf(const Subject& target, const std::string& function) {
   const ProcessView process(target.pid);
   PythonReader reader(process);
   return PlainVariables(reader, reader.Threads().front(), {function, "<string>"});
@@ -187,7 +187,7 @@ trainer.parked(0, -70000, 1 << 40, 1 << 90)
                                 {"text", "str of 500"},
                                 {"zero", "0"}};
   for (const std::string& python : SupportedPythons())
-    EXPECT_EQ(VariablesOf(Target({python.c_str(), "-c", kParked}), "parked"), expected) << python;
+    EXPECT_EQ(VariablesOf(Subject({python.c_str(), "-c", kParked}), "parked"), expected) << python;
 }
 
 TEST(Variables, AreBounded) {
@@ -198,7 +198,7 @@ def parked(table):
     time.sleep(600)
 parked({str(i): {"k" * j: "v" * 120 for j in range(200)} for i in range(5000)})
 )";
-  const NamedValues values = VariablesOf(Target({"python3", "-c", kWide}), "parked");
+  const NamedValues values = VariablesOf(Subject({"python3", "-c", kWide}), "parked");
   EXPECT_GT(values.size(), kMostVariables / 2);
   EXPECT_LE(values.size(), kMostVariables);
   for (const auto& [name, value] : values) EXPECT_LT(name.size() + value.size(), 256);
@@ -215,7 +215,7 @@ while True:
     churn("same")
 )";
   for (const std::string& python : SupportedPythons()) {
-    const Target target({python.c_str(), "-c", kChurning});
+    const Subject target({python.c_str(), "-c", kChurning});
     int read = 0;
     for (int i = 0; i < 100; ++i) {
       NamedValues values = VariablesOf(target, "churn");
@@ -228,8 +228,8 @@ while True:
 }
 
 TEST(Masker, HidesWhatMayBeASecret) {
-  const Target target({"env", "MY_TOKEN=plainwords", "python3", "-c",
-                       "import os, time; os.write(1, b'R'); time.sleep(600)"});
+  const Subject target({"env", "MY_TOKEN=plainwords", "python3", "-c",
+                        "import os, time; os.write(1, b'R'); time.sleep(600)"});
   const Masker masker(target.pid);
   EXPECT_EQ(masker.Text("rewards/rank3/step-0042"), "rewards/rank3/step-0042");
   EXPECT_EQ(masker.Text("done/plainwords/hf_AbCdEfGh"), "done/***/hf_***");
@@ -302,7 +302,7 @@ os.write(1, b"R")
       {"joiner", {"producer", Link::kEnd}},   {"rwanter", {"owner", Link::kHoldsLock}},
       {"twice", {"twice", Link::kHoldsLock}}, {"wanter", {"holder", Link::kHoldsLock}}};
   for (const std::string& python : SupportedPythons()) {
-    const Target target({python.c_str(), "-c", kTangled});
+    const Subject target({python.c_str(), "-c", kTangled});
     auto links = LinksIn(target.pid);
     // Its threads have been started, and may not have blocked yet.
     for (int tries = 0; tries < 200 && links != expected; ++tries) {

@@ -52,6 +52,9 @@ struct Lateness {
   double share = 0;  // of its peers' time
   RankSet peers;
   bool timed = false;  // on the GPUs
+  // By samples: it is meant to be late or nobody waits, and the late ranks that it may wait for.
+  bool harmless = false;
+  RankSet may_follow;
 };
 
 struct Slowdown {

@@ -169,6 +169,7 @@ ProfileConclusion ProfileAnalysis::Conclude() {
   } else {
     AddRoundsByArrival(*facts_);
   }
+  ExplainLateness(*facts_);
   const WaitGraph graph(*facts_);
   std::vector<Claim> claims = FindStragglers(*facts_, graph);
   const bool compared = !claims.empty() && !claims_.empty() && !claims.front().where &&

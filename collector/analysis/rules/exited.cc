@@ -29,10 +29,9 @@ bool EndedAlike(const RankFacts& one, const RankFacts& other) {
 bool RaisedMeanwhile(const RankFacts& first, const RankFacts& other) {
   const ProcessInfo& info = first.placed->info;
   const Ending& others = *other.placed->info.ending;
-  const int64_t gone_ns = info.exited_ns - first.placed->clock.offset_ns;
   return !info.ending->exceptions.empty() && !others.exceptions.empty() &&
          other.place->line != first.place->line &&
-         (!info.Exited() || others.cause_ns - other.placed->clock.offset_ns < gone_ns);
+         (!info.Exited() || CauseKnownAt(other) < OnBrokersClock(first, info.exited_ns));
 }
 
 // Returns whether the accused are known to be the first.

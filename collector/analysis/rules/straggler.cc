@@ -1,6 +1,5 @@
 // `straggler`: a rank keeps a moving job waiting, step after step.
 #include "collector/analysis/rules/rules.h"
-#include "collector/analysis/sources/spot_shares.h"
 
 namespace hangscope {
 namespace {
@@ -11,58 +10,15 @@ struct Stragglers {
   bool sure = true;
 };
 
-// One that evaluates or saves for the others is meant to be late.
-bool IsOnABreak(const Facts& facts, Rank rank, const Lateness& late) {
-  return facts.glimpses.contains(rank) &&
-         2 * ShareOfBreaks(facts.glimpses.at(rank).spots) > late.share;
-}
-
-// Records look the same where a job needs a result only a step later, and so nobody waits for it.
-bool CostsNothing(const Facts& facts, Rank rank, const Lateness& late) {
-  constexpr double kLeastExpectedSamples = 10;
-  bool sampled = false;
-  for (const auto& [peer, glimpse] : facts.glimpses) {
-    if (peer == rank || !late.peers.Contains(peer)) continue;
-    if (4 * ShareIn(glimpse.spots, Spot::kWaiting) >= late.share) return false;
-    sampled |= glimpse.samples * late.share >= kLeastExpectedSamples;
-  }
-  return sampled && !facts.UsesGpus();
-}
-
-// For another that is as late, through a store, a file or a lock, none of which leaves a record.
-bool MayWaitFor(const Facts& facts, Rank rank, Rank other) {
-  const Lateness& late = facts.late.at(rank);
-  if (facts.late.at(other).mean_seconds < 0.75 * late.mean_seconds) return false;
-  SpotShares blocked = facts.glimpses.at(rank).spots;
-  std::erase_if(blocked, [](const auto& one) { return one.first.state != Spot::kBlocked; });
-  const SpotShares& others = facts.glimpses.at(other).spots;
-  AddShares(others, -1, blocked);
-  const LineShare excess = GreatestFunction(blocked);
-  return 2 * excess.share > late.share && 4 * ShareOfFunction(others, excess.line) < excess.share;
-}
-
-RankSet WithoutFollowers(const Facts& facts, const RankSet& late) {
-  std::vector<Rank> sampled = late.ToVector();
-  std::erase_if(sampled, [&](Rank rank) {
-    return !facts.glimpses.contains(rank) || facts.glimpses.at(rank).spots.empty();
-  });
-  sampled.resize(std::min<size_t>(sampled.size(), 64));
-  RankSet followers;
-  for (const Rank rank : sampled) {
-    if (std::ranges::any_of(sampled, [&](Rank other) { return MayWaitFor(facts, rank, other); }))
-      followers.Add(rank);
-  }
-  return late - followers;
-}
-
 Stragglers FindLate(const Facts& facts) {
   RankSet all;
   for (const auto& [rank, late] : facts.late) {
-    if (late.share >= kLeastPrice && !IsOnABreak(facts, rank, late) &&
-        !CostsNothing(facts, rank, late))
-      all.Add(rank);
+    if (late.share >= kLeastPrice && !late.harmless) all.Add(rank);
   }
-  const RankSet leaders = WithoutFollowers(facts, all);
+  RankSet leaders;
+  for (const Rank rank : all.ToVector()) {
+    if (!Overlap(facts.late.at(rank).may_follow, all)) leaders.Add(rank);
+  }
   Stragglers found{.ranks = leaders.empty() ? all : leaders, .sure = !leaders.empty()};
   RankSet peers;
   for (const Rank rank : found.ranks.ToVector()) {

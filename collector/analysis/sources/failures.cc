@@ -15,10 +15,6 @@ const Ending& EndingOf(const RankFacts& its) {
   return *its.placed->info.ending;
 }
 
-double OnBrokersClock(const RankFacts& its, int64_t time_ns) {
-  return (static_cast<double>(time_ns) - static_cast<double>(its.placed->clock.offset_ns)) / 1e9;
-}
-
 bool Has(const std::string& text, std::initializer_list<std::string_view> marks) {
   return std::ranges::any_of(marks,
                              [&](std::string_view mark) { return text.find(mark) != text.npos; });
@@ -144,6 +140,10 @@ int64_t LastFinishedNs(const Facts& facts, const RankFacts& its) {
   return !records.empty() && records.back().Finished()
              ? facts.summary->EntryOf(*its.row, records.size() - 1).entered_ns
              : its.row->rhythm.earlier_ns;
+}
+
+double OnBrokersClock(const RankFacts& its, int64_t time_ns) {
+  return (static_cast<double>(time_ns) - static_cast<double>(its.placed->clock.offset_ns)) / 1e9;
 }
 
 double EndedAt(const RankFacts& rank) {

@@ -145,6 +145,10 @@ bool AreOfTimeout(const std::vector<Exception>& exceptions) {
   return Mention(exceptions, {"Timeout", "timeout", "timed out", "Timed out"});
 }
 
+bool AreOfWaitForPeer(const std::vector<Exception>& exceptions) {
+  return Mention(exceptions, {"Timed out waiting", "Operation timed out!"});
+}
+
 std::optional<Attribution> AttributionOf(const std::vector<Exception>& exceptions) {
   for (const auto& [mark, attribution] : kErrors) {
     if (Mention(exceptions, {mark})) return attribution;

@@ -20,6 +20,8 @@ struct Attribution {
 // That is what another rank's fault looks like from here.
 bool AreOfCommunication(const std::vector<Exception>& exceptions);
 bool AreOfTimeout(const std::vector<Exception>& exceptions);
+// The timeout of gloo, or of `work.wait`.
+bool AreOfWaitForPeer(const std::vector<Exception>& exceptions);
 // Nothing if none of them is known.
 std::optional<Attribution> AttributionOf(const std::vector<Exception>& exceptions);
 

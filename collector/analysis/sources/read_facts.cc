@@ -169,6 +169,7 @@ std::shared_ptr<Facts> ReadFacts(const Snapshot& snapshot) {
   // Stages are weighed by their histories, which older snapshots lack.
   if (!facts.steps.empty()) AddPipelines(facts);
   AddWorkloads(facts);
+  ExplainLateness(facts);
   AddRoundsByArrival(facts);
   return made;
 }

@@ -27,6 +27,7 @@ void AddLoggedWaits(Facts& facts);
 void AddLateness(Facts& facts);
 void AddPipelines(Facts& facts);
 void AddWorkloads(Facts& facts);
+void ExplainLateness(Facts& facts);
 void AddRoundsByArrival(Facts& facts);
 
 // Whoever only asks has none, and goes by the watchdog's default.
@@ -42,7 +43,9 @@ Habit HabitOf(const Facts& facts, Rank rank);
 
 // When it entered its last finished operation, on its own clock; 0 if it has none.
 int64_t LastFinishedNs(const Facts& facts, const RankFacts& its);
-// When it began to end, and when the cause became known: in seconds on the broker's clock.
+// In seconds.
+double OnBrokersClock(const RankFacts& its, int64_t time_ns);
+// When it began to end, and when the cause became known, on that clock.
 double EndedAt(const RankFacts& rank);
 double CauseKnownAt(const RankFacts& rank);
 

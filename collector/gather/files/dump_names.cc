@@ -27,16 +27,17 @@ std::string OwnName(const std::string& path) {
 }
 
 // Where a number stands in a path. The earlier is the likelier to hold the rank.
-struct Place {
+struct NumberPlace {
   enum Kind { kLabelledInName, kLabelledInFolder, kInName, kInFolder } kind;
   size_t from_end = 0;
-  auto operator<=>(const Place&) const = default;
+  auto operator<=>(const NumberPlace&) const = default;
 };
 
 // The number that each path has at one place. kRankLimit stands for any larger, as a timestamp is.
 using Numbers = std::vector<std::optional<Rank>>;
 
-void ForEachNumber(std::string text, Place::Kind labelled, Place::Kind plain, const auto& visit) {
+void ForEachNumber(std::string text, NumberPlace::Kind labelled, NumberPlace::Kind plain,
+                   const auto& visit) {
   for (char& letter : text) letter = static_cast<char>(std::tolower(letter));
   size_t from_end = 0;
   for (size_t last = 0; (last = text.find_last_of(kDigits)) != text.npos;) {
@@ -48,24 +49,24 @@ void ForEachNumber(std::string text, Place::Kind labelled, Place::Kind plain, co
     std::erase_if(
         label, [](char letter) { return std::isalnum(static_cast<unsigned char>(letter)) == 0; });
     if (label.ends_with("rank") && !label.ends_with("localrank") && !label.ends_with("noderank"))
-      visit(Place{labelled}, value);
-    visit(Place{plain, from_end++}, value);
+      visit(NumberPlace{labelled}, value);
+    visit(NumberPlace{plain, from_end++}, value);
   }
 }
 
-std::map<Place, Numbers> NumbersByPlace(const std::vector<std::string>& paths) {
+std::map<NumberPlace, Numbers> NumbersByPlace(const std::vector<std::string>& paths) {
   constexpr size_t kMostPlaces = 8;
   const fs::path here = fs::current_path();
-  std::map<Place, Numbers> places;
+  std::map<NumberPlace, Numbers> places;
   for (size_t i = 0; i < paths.size(); ++i) {
-    const auto add = [&](Place place, Rank value) {
+    const auto add = [&](NumberPlace place, Rank value) {
       if (place.from_end >= kMostPlaces) return;
       std::optional<Rank>& number = places.try_emplace(place, paths.size()).first->second[i];
       if (!number) number = value;
     };
-    ForEachNumber(OwnName(paths[i]), Place::kLabelledInName, Place::kInName, add);
-    ForEachNumber((here / paths[i]).lexically_normal().parent_path(), Place::kLabelledInFolder,
-                  Place::kInFolder, add);
+    ForEachNumber(OwnName(paths[i]), NumberPlace::kLabelledInName, NumberPlace::kInName, add);
+    ForEachNumber((here / paths[i]).lexically_normal().parent_path(),
+                  NumberPlace::kLabelledInFolder, NumberPlace::kInFolder, add);
   }
   return places;
 }
@@ -79,12 +80,12 @@ std::set<Rank> ValuesOf(const Numbers& numbers) {
 }
 
 // Of the places whose number varies and stays below `limit`. Null if there is none.
-const Numbers* MostTelling(const std::map<Place, Numbers>& places, Rank limit,
+const Numbers* MostTelling(const std::map<NumberPlace, Numbers>& places, Rank limit,
                            Rank least_world_size, const std::vector<std::string>& paths) {
-  const auto labels = places.find({Place::kLabelledInName});
+  const auto labels = places.find({NumberPlace::kLabelledInName});
   const bool labelled = labels != places.end() && *ValuesOf(labels->second).rbegin() < limit &&
                         std::ranges::all_of(labels->second, &std::optional<Rank>::has_value);
-  const bool numbered = places.contains({Place::kInName});
+  const bool numbered = places.contains({NumberPlace::kInName});
   const Numbers* best = nullptr;
   const Numbers* rival = nullptr;
   std::tuple<size_t, int, Rank> best_score;
@@ -92,9 +93,10 @@ const Numbers* MostTelling(const std::map<Place, Numbers>& places, Rank limit,
     const std::set<Rank> values = ValuesOf(numbers);
     if (values.size() < 2 || *values.rbegin() >= limit) continue;
     // Every file says rank 0, say. Only another such label outweighs that.
-    if (labelled && place.kind != Place::kLabelledInFolder) continue;
+    if (labelled && place.kind != NumberPlace::kLabelledInFolder) continue;
     // A few folders with one file each may be hosts, or runs.
-    if (place.kind == Place::kInFolder && numbered && std::ssize(values) < least_world_size - 1)
+    if (place.kind == NumberPlace::kInFolder && numbered &&
+        std::ssize(values) < least_world_size - 1)
       continue;
     // Ranks begin at 0, and process ids and steps later.
     const std::tuple score(values.size(), -place.kind, -*values.rbegin());
@@ -126,17 +128,17 @@ std::vector<std::optional<Rank>> RanksFromNames(const std::vector<std::string>& 
   constexpr Rank kLeastIfUnknown = 256;
   const Rank limit = std::max<Rank>(least_world_size == 0 ? kLeastIfUnknown : least_world_size + 1,
                                     2 * std::ssize(paths));
-  const std::map<Place, Numbers> places = NumbersByPlace(paths);
-  const auto at = [&](Place::Kind kind) {
+  const std::map<NumberPlace, Numbers> places = NumbersByPlace(paths);
+  const auto at = [&](NumberPlace::Kind kind) {
     return places.contains({kind}) ? places.at({kind}) : Numbers(paths.size());
   };
-  Numbers ranks = at(Place::kLabelledInName);
+  Numbers ranks = at(NumberPlace::kLabelledInName);
   if (ValuesOf(ranks).size() < 2) {
     if (const Numbers* telling = MostTelling(places, limit, least_world_size, paths))
       return *telling;
   }
   // Files that are named unlike the rest, or all for one rank.
-  for (const Numbers& others : {at(Place::kLabelledInFolder), at(Place::kInName)}) {
+  for (const Numbers& others : {at(NumberPlace::kLabelledInFolder), at(NumberPlace::kInName)}) {
     for (size_t i = 0; i < ranks.size(); ++i) {
       if (!ranks[i] && others[i] < (paths.size() == 1 ? kRankLimit : limit)) ranks[i] = others[i];
     }

@@ -10,7 +10,7 @@ namespace hangscope {
 namespace {
 
 // What some dumps say of one group.
-struct History {
+struct GroupHistory {
   RankSet members;
   int64_t last_entered = 0;
   int64_t entered_by_all = 0;           // every member must have come this far
@@ -20,7 +20,7 @@ struct History {
 
 struct Run {
   std::set<Rank> ranks;
-  std::map<std::pair<std::string, std::string>, History> groups;
+  std::map<std::pair<std::string, std::string>, GroupHistory> groups;
 
   void Add(const DumpFile& dump);
 };
@@ -40,7 +40,7 @@ void Run::Add(const DumpFile& dump) {
   for (size_t i = 0; i < its.groups.size(); ++i) {
     const ProcessGroup& group = its.groups[i];
     if (group.name.empty()) continue;
-    History& history = groups[{group.name, group.backend}];
+    GroupHistory& history = groups[{group.name, group.backend}];
     if (history.members.empty()) history.members = group.members;
     const auto& records = by_group[i];
     if (records.empty() || group.misnumbered) continue;
@@ -72,7 +72,7 @@ Age::Run Compare(const Run& older, const Run& newer, int64_t gap_ns) {
   for (const auto& [key, then] : older.groups) {
     const auto found = newer.groups.find(key);
     if (found == newer.groups.end()) continue;
-    const History& now = found->second;
+    const GroupHistory& now = found->second;
     share_a_group = true;
     if (!then.members.empty() && !now.members.empty() && then.members != now.members)
       return Age::kEarlier;

@@ -85,10 +85,7 @@ class Reconciler {
     }
     if (death.error != nullptr && !sure && error.frames.empty()) return;
     death = {{.exceptions = error.exceptions}, &error};
-    if (std::ranges::any_of(error.exceptions, [](const Exception& one) {
-          return Has(one.message, "Timed out waiting") || Has(one.message, "Operation timed out!");
-        }))
-      timeouts_.by_rank.try_emplace(rank);
+    if (AreOfWaitForPeer(error.exceptions)) timeouts_.by_rank.try_emplace(rank);
   }
 
   void AddStray(const PrintedError& error, std::string_view worker = "") {

@@ -17,27 +17,36 @@ std::string_view LaunchersFolder(const SavedFile& file) {
 }
 
 // A folder fills with the logs of one job after another, and of each of torchrun's attempts.
-void KeepLatestRun(std::vector<SavedFile>& files, std::vector<std::string>& notes) {
-  for (const std::string_view mark : {"slurm-", "attempt_"}) {
-    const auto number = [&](const SavedFile& file) {
-      return NumberAfter(mark == "slurm-" ? BaseName(file.path) : file.path, mark).value_or(-1);
-    };
-    const auto series = [&](const SavedFile& file) {
-      return std::string(mark == "slurm-" ? "" : LaunchersFolder(file));
-    };
-    std::map<std::string, int64_t> latest;
-    for (const SavedFile& file : files)
-      latest[series(file)] = std::max(latest[series(file)], number(file));
-    int64_t kept = 0;
-    const size_t count = std::erase_if(files, [&](const SavedFile& file) {
-      const bool earlier = number(file) >= 0 && number(file) < latest[series(file)];
-      if (earlier) kept = latest[series(file)];
-      return earlier;
-    });
-    if (count > 0)
-      notes.push_back(
-          fmt::format("set aside {} from before {}{}", Count(count, "log"), mark, kept));
+// `numbered` gives the series that a file belongs to, and the text in which `mark` has its number.
+void KeepLatest(std::string_view mark, const auto& numbered, std::vector<SavedFile>& files,
+                std::vector<std::string>& notes) {
+  const auto place = [&](const SavedFile& file) {
+    const auto [series, text] = numbered(file);
+    return std::pair(std::string(series), NumberAfter(text, mark).value_or(-1));
+  };
+  std::map<std::string, int64_t> latest;
+  for (const SavedFile& file : files) {
+    const auto [series, number] = place(file);
+    latest[series] = std::max(latest[series], number);
   }
+  int64_t kept = 0;
+  const size_t count = std::erase_if(files, [&](const SavedFile& file) {
+    const auto [series, number] = place(file);
+    if (number < 0 || number == latest[series]) return false;
+    kept = latest[series];
+    return true;
+  });
+  if (count > 0)
+    notes.push_back(fmt::format("set aside {} from before {}{}", Count(count, "log"), mark, kept));
+}
+
+void KeepLatestRun(std::vector<SavedFile>& files, std::vector<std::string>& notes) {
+  using Texts = std::pair<std::string_view, std::string_view>;
+  KeepLatest(
+      "slurm-", [](const SavedFile& file) { return Texts("", BaseName(file.path)); }, files, notes);
+  KeepLatest(
+      "attempt_", [](const SavedFile& file) { return Texts(LaunchersFolder(file), file.path); },
+      files, notes);
 }
 
 // Nothing in them says which is the newest, and only an id that they share that they are one run's.

@@ -111,10 +111,9 @@ void Word(const Wording& wording, const FailureDetail& detail) {
                       accused.size() == 1
                           ? "and the log does not show why"
                           : "and " + Label(accused - RankSet{detail.first}) + " had left too");
-    for (const Rank rank : (accused - RankSet{detail.first}).FirstFew(1).ToVector()) {
-      if (wording.facts.log == nullptr)
-        wording.words.evidence.push_back(DescribeEndOf(wording, rank));
-    }
+    const RankSet others = accused - RankSet{detail.first};
+    if (!others.empty() && wording.facts.log == nullptr)
+      wording.words.evidence.push_back(DescribeEndOf(wording, others.First()));
   } else {
     wording.Summarise("{} failed first: {} {}", wording.Name(accused), Verb(accused, "it", "each"),
                       Describe(ending));

@@ -7,13 +7,13 @@
 namespace hangscope {
 namespace {
 
-struct Wording {
+struct ReasonWords {
   std::string_view name;
   std::string_view sentence;  // {0} is the detail, and {1} the seconds
 };
 
 // In the order of the codes.
-constexpr std::array<Wording, Reason::kNoSuchHandler + 1> kWordings = {{
+constexpr std::array<ReasonWords, Reason::kNoSuchHandler + 1> kReasonWords = {{
     {"other", "{0}"},
     {"exited", "the process has exited"},
     {"unreported",
@@ -29,18 +29,18 @@ constexpr std::array<Wording, Reason::kNoSuchHandler + 1> kWordings = {{
     {"no_such_handler", "it has no handler of that name"},
 }};
 
-const Wording& WordingOf(Reason::Code code) {
-  return kWordings[code < kWordings.size() ? code : Reason::kOther];
+const ReasonWords& WordsOf(Reason::Code code) {
+  return kReasonWords[code < kReasonWords.size() ? code : Reason::kOther];
 }
 
 }  // namespace
 
 std::string Describe(const Reason& reason) {
-  return fmt::format(fmt::runtime(WordingOf(reason.code).sentence), reason.detail, reason.seconds);
+  return fmt::format(fmt::runtime(WordsOf(reason.code).sentence), reason.detail, reason.seconds);
 }
 
 std::string_view NameOf(Reason::Code code) {
-  return WordingOf(code).name;
+  return WordsOf(code).name;
 }
 
 }  // namespace hangscope

@@ -46,7 +46,7 @@ bool IsNumber(const char* at) {
 void CheckContainer(simdjson::ondemand::value container, bool escapes, int depth);
 
 // simdjson checks only what it is asked for. Texts need a look only if some hold an escape.
-void Check(simdjson::ondemand::value value, bool escapes, int depth) {
+void CheckValue(simdjson::ondemand::value value, bool escapes, int depth) {
   const json_type type = value.type();
   if (type == json_type::object || type == json_type::array)
     return CheckContainer(value, escapes, depth);
@@ -68,12 +68,13 @@ void Check(simdjson::ondemand::value value, bool escapes, int depth) {
   constexpr int kMostDepth = 64;
   if (depth > kMostDepth) Malformed();
   if (container.type() == json_type::array) {
-    for (simdjson::ondemand::value item : container.get_array()) Check(item, escapes, depth + 1);
+    for (simdjson::ondemand::value item : container.get_array())
+      CheckValue(item, escapes, depth + 1);
     return;
   }
   for (simdjson::ondemand::field field : container.get_object()) {
     if (escapes && field.unescaped_key().error() != simdjson::SUCCESS) Malformed();
-    Check(field.value(), escapes, depth + 1);
+    CheckValue(field.value(), escapes, depth + 1);
   }
 }
 
@@ -112,7 +113,8 @@ EventParser::~EventParser() = default;
       return raw;
     };
     const auto words = [&]() -> std::string_view {
-      if (field.value().type() != json_type::string) return Check(field.value(), escapes, 1), "";
+      if (field.value().type() != json_type::string)
+        return CheckValue(field.value(), escapes, 1), "";
       if (escapes) return field.value().get_string();
       const std::string_view quoted = token();
       return {simdjson::ondemand::raw_json_string(field.value().get_raw_json_string()).raw(),
@@ -131,7 +133,7 @@ EventParser::~EventParser() = default;
       if (is("ts\"")) event.ts = token();
       if (is("dur\"")) event.dur = token();
       if (is("id\"") || is("bind_id\"")) event.id = token();
-      if (thoroughly) Check(field.value(), escapes, 1);
+      if (thoroughly) CheckValue(field.value(), escapes, 1);
     }
   }
   return event.phase.empty() ? nullptr : &event;

@@ -57,7 +57,8 @@ void DrawSamples(const RankProfile& profile, TraceWriter& writer) {
   described.reserve(profile.frames.size());
   for (const Frame& frame : profile.frames) {
     described.push_back(fmt::format(R"("name":{},"args":{{"file":{},"line":{})",
-                                    Quote(frame.function), Quote(frame.file), frame.line));
+                                    JsonString(frame.function), JsonString(frame.file),
+                                    frame.line));
   }
   int64_t end = 0;
   for (const ThreadProfile& thread : profile.threads) {
@@ -81,7 +82,7 @@ std::string ThreadName(const RankProfile& profile, uint64_t id) {
 std::vector<std::string> QuotedNames(const RankProfile& profile) {
   std::vector<std::string> names;
   names.reserve(profile.names.size());
-  for (const std::string& name : profile.names) names.push_back(Quote(name));
+  for (const std::string& name : profile.names) names.push_back(JsonString(name));
   return names;
 }
 
@@ -160,14 +161,14 @@ std::string CollectiveBody(const RankCollectives& records, const Stay& stay,
   const Call& call = records.calls[record.call];
   std::string body = fmt::format(
       R"("name":{},"args":{{"operation":{},"group":{},"description":{},"sequence":{},"size":{},"bytes":{},"end":"{}")",
-      Quote(label == nullptr ? call.operation : *label), Quote(call.operation), Quote(group.name),
-      Quote(group.description), record.sequence, Quote(Describe(call.inputs)), BytesOf(call.inputs),
-      kEnds[stay.end]);
+      JsonString(label == nullptr ? call.operation : *label), JsonString(call.operation),
+      JsonString(group.name), JsonString(group.description), record.sequence,
+      JsonString(Describe(call.inputs)), BytesOf(call.inputs), kEnds[stay.end]);
   if (record.entered_ns != stay.span.begin)
     AppendMicroseconds(body += R"(,"entered_us":)", record.entered_ns - start_ns);
   if (call.peer != kNoPeer) body += fmt::format(R"(,"peer":{})", call.peer);
-  if (!stay.held_by.empty()) body += R"(,"waited_for":)" + Quote(stay.held_by.Label());
-  if (!call.algorithm.empty()) body += R"(,"algorithm":)" + Quote(call.algorithm);
+  if (!stay.held_by.empty()) body += R"(,"waited_for":)" + JsonString(stay.held_by.Label());
+  if (!call.algorithm.empty()) body += R"(,"algorithm":)" + JsonString(call.algorithm);
   if (const auto bandwidth = BandwidthOf(records, record)) {
     body += fmt::format(R"(,"algorithm_GB/s":{:.4g},"bus_GB/s":{:.4g})", bandwidth->algorithm / 1e9,
                         bandwidth->bus / 1e9);

@@ -8,7 +8,7 @@
 
 namespace hangscope {
 
-std::string Quote(const std::string& text) {
+std::string JsonString(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
 }
 
@@ -31,13 +31,13 @@ TraceWriter::TraceWriter(Sink sink, int64_t start_ns)
 
 void TraceWriter::BeginRank(Rank rank, const std::string& name, const std::string& label) {
   pid_ = rank + 1;  // Viewers take 0 for the kernel's idle task.
-  Metadata("process_name", last_tid_ + 1, "\"name\":" + Quote(name));
+  Metadata("process_name", last_tid_ + 1, "\"name\":" + JsonString(name));
   Metadata("process_sort_index", last_tid_ + 1, fmt::format("\"sort_index\":{}", rank));
-  if (!label.empty()) Metadata("process_labels", last_tid_ + 1, "\"labels\":" + Quote(label));
+  if (!label.empty()) Metadata("process_labels", last_tid_ + 1, "\"labels\":" + JsonString(label));
 }
 
 TraceTrack TraceWriter::NewTrack(const std::string& name) {
-  Metadata("thread_name", ++last_tid_, "\"name\":" + Quote(name));
+  Metadata("thread_name", ++last_tid_, "\"name\":" + JsonString(name));
   return {pid_, last_tid_};
 }
 

@@ -12,7 +12,7 @@
 namespace hangscope {
 
 // Text from a job as a JSON string, in ASCII.
-std::string Quote(const std::string& text);
+std::string JsonString(const std::string& text);
 void AppendMicroseconds(std::string& text, int64_t nanoseconds);
 
 struct TraceTrack {

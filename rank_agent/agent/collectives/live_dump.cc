@@ -12,7 +12,13 @@ namespace hangscope {
 namespace {
 
 using namespace std::chrono_literals;
-using namespace torch_layout;
+using torch_layout::Entry;
+using torch_layout::kDtypes;
+using torch_layout::PythonFrame;
+using torch_layout::SmallVector;
+using torch_layout::Status;
+using torch_layout::String;
+using torch_layout::Vector;
 
 // Entries point to thousands of small blocks, of which a page holds many.
 class Heap {

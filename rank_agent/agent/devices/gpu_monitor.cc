@@ -40,7 +40,7 @@ struct Memory {
   uint64_t used;
 };
 
-struct ProcessInfo {
+struct GpuUser {
   unsigned pid;
   uint64_t memory;
   unsigned instances[2];
@@ -164,13 +164,13 @@ void GpuMonitor::Measure(const Device& device, Gpu& gpu) const {
 void GpuMonitor::FindUsers(const std::set<pid_t>& ranks) {
   std::map<pid_t, uint64_t> most;
   for (Device& device : devices_) {
-    std::vector<ProcessInfo> users(256);
+    std::vector<GpuUser> users(256);
     auto count = static_cast<unsigned>(users.size());
     const bool listed =
         device.handle != nullptr && Call("nvmlDeviceGetComputeRunningProcesses_v3", device.handle,
                                          &count, users.data()) == kSuccess;
     users.resize(listed ? count : 0);
-    for (const ProcessInfo& user : users) {
+    for (const GpuUser& user : users) {
       const auto rank = ranks.find(static_cast<pid_t>(user.pid));
       if (rank != ranks.end()) device.memory_bytes[*rank] = user.memory;
     }

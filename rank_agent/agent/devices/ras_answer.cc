@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "schemas/base/error.h"
+#include "schemas/base/whole_numbers.h"
 
 namespace hangscope {
 namespace {
@@ -24,7 +25,7 @@ RasMember MemberIn(const nlohmann::json& rank) {
 
 RasAnswer ParseRasAnswer(std::string_view text) try {
   RasAnswer answer;
-  const auto status = nlohmann::json::parse(text);
+  const auto status = ParseWithWholeNumbers(text);
   for (const auto& communicator : status.at("communicators")) {
     // One that is being closed loses its members one by one.
     if (std::ranges::any_of(communicator.at("ranks"), [](const nlohmann::json& rank) {

@@ -6,6 +6,7 @@
 #include "rank_agent/inspect/native/waiting_frames.h"
 #include "rank_agent/inspect/proc/process.h"
 #include "schemas/base/error.h"
+#include "schemas/base/whole_numbers.h"
 
 namespace hangscope {
 namespace {
@@ -164,7 +165,7 @@ void ApplyDestroyed(const nlohmann::json& objects, ProbeNotes& notes) {
 }  // namespace
 
 void ProbeNotes::Apply(std::string_view line, pid_t pid) try {
-  const auto note = nlohmann::json::parse(line);
+  const auto note = ParseWithWholeNumbers(line);
   if (note.contains("ending_ns")) {
     ApplyEnding(note, pid, *this);
   } else if (note.contains("exit_code")) {

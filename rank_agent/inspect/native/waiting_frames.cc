@@ -14,7 +14,7 @@ namespace hangscope {
 namespace {
 
 // As deep as ThreadImage copies.
-constexpr uint64_t kSearchedBytes = 256 << 10;
+constexpr uint64_t kSearchedStackBytes = 256 << 10;
 constexpr int kMostTries = 512;
 
 bool IsOneOf(std::string_view path, std::initializer_list<std::string_view> starts) {
@@ -68,7 +68,7 @@ std::optional<NativeStack> SearchRunningStack(const ProcessView& process, Unwind
   const uint64_t top = StackTop(process, thread);
   const Mapping* mapping = top == 0 ? nullptr : process.MappingAbove(top - 1);
   if (mapping == nullptr || mapping->start >= top) return {};
-  const uint64_t bottom = top - std::min(top - mapping->start, kSearchedBytes);
+  const uint64_t bottom = top - std::min(top - mapping->start, kSearchedStackBytes);
   const MemoryBlock words = process.memory.Block(bottom, top - bottom);
   int tries = 0;
   for (size_t at = 0; at + sizeof(uint64_t) <= words.size() && tries < kMostTries;

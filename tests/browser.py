@@ -70,12 +70,13 @@ class Perfetto:
         return self.query("select name, value from stats where severity != 'info' and value > 0")
 
     def slices_outside_their_parent(self):
-        """Not torch.profiler's Python calls, which we copy as they are and which may overlap."""
+        """Not on a track with torch.profiler's Python calls, which we copy as they are. Those may
+        overlap, and an operator that is cut off takes its caller's end, before its own callee's."""
         return self.query("""
             select child.name, parent.name from slice child join slice parent
             on child.parent_id = parent.id where child.ts + child.dur > parent.ts + parent.dur
-            and child.category is not 'python_function'
-            and parent.category is not 'python_function'""")
+            and child.track_id not in
+                (select track_id from slice where category = 'python_function')""")
 
     def flows(self):
         """Each as (from rank, its slice's name, to rank, its slice's name)."""

@@ -120,7 +120,11 @@ asyncio.run(main())
 
 
 @pytest.mark.parametrize(
-    "handler", ["pass", "kept = leaving", "sys.exit(0)", "raise SystemExit(0)", "exit()"]
+    "handler",
+    [
+        *("pass", "kept = leaving", "sys.exit(0)", "raise SystemExit(0)", "exit()"),
+        "sys.exit(0)\nfinally:\n    print(end='')",
+    ],
 )
 def test_an_exit_that_the_script_itself_calls_off_is_no_failure(site, python, handler):
     script = f"""{GIVES_UP}

@@ -62,7 +62,7 @@ class FolderLock(contextlib.nullcontext):
 
 
 def packaged_lock(path):
-    """From a file that we do not know, as after a library has moved its code."""
+    """From a file that we do not know, as when a library has moved its code or is vendored."""
     source = """
 class Lock(contextlib.nullcontext):
     def __enter__(self): self.acquire(self.enter_result)
@@ -74,7 +74,7 @@ def taken(file):
     with contextlib.suppress(BlockingIOError):
         return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
 """
-    exec(compile(source, "/venv/site-packages/newlock/_core.py", "exec"), names := dict(globals()))
+    exec(compile(source, "/src/vendored/newlock/core/api.py", "exec"), names := dict(globals()))
     return names["Lock"](path)
 
 

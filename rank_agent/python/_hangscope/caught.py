@@ -73,6 +73,9 @@ class _PendingExit:
         left = itertools.takewhile(lambda call: call[0] is not catcher, self._calls)
         if self._pid != os.getpid() or not all(_has_let_through(*call) for call in left):
             return
+        # An exit goes before the one that it has replaced, which is its context.
+        if _reason_for_exiting():
+            return
         _exiting = self._pid, self._reason
         # Its peers fail in their turn, and are not to be judged before it has told why.
         if "exceptions" in self._reason:

@@ -7,7 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "launching", "serving", "traces", "training", "watching")
 
 from browser import Perfetto, chromium, perfetto_address  # noqa: E402
-from harness import Site, python_of  # noqa: E402
+from harness import Site, python_of, slow  # noqa: E402
 
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 
@@ -40,6 +40,11 @@ def perfetto(browser):
 
 @pytest.fixture(params=[*VERSIONS, "of the tests", "of the system"])
 def python(request):
+    return python_of(request.param)
+
+
+@pytest.fixture(params=[one if one in ("3.10", "3.15") else slow(one) for one in VERSIONS])
+def old_or_new_python(request):
     return python_of(request.param)
 
 

@@ -40,6 +40,11 @@ def torch_python():
     return os.environ["TORCH_PYTHON"]
 
 
+def slow(*values):
+    """A test's parameters that only --full tries."""
+    return pytest.param(*values, marks=full_only)
+
+
 def python_of(version):
     known = dict(item.split("=") for item in os.environ.get("TEST_PYTHONS", "").split())
     known |= {"of the tests": sys.executable, "of the system": "/usr/bin/python3"}

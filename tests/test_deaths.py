@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import JOBS, full_only, torch_python
+from harness import JOBS, full_only, slow, torch_python
 from serving import Server
 from watching import incidents, only_incident, verdict_in, watch
 
@@ -23,7 +23,7 @@ def died(site, job):
     return finding
 
 
-@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=full_only)])
+@pytest.mark.parametrize("method", ["fork", slow("spawn")])
 def test_an_exception_under_mp_spawn_is_told_whole(site, method):
     env = {"HOW": "raise", "METHOD": method}
     finding = died(site, site.launch(torch_python(), JOBS / "deaths.py", env=env, watch=[]))
@@ -41,7 +41,7 @@ def test_an_exception_under_mp_spawn_is_told_whole(site, method):
     ("how", "function", "words", "domain"),
     [
         ("caught", "read_label", "raised ValueError", "code"),
-        pytest.param("checkpoint", "save", "No space left on device", "resources", marks=full_only),
+        slow("checkpoint", "save", "No space left on device", "resources"),
         ("leave", "stop_early", "still needed it", "code"),
     ],
 )
@@ -68,6 +68,7 @@ def test_a_hang_shows_the_thread_that_has_died(site):
     assert "KeyError: 'label'" in finding["traceback"]
 
 
+@full_only
 def test_an_exit_that_is_called_off_is_no_failure(site):
     job = watch(site, "deaths", ranks=3, HOW="retried")
     assert (job.finish(), job.warnings) == (0, [])
@@ -96,14 +97,14 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("how", ENDINGS)
-def test_an_exit_is_told_before_the_jobs_exit_handlers_run(site, python, how):
+def test_an_exit_is_told_before_the_jobs_exit_handlers_run(site, old_or_new_python, how):
     script = GIVES_UP + "atexit.register(sys.stdin.read)\n" + ENDINGS[how]
-    job = site.launch(python, "-c", script, broker="127.0.0.1:0")
+    job = site.launch(old_or_new_python, "-c", script, broker="127.0.0.1:0")
     site.ask_until(lambda verdict: "raised ValueError" in verdict["summary"], "diagnose")
     assert (job.finish(), job.output) == (2, "")
 
 
-def test_an_exit_that_asyncio_keeps_is_told(site, python):
+def test_an_exit_that_asyncio_keeps_is_told(site, old_or_new_python):
     script = f"""{GIVES_UP}
 import asyncio
 async def main():
@@ -113,7 +114,7 @@ async def main():
 sys.stdin.read()
 asyncio.run(main())
 """
-    job = site.launch(python, "-c", script, broker="127.0.0.1:0", watch=["--http=0"])
+    job = site.launch(old_or_new_python, "-c", script, broker="127.0.0.1:0", watch=["--http=0"])
     Server(job).wait_for_ranks(2)
     assert job.finish() == 2
     assert "failed first: it raised ValueError" in job.output

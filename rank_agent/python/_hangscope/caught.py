@@ -57,6 +57,7 @@ class _PendingExit:
 
     def __init__(self, reason: _Fields) -> None:
         self._pid, self._reason = os.getpid(), reason
+        self.replaced = False
         self._calls = [
             (frame, frame.f_lasti) for frame, _ in traceback.walk_stack(sys._getframe(2))
         ]
@@ -71,10 +72,9 @@ class _PendingExit:
     def settle(self, catcher: FrameType | None) -> None:
         global _exiting
         left = itertools.takewhile(lambda call: call[0] is not catcher, self._calls)
-        if self._pid != os.getpid() or not all(_has_let_through(*call) for call in left):
+        if self.replaced or self._pid != os.getpid():
             return
-        # An exit goes before the one that it has replaced, which is its context.
-        if _reason_for_exiting():
+        if not all(_has_let_through(*call) for call in left):
             return
         _exiting = self._pid, self._reason
         # Its peers fail in their turn, and are not to be judged before it has told why.
@@ -186,6 +186,10 @@ def _watch_exits() -> None:
     def exit(status: Any = None, /) -> None:
         global _latest_exit
         with probe.contained("noting the exit"):
+            earlier = _latest_exit and _latest_exit()
+            if earlier and isinstance(sys.exc_info()[1], SystemExit):
+                earlier.replaced = True
+            del earlier  # This frame would keep it from going.
             # multiprocessing exits again, with the status that it has caught.
             if not _reason_for_exiting() and (reason := _reason(status)):
                 pending = _PendingExit(reason)

@@ -110,6 +110,7 @@ def test_only_the_thread_that_has_the_future_is_offered(site):
     assert [one["thread"] for one in finding_in(site, "hung")["waits_on"]] == ["fetcher_0"]
 
 
+@full_only
 def test_ranks_are_seen_to_part_inside_a_trainer(site):
     start(site, "flag", "branches")
     finding = finding_in(site, "hung", "--locals")
@@ -157,6 +158,7 @@ def test_pytorchs_traps_are_named(site, how, cause):
     assert not re.search("hunter2|also-private", text)
 
 
+@full_only
 def test_a_tie_opens_with_the_rank_that_changed(site):
     start(site, "flag", "branches", ranks=2, CULPRIT=0)
     finding = finding_in(site, "hung", may_blame=[])
@@ -164,6 +166,7 @@ def test_a_tie_opens_with_the_rank_that_changed(site):
     assert re.match(r"Rank 0 .*rank 0 left the order of earlier steps", finding["summary"])
 
 
+@full_only
 def test_attach_shows_where_ranks_part_and_what_differs(site):
     env = {"HOW": "flag", "CULPRIT": 1}
     job = site.torchrun("branches.py", ranks=3, env=env, alone=True).wait_for_output("FAULT-ARMED")

@@ -6,7 +6,7 @@ import re
 import signal
 
 import pytest
-from harness import FULL, JOBS, full_only, torch_python
+from harness import FULL, JOBS, ROOT, full_only, slow, torch_python
 
 TRUTH = json.loads((JOBS / "truth.json").read_text())["jobs"]
 FAULTY = [
@@ -17,12 +17,17 @@ FAULTY = [
 CULPRITS = (0, 2, 3)
 
 
+# One of each kind, and two whose evidence is special. The others' snapshots stand in for them.
+QUICK = {"skipped_collective", "frozen", "p2p_deadlock", "never_joined", "working_child"}
+QUICK |= {"gil_deadlock", "store_wait"}
+
+
 def cases():
-    """Every job with one culprit, or with --full each."""
+    """A few jobs with one culprit, or with --full every job with each."""
     for index, name in enumerate(FAULTY):
         for culprit in CULPRITS:
-            marks = [] if culprit == CULPRITS[index % 3] else [full_only]
-            yield pytest.param(name, culprit, marks=marks)
+            quick = name in QUICK and culprit == CULPRITS[index % 3]
+            yield pytest.param(name, culprit, marks=[] if quick else [full_only])
 
 
 def start(site, name, culprit=2, **env):
@@ -30,25 +35,46 @@ def start(site, name, culprit=2, **env):
     return job.wait_for_output(TRUTH[name]["marker"] if name in TRUTH else "FAULT-ARMED")
 
 
-def verdict(site, state, innocent=()):
+def verdict(site, state, innocent=(), convicts=False):
     """Asks until the job has got as far as `state`. No answer on the way may blame the innocent."""
 
     def reached(answer):
-        assert not {rank for f in answer["findings"] for rank in f["culprits"]} & set(innocent)
-        return answer["state"] == state
+        culprits = {rank for f in answer["findings"] for rank in f["culprits"]}
+        assert not culprits & set(innocent)
+        return answer["state"] == state and (culprits or not convicts)
 
     return site.ask_until(reached, "diagnose", "--timeout", "100")
 
 
-def expect_truth(site, name, culprit):
-    truth = TRUTH[name]
+def culprits_of(name, culprit):
     numbers = {"CULPRIT": culprit, "3 - CULPRIT": 3 - culprit, "0": 0}
-    culprits = sorted(numbers[text] for text in truth["culprits"])
-    answer = verdict(site, truth["state"], innocent=set(range(4)) - set(culprits))
+    return sorted(numbers[text] for text in TRUTH[name]["culprits"])
+
+
+def check_truth(answer, name, culprit):
+    truth = TRUTH[name]
     (finding,) = answer["findings"]
-    assert (finding["kind"], finding["culprits"]) == (truth["kind"], culprits)
+    assert (answer["state"], finding["kind"]) == (truth["state"], truth["kind"])
+    assert finding["culprits"] == culprits_of(name, culprit)
     assert finding["where"]["function"] == truth["function"]
-    return finding
+    if name == "silent_pairing":
+        began = finding["first_divergence"]
+        assert (began["function"], began["peers"]["function"]) == ("reduce_accuracy", "reduce_loss")
+        assert began["sequence"] == 18
+    if name == "gil_deadlock":
+        assert "waiting for a mutex that it holds itself" in finding["doing"]
+
+
+def expect_truth(site, name, culprit):
+    innocent = set(range(4)) - set(culprits_of(name, culprit))
+    # A rank is only a suspect while another of its threads happens to be in a collective.
+    check_truth(verdict(site, TRUTH[name]["state"], innocent, convicts=True), name, culprit)
+
+
+@pytest.mark.parametrize("name", sorted(set(FAULTY) - QUICK))
+def test_a_recorded_job_gets_its_verdict(site, name):
+    snapshot = ROOT / f"tests/recorded/faults/{name}.hangscope"
+    check_truth(site.ask("analyze", snapshot, status=1), name, 2)
 
 
 @pytest.mark.parametrize(("name", "culprit"), list(cases()))
@@ -58,13 +84,7 @@ def test_a_faulty_job_gets_its_verdict(site, name, culprit):
         site.ask_until(
             lambda stacks: str(stacks).count("'init_process_group'"), "request", "stacks"
         )
-    finding = expect_truth(site, name, culprit)
-    if name == "silent_pairing":
-        began = finding["first_divergence"]
-        assert (began["function"], began["peers"]["function"]) == ("reduce_accuracy", "reduce_loss")
-        assert began["sequence"] == 18
-    if name == "gil_deadlock":
-        assert "waiting for a mutex that it holds itself" in finding["doing"]
+    expect_truth(site, name, culprit)
     assert (job.popen.poll(), job.warnings) == (None, [])
 
 
@@ -90,6 +110,7 @@ def test_the_report_names_the_culprit_its_line_and_who_waits(site):
     assert json.loads(patient.stdout)["state"] == "hung"
 
 
+@full_only
 def test_the_report_shows_the_thread_that_the_culprit_waits_for(site):
     start(site, "held_lock")
     (finding,) = verdict(site, "hung", innocent=[0, 1, 3])["findings"]
@@ -104,6 +125,7 @@ def test_a_wrong_root_convicts_nobody(site):
     assert (finding["kind"], 3 in finding["suspects"]) == ("stalled", True)
 
 
+@full_only
 def test_independent_causes_are_each_reported(site):
     start(site, "two_causes").wait_for_output("FAULT-ARMED", 2)
     findings = verdict(site, "hung", innocent=[0, 3])["findings"]
@@ -129,7 +151,7 @@ def test_a_long_checkpoint_is_slow_and_then_healthy(site):
     verdict(site, "healthy", innocent=range(4))
 
 
-@pytest.mark.parametrize("name", ["healthy", "healthy_asymmetric", "healthy_pipeline"])
+@pytest.mark.parametrize("name", [slow("healthy"), "healthy_asymmetric", "healthy_pipeline"])
 def test_a_healthy_job_is_healthy_every_time(site, name, request):
     start(site, name)
     for loaded in (False, True):
@@ -140,6 +162,7 @@ def test_a_healthy_job_is_healthy_every_time(site, name, request):
             assert (answer["state"], answer["findings"]) == ("healthy", [])
 
 
+@full_only
 def test_noting_sends_adds_no_graph_break(site):
     def breaks(**env):
         job = site.torchrun("compiled_send.py", ranks=2, env=env)
@@ -151,7 +174,7 @@ def test_noting_sends_adds_no_graph_break(site):
     assert breaks() == alone
 
 
-@pytest.mark.parametrize("name", ["transitive_wait", "skipped_collective"])
+@pytest.mark.parametrize("name", ["transitive_wait", slow("skipped_collective")])
 def test_saved_dumps_give_the_same_culprit_here_and_open_in_torchfrtrace(site, name):
     start(site, name)
     live = verdict(site, "hung")["findings"][0]

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import JOBS, descendants, full_only, torch_python, wait_for
+from harness import JOBS, descendants, full_only, slow, torch_python, wait_for
 from serving import Server
 from watching import incidents, only_incident, verdict_in, watch
 
@@ -16,8 +16,8 @@ from watching import incidents, only_incident, verdict_in, watch
     ("how", "kind", "words", "function"),
     [
         ("raise", "exited", r"raised ValueError: bad shard $(touch pwned) \x1b[2J", "load_shard"),
-        ("kill", "exited", "died of SIGKILL", None),
-        ("3", "exited", "exited with status 3", None),
+        slow("kill", "exited", "died of SIGKILL", None),
+        slow("3", "exited", "exited with status 3", None),
         ("0", "exited", "while others still needed it", None),
         ("timeout", "absent", "never entered all_reduce", "next_batch"),
     ],
@@ -38,12 +38,12 @@ def test_the_first_failure_is_told_from_those_that_follow(site, how, kind, words
 @pytest.mark.parametrize(
     ("how", "named"),
     [
-        pytest.param("bounded", [([1], [])], marks=full_only),
+        slow("bounded", [([1], [])]),
         ("wrapped", [([1], [])]),
-        pytest.param("grouped", [([1], [])], marks=full_only),
-        pytest.param("guarded", [([], [0, 1])], marks=full_only),
+        slow("grouped", [([1], [])]),
+        slow("guarded", [([], [0, 1])]),
         # Which of them raises first is a race.
-        pytest.param("told", [([], [0, 1]), ([1], [])], marks=full_only),
+        slow("told", [([], [0, 1]), ([1], [])]),
     ],
 )
 def test_a_rank_that_fails_for_another_is_not_blamed(site, how, named):
@@ -84,6 +84,7 @@ def test_a_rank_that_runs_out_of_memory_is_told_so(site, limited):
         group.rmdir()
 
 
+@full_only
 def test_each_attempt_keeps_its_own_incident(site):
     job = watch(site, "failing", ranks=2, culprit=1, torchrun=["--max-restarts=2"], HOW="raise")
     assert job.finish() == 1
@@ -103,7 +104,7 @@ def test_a_normal_end_is_no_incident(site):
     assert not (site.folder / "hangscope-out").exists()
 
 
-@pytest.mark.parametrize("how", ["Ctrl-C", "scheduler", "torchrun alone"])
+@pytest.mark.parametrize("how", [slow("Ctrl-C"), "scheduler", slow("torchrun alone")])
 def test_being_asked_to_end_is_no_incident(site, how):
     job = watch(site, "healthy", ranks=3).wait_for_output("step 5")
     if how == "Ctrl-C":

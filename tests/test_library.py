@@ -12,6 +12,7 @@ from harness import (
     TEST_PROGRAMS,
     children,
     free_port,
+    full_only,
     functions,
     is_running,
     one_line,
@@ -198,6 +199,7 @@ def own_collectives(site, *flags):
     return job
 
 
+@full_only
 def test_progress_shows_a_hang_but_only_after_an_announced_pause(site):
     job = own_collectives(site)
     tell(job, "pause")

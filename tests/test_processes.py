@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import JOBS, free_port, full_only, one_line, process_stat, torch_python
+from harness import JOBS, free_port, one_line, process_stat, slow, torch_python
 from watching import only_incident
 
 
@@ -25,7 +25,7 @@ def test_status_shows_every_world_and_a_ranks_workers(site):
     assert str(worker["pid"]) in text
 
 
-@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=full_only)])
+@pytest.mark.parametrize("method", ["fork", slow("spawn")])
 def test_a_spawned_rank_that_never_joins_is_named(site, method):
     script = [JOBS / "spawned_late.py", free_port(), method]
     site.launch(torch_python(), *script).wait_for_output("FAULT-ARMED")
@@ -60,7 +60,7 @@ def test_hangscope_runs_the_collectors_commands(site):
     [
         "sweep_beside_a_manager",
         *(
-            pytest.param(name, marks=full_only)
+            slow(name)
             for name in [
                 "parent_joins_late",
                 "evaluation_in_a_world_of_one",

@@ -9,7 +9,7 @@ import sys
 from collections import Counter
 
 import pytest
-from harness import JOBS, TEST_PROGRAMS, Site, free_port, one_line, torch_python
+from harness import JOBS, TEST_PROGRAMS, Site, free_port, full_only, one_line, torch_python
 from traces import Trace, notes, take_profile
 
 
@@ -224,6 +224,7 @@ class TestMarkedJob:
         assert site.job.warnings == []
 
 
+@full_only
 def test_a_rank_that_holds_the_gil_gives_its_samples_without_torchs(site):
     site.torchrun("gil_deadlock.py", ranks=2, env={"CULPRIT": 0}).wait_for_output("FAULT-ARMED")
     summary, trace = take_profile(site, "--torch", "--force")

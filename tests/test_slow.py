@@ -144,6 +144,7 @@ def test_a_summary_of_no_ranks_says_so_and_saves_nothing(site):
     assert not (site.folder / "hangscope-out").exists()
 
 
+@full_only
 def test_an_incident_says_at_which_step(site):
     _, finding = only_incident(site, watch(site, "stuck_dataloader", "--hang-after=2"))
     assert finding["step"] == 5

@@ -22,7 +22,7 @@ from harness import (
 from watching import incidents, only_incident, verdict_in, wait_for_more_steps, watch
 
 TRUTH = json.loads((JOBS / "truth.json").read_text())["jobs"]
-QUICK = {"skipped_collective", "never_joined", "dtype_mismatch", "crashed"}
+QUICK = {"skipped_collective", "dtype_mismatch", "crashed"}
 FAULTY = [
     pytest.param(name, marks=[] if name in QUICK else [full_only])
     for name, truth in TRUTH.items()
@@ -53,6 +53,7 @@ def test_a_faulty_job_leaves_one_incident_that_analyze_reopens(site, name):
     assert finding["summary"] in (folder / "report.txt").read_text()
 
 
+@full_only
 def test_a_hang_outlives_our_own_processes_as_one_incident_and_recovery_is_noted(site):
     job = watch(site, "frozen", "--hang-after", 3)
     only_incident(site, job)
@@ -165,6 +166,7 @@ def test_terminate_saves_the_evidence_runs_the_command_and_ends_every_node(site)
     wait_for(lambda: not any(map(is_running, processes)), "everything to end")
 
 
+@full_only
 def test_terminate_lets_a_trainer_under_a_shell_finish_its_handler(site):
     trainer = f"""
 import pathlib, runpy, signal, sys, time
@@ -186,6 +188,7 @@ runpy.run_path({str(JOBS / "never_joined.py")!r}, run_name="__main__")
     assert (site.folder / "checkpoint").exists()
 
 
+@full_only
 def test_a_full_disk_costs_one_warning_and_a_stuck_command_is_killed(site):
     unshare = ["unshare", "--user", "--map-root-user", "--mount"]
     if subprocess.run([*unshare, "true"]).returncode != 0:
@@ -202,6 +205,7 @@ def test_a_full_disk_costs_one_warning_and_a_stuck_command_is_killed(site):
     assert process_stat(int((site.folder / "pid").read_text())) is None
 
 
+@full_only
 def test_snapshots_on_demand_and_on_a_timer(site):
     watch(site, "healthy", "--every", 1, ranks=2).wait_for_output("step 5")
     seen = set()

@@ -6,7 +6,7 @@ import threading
 import time
 
 import pytest
-from harness import full_only
+from harness import full_only, slow
 from watching import incidents, only_incident
 
 
@@ -33,8 +33,8 @@ def run_task(site):
     ("task", "sign"),
     [
         ("upload", "over the network"),
-        pytest.param("download", "over the network", marks=full_only),
-        pytest.param("native_thread", "in native threads", marks=full_only),
+        slow("download", "over the network"),
+        slow("native_thread", "in native threads"),
     ],
 )
 def test_work_that_python_does_not_show_is_slow_and_left_alone(site, run_task, task, sign):
@@ -52,6 +52,7 @@ def test_a_rank_that_may_wake_is_reported_but_not_ended(site, run_task):
     assert job.finish() == 0
 
 
+@full_only
 def test_an_uploader_does_not_keep_a_hung_job_alive(site, run_task):
     job = run_task("stuck_beside_an_uploader")
     assert job.finish() == 124

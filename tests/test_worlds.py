@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import JOBS, ROOT, Site, full_only, torch_python, wait_for
+from harness import JOBS, ROOT, Site, full_only, slow, torch_python, wait_for
 from serving import ON_ANY_PORT, Server, see, tab
 from watching import incidents, only_incident
 
@@ -92,7 +92,8 @@ def test_attach_shows_every_world(stuck):
     assert "rank 0 of trainer" in report
 
 
-@pytest.mark.parametrize("env", [pytest.param({}, marks=full_only), {"ASYNC": 1}])
+@pytest.mark.parametrize("env", [slow({}), {"ASYNC": 1}])
+@full_only
 def test_a_long_rollout_is_slow_and_is_not_ended(site, env):
     flags = ["--hang-after", 3, "--on-hang", "terminate"]
     job = site.launch(torch_python(), JOBS / "rollouts.py", env={"HOW": "long"} | env, watch=flags)
@@ -122,12 +123,12 @@ def request(job, kind):
     ("idle_in", "stuck_in"),
     [
         ("broadcast", "forward"),
-        ("queue", "reply"),
-        pytest.param("ring", "forward", marks=full_only),
-        pytest.param("pipe", "forward", marks=full_only),
-        pytest.param("queue", "forward", marks=full_only),
-        pytest.param("broadcast", "reply", marks=full_only),
-        pytest.param("ring", "reply", marks=full_only),
+        slow("queue", "reply"),
+        slow("ring", "forward"),
+        slow("pipe", "forward"),
+        slow("queue", "forward"),
+        slow("broadcast", "reply"),
+        slow("ring", "reply"),
     ],
 )
 def test_a_server_may_idle_but_not_a_request(site, idle_in, stuck_in):

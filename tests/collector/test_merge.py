@@ -9,7 +9,7 @@ import resource
 import shutil
 
 import pytest
-from harness import one_line
+from harness import full_only, one_line
 from torch_traces import ALL_REDUCE, Job, events, text
 from traces import Trace, notes
 
@@ -265,6 +265,7 @@ def test_a_large_job_keeps_its_outlier_and_one_of_the_rest(site):
     assert Trace(site.folder / "out.json").arrows("last to arrive") == {(41, 0): 30}
 
 
+@full_only
 def test_real_traces_of_a_gloo_job(site, perfetto):
     job = site.torchrun("profiled.py", ranks=3, alone=True)
     assert job.finish() == 0, job.output

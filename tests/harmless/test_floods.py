@@ -86,6 +86,7 @@ def holdings(pid):
     return int(megabytes) / 1024, int(threads), len(os.listdir(f"/proc/{pid}/fd"))
 
 
+@full_only
 def test_memory_and_descriptors_stay_flat(site):
     job = train(site)
     status = site.ask("status")

@@ -57,6 +57,7 @@ def test_each_process_is_killed_and_stopped_during_requests(site):
     expect_no_harm(site, job)
 
 
+@full_only
 def test_a_new_agent_is_asked_about_a_rank_that_cannot_connect_to_it(site):
     job = train(site, *ON_ANY_PORT)
     rank, first = site.ask("status")["ranks"][1]["pid"], helper(job, "hangscope-agent")
@@ -92,6 +93,7 @@ def test_our_processes_run_out_of_descriptors(site):
     expect_no_harm(site, job)
 
 
+@full_only
 def test_the_output_disk_fills_up_and_is_cleared(site):
     (disk := site.folder / "disk").mkdir()
     # Too large for the snapshots to fill, however long a busy machine takes over the rest.

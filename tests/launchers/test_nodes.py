@@ -76,6 +76,7 @@ def test_torchruns_rendezvous(hosts, commands, order):
     assert sorted(hosts_of(hosts[1])) == ["node-a", "node-b"]
 
 
+@full_only
 def test_an_address_inside_a_script_is_learnt_from_the_ranks(hosts):
     scripts = [shlex.join(map(str, static(node))) for node in (0, 1)]
     jobs = [launch(host, ["sh", "-c", scripts[host.number - 1]]) for host in hosts]

@@ -39,10 +39,11 @@ class Subject {
 
   // How many of the reads had this function in the main thread.
   int Read(int times, std::string_view function, bool may_pause = true) const {
+    ProcessStacks process(pid);
     int found = 0;
     for (int i = 0; i < times; ++i) {
       const StacksQuery query{.native = true, .all_threads = true, .never_pause = !may_pause};
-      const Stack stack = ProcessStacks(pid).Read(query, 0)[0].frames;
+      const Stack stack = process.Read(query, 0)[0].frames;
       found += std::ranges::count(stack, function, &Frame::function) == 1 ? 1 : 0;
     }
     // A pause ends a moment after its read, and until then a parent would see it as a stop.

@@ -20,9 +20,11 @@ from harness import (
     PARKED,
     children,
     free_port,
+    full_only,
     functions,
     one_line,
     reasons,
+    slow,
     torch_python,
     wait_for,
 )
@@ -55,8 +57,8 @@ def verdict_of(site, job):
     ("name", "kind", "function"),
     [
         ("stuck_dataloader", "absent", "next_batch"),
-        ("gil_deadlock", "absent", "tokenize"),
-        ("frozen", "stopped", "next_batch"),
+        slow("gil_deadlock", "absent", "tokenize"),
+        slow("frozen", "stopped", "next_batch"),
         ("never_joined", "never_joined", "prepare_dataset"),
     ],
 )
@@ -95,6 +97,7 @@ def test_a_job_that_moves_gets_no_finding(site):
     assert (answer["state"], answer["findings"]) == ("unknown", [])
 
 
+@full_only
 def test_a_loop_inside_an_installed_trainer_is_not_taken_for_a_hang(site):
     (site.folder / "site-packages").mkdir()
     shutil.copy(JOBS / "healthy.py", site.folder / "site-packages/trainer.py")
@@ -106,6 +109,7 @@ def test_a_loop_inside_an_installed_trainer_is_not_taken_for_a_hang(site):
         assert attach(site, job.pid, status=3)["findings"] == []
 
 
+@full_only
 def test_spawned_ranks_are_found_by_their_threads(site):
     job = site.start(torch_python(), JOBS / "spawned.py").wait_for_output("READY", 2)
     result = site.run("hangscope", "attach", job.pid)

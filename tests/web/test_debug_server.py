@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import free_port, torch_python, wait_for
+from harness import free_port, full_only, torch_python, wait_for
 from serving import Server
 
 # The first fetch follows the call at once, and there is no process group.
@@ -47,6 +47,7 @@ def test_pytorchs_routes_answer_as_soon_as_it_returns(site):
     assert (result.returncode, result.stdout) == (0, "GONE\n"), result.stderr
 
 
+@full_only
 def test_it_dumps_on_a_timer_and_keeps_the_timeout(site):
     arguments = "0, dump_dir='dumps', dump_interval=1, fetch_timeout=0.5, start_method='spawn'"
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": 2}

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import full_only
+from harness import slow
 from serving import go_to, see, serve_simulation, tab
 
 
@@ -11,7 +11,7 @@ def series(server):
     return re.findall(r"(?m)^hangscope_\S+", server.text("/metrics"))
 
 
-@pytest.mark.parametrize("size", [1024, pytest.param(16384, marks=full_only)])
+@pytest.mark.parametrize("size", [1024, slow(16384)])
 def test_one_culprit_stands_out_among_many_ranks(site, browser, size):
     server = serve_simulation(site, size, "--culprit", 777).wait_for_state("hung")
     with tab(browser, server.url, may_fail_to_load=True) as page:
@@ -67,11 +67,11 @@ def test_a_mismatch_is_marked_where_the_calls_differ(site, browser):
     [
         ("exited", "failed"),
         ("straggler", "slow"),
-        pytest.param("busy", "slow", marks=full_only),
-        pytest.param("silent", "hung", marks=full_only),
-        pytest.param("stopped", "hung", marks=full_only),
-        pytest.param("stalled", "hung", marks=full_only),
-        pytest.param("never_joined", "hung", marks=full_only),
+        slow("busy", "slow"),
+        slow("silent", "hung"),
+        slow("stopped", "hung"),
+        slow("stalled", "hung"),
+        slow("never_joined", "hung"),
     ],
 )
 def test_other_faults_have_their_culprit_in_every_view(site, browser, fault, state):

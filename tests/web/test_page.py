@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 import pytest
 from browser import Perfetto, perfetto_address
-from harness import JOBS, Site, torch_python, wait_for
+from harness import JOBS, Site, full_only, torch_python, wait_for
 from serving import MARKUP, Server, go_to, see, tab
 from watching import incidents
 
@@ -97,6 +97,7 @@ def test_a_profile_is_taken_downloaded_and_opened_in_perfetto(run, browser):
         assert ranks_in(opened) == [3]
 
 
+@full_only
 def test_torchs_profile_route_has_a_button_for_each_rank(run, browser):
     with tab(browser, run.server.at("/profile?duration=0.3")) as page:
         see(page, "pre", "Sampled ranks 0-3 for 0.3 s")

@@ -564,6 +564,15 @@ def test_each_launchers_folder_has_its_own_attempts_and_run(site):
     assert "different runs" in one_line(site.collector("analyze", "."))
 
 
+@pytest.mark.parametrize("run_id", ["none", "job7"])
+def test_launchers_with_the_same_ranks_are_of_different_runs(site, run_id):
+    for rank, letters in enumerate(["aaaaaaaa", "bbbbbbbb"]):
+        folder = site.folder / f"{run_id}_{letters}/attempt_0/{rank}"
+        folder.mkdir(parents=True)
+        (folder / "stderr.log").write_text(dies(rank, f"KeyError: {rank}"))
+    assert "different runs" in one_line(site.collector("analyze", "."))
+
+
 @pytest.mark.parametrize(
     ("path", "culprits", "suspects"),
     [

@@ -71,6 +71,18 @@ void RefuseMixedRuns(const std::vector<SavedFile>& files, std::vector<std::strin
   }
 }
 
+// In one run, no two launchers begin with the same rank.
+void RefuseRepeatedLaunchers(const std::vector<SavedFile>& files, const LogEvents& events) {
+  std::map<Rank, std::string_view> by_first_rank;
+  for (const auto& [key, speaker] : events.speakers) {
+    const std::string_view folder = LaunchersFolder(files[key.node.first]);
+    if (folder.empty() || speaker.local_rank < 0 || key.rank < speaker.local_rank) continue;
+    const auto known = by_first_rank.try_emplace(key.rank - speaker.local_rank, folder).first;
+    if (known->second != folder)
+      throw Error("{} and {} are of different runs: name one run's logs", known->second, folder);
+  }
+}
+
 }  // namespace
 
 bool MayBeLog(const SavedFile& file) {
@@ -90,6 +102,7 @@ bool AddLogs(std::vector<SavedFile> files, Snapshot& snapshot, std::vector<std::
   RefuseMixedRuns(files, notes);
   KeepLatestRun(files, notes);
   const LogEvents events = ReadLogs(files);
+  RefuseRepeatedLaunchers(files, events);
   for (const auto& [file, course] : events.courses) {
     if (course.attempt_began == 0) continue;
     notes.push_back(fmt::format("the job was restarted, so {} is judged from line {} on", file,

@@ -43,16 +43,14 @@ def case(*values, default=False):
         ),
         case("lock_across_usual_call", {}, "<lambda>", r"holds the lock on \S+/cache.lock"),
         case("stuck_holder", {}, "hold", r"cache.lock, which rank 1 holds"),
-        case(
-            "full_pipe", {}, "full_pipe", r"encoder.py.*only rank 1 has the other end", default=True
-        ),
+        case("full_pipe", {}, "full_pipe", r"encoder.py.*only rank 1 has the other end"),
         case("forked_lock", {}, "forked_lock", r"with table_lock:.*it was forked"),
         case(
             "dead_worker", {}, "dead_worker", r"its child, pid \d+, died of SIGKILL", default=True
         ),
         case("poll", {"PERIOD": 0.5}, "poll", r"time.sleep\(float"),
         case("poll", {"PERIOD": 4}, "poll", r"time.sleep\(float"),
-        case("lingering_thread", {}, "fetch", r"no daemon.*uploader", default=True),
+        case("lingering_thread", {}, "fetch", r"no daemon.*uploader"),
         case(
             "group_order",
             {},
@@ -151,6 +149,7 @@ def test_variables_are_collected_only_if_asked_for(site, flags):
         case("checkpoint", "distributed checkpoint on every rank"),
     ],
 )
+@full_only
 def test_pytorchs_traps_are_named(site, how, cause):
     start(site, how, "branches")
     text = json.dumps(finding_in(site, "hung"))

@@ -53,6 +53,7 @@ def test_a_death_has_its_line_and_its_owner(site, how, function, words, domain):
     assert f"owner: {domain} fix" in job.output
 
 
+@full_only
 def test_a_rank_that_is_killed_outright_has_its_story(site):
     finding = died(site, watch(site, "deaths", ranks=3, HOW="grow"))
     assert re.search(r"its memory grew from .* to .*; the limit is", " ".join(finding["evidence"]))

@@ -133,6 +133,7 @@ def test_independent_causes_are_each_reported(site):
     assert places == [([1], "write_log"), ([2], "next_batch")]
 
 
+@full_only
 def test_idle_ranks_are_unknown_and_a_suspended_job_has_no_culprit(site):
     start(site, "all_idle").wait_for_output("FAULT-ARMED", 4)
     answer = site.ask("diagnose", status=3)

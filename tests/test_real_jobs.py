@@ -12,7 +12,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from harness import JOBS, ROOT, Site, functions, reasons, torch_python, wait_for
+from harness import JOBS, ROOT, Site, full_only, functions, reasons, torch_python, wait_for
 
 
 def waiting(trace):
@@ -107,6 +107,7 @@ def test_a_rank_that_holds_the_gil_gives_everything(site):
     assert (groups[0]["ranks"], functions(groups[0])[0]) == ([2], "tokenize")
 
 
+@full_only
 def test_a_stopped_rank_gives_its_stack_and_a_reason(site):
     site.torchrun("frozen.py").wait_for_output("FAULT-ARMED")
     wait_until_hung(site, [([0, 1, 2, 3], [0, 1, 3], [])])
@@ -122,6 +123,7 @@ def test_a_stopped_rank_gives_its_stack_and_a_reason(site):
     site.ask_until(lambda trace: not trace["unanswered"], "request", "nccl-trace")
 
 
+@full_only
 def test_dataloader_workers_are_not_ranks(site):
     site.torchrun("stuck_dataloader.py").wait_for_output("FAULT-ARMED")
 

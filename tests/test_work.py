@@ -45,6 +45,7 @@ def test_work_that_python_does_not_show_is_slow_and_left_alone(site, run_task, t
     assert (job.finish(), incidents(site)) == (0, [])
 
 
+@full_only
 def test_a_rank_that_may_wake_is_reported_but_not_ended(site, run_task):
     job = run_task("polling").wait_for_output("nothing proves that the job cannot go on")
     assert only_incident(site, job)[1]["culprits"] == [0]

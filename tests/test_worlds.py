@@ -71,6 +71,7 @@ def test_a_profile_has_every_world(stuck):
     assert files == {"rank_0", "rank_1", "generator_rank_0", "generator_rank_1"}
 
 
+@full_only
 def test_the_page_shows_every_world(stuck, browser):
     site, job = stuck
     for address in (

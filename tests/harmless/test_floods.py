@@ -154,6 +154,7 @@ def test_stalled_readers_and_strangers_disturb_nobody(site):
     assert job.warnings == []
 
 
+@full_only
 def test_ranks_start_fork_exec_and_exit_while_they_are_asked(site):
     address = site.broker().address
     lives = f'for _ in $(seq {LIVES}); do RANK=0 WORLD_SIZE=1 "$@" || exit; done'

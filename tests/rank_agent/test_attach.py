@@ -82,6 +82,7 @@ def test_where_all_wait_stacks_blame_nobody(site):
     assert any("rank 2 in log_metrics" in line for line in finding["evidence"])
 
 
+@full_only
 def test_with_a_rank_unseen_there_are_only_suspects(site):
     job = hung(site, "transitive_wait")
     pids = sorted(children(job.pid))[1:]
@@ -91,6 +92,7 @@ def test_with_a_rank_unseen_there_are_only_suspects(site):
     assert (finding["culprits"], finding["suspects"]) == ([], [2])
 
 
+@full_only
 def test_a_job_that_moves_gets_no_finding(site):
     job = hung(site, "straggler")
     answer = attach(site, job.pid, status=3)

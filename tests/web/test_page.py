@@ -57,6 +57,7 @@ def plain_text(run, path):
     return html.unescape(source.partition("<body>")[2])
 
 
+@full_only
 def test_a_healthy_job_shows_every_rank_running_and_no_blame(run, browser):
     with tab(browser, run.server.url) as page:
         see(page, "h1", "Healthy")

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from harness import full_only, wait_for
+from harness import full_only, slow, wait_for
 from watching import incidents, only_incident, watch
 
 
@@ -24,7 +24,7 @@ def finding_in(site, state, *flags, may_blame=(1,)):
 
 
 def case(*values, default=False):
-    return pytest.param(*values, marks=[] if default else [full_only])
+    return values if default else slow(*values)
 
 
 @pytest.mark.parametrize(

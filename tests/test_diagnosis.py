@@ -17,7 +17,7 @@ FAULTY = [
 CULPRITS = (0, 2, 3)
 
 
-# One of each kind, and two whose evidence is special. The others' snapshots stand in for them.
+# These run by default. The others' snapshots stand in for them.
 QUICK = {"skipped_collective", "frozen", "p2p_deadlock", "never_joined", "working_child"}
 QUICK |= {"gil_deadlock", "store_wait"}
 
@@ -27,7 +27,7 @@ def cases():
     for index, name in enumerate(FAULTY):
         for culprit in CULPRITS:
             quick = name in QUICK and culprit == CULPRITS[index % 3]
-            yield pytest.param(name, culprit, marks=[] if quick else [full_only])
+            yield (name, culprit) if quick else slow(name, culprit)
 
 
 def start(site, name, culprit=2, **env):
@@ -68,7 +68,8 @@ def check_truth(answer, name, culprit):
 def expect_truth(site, name, culprit):
     innocent = set(range(4)) - set(culprits_of(name, culprit))
     # A rank is only a suspect while another of its threads happens to be in a collective.
-    check_truth(verdict(site, TRUTH[name]["state"], innocent, convicts=True), name, culprit)
+    answer = verdict(site, TRUTH[name]["state"], innocent, convicts=name == "background_sync")
+    check_truth(answer, name, culprit)
 
 
 @pytest.mark.parametrize("name", sorted(set(FAULTY) - QUICK))

@@ -16,6 +16,7 @@ from harness import (
     is_running,
     one_line,
     process_stat,
+    slow,
     torch_python,
     wait_for,
 )
@@ -24,7 +25,7 @@ from watching import incidents, only_incident, verdict_in, wait_for_more_steps, 
 TRUTH = json.loads((JOBS / "truth.json").read_text())["jobs"]
 QUICK = {"skipped_collective", "dtype_mismatch", "crashed"}
 FAULTY = [
-    pytest.param(name, marks=[] if name in QUICK else [full_only])
+    name if name in QUICK else slow(name)
     for name, truth in TRUTH.items()
     if truth["state"] in ("hung", "failed")
 ]

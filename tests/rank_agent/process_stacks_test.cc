@@ -112,8 +112,8 @@ def churn():
 churn()
 )";
   const Subject target({"python3", "-c", kChurning});
-  EXPECT_GT(target.Read(150, "churn", false), 143);
-  EXPECT_GT(target.Read(50, "churn"), 45);
+  EXPECT_GT(target.Read(400, "churn", false), 390);
+  EXPECT_GT(target.Read(100, "churn"), 95);
 }
 
 TEST(EndingPython, HasNoMainThreadOnceItHasShutDown) {

@@ -54,7 +54,7 @@ struct Lateness {
   bool timed = false;  // on the GPUs
   // By samples: it is meant to be late or nobody waits, and the late ranks that it may wait for.
   bool harmless = false;
-  RankSet may_follow;
+  RankSet may_wait_for;
 };
 
 struct Slowdown {

@@ -17,7 +17,7 @@ Stragglers FindLate(const Facts& facts) {
   }
   RankSet leaders;
   for (const Rank rank : all.ToVector()) {
-    if (!Overlap(facts.late.at(rank).may_follow, all)) leaders.Add(rank);
+    if (!Overlap(facts.late.at(rank).may_wait_for, all)) leaders.Add(rank);
   }
   Stragglers found{.ranks = leaders.empty() ? all : leaders, .sure = !leaders.empty()};
   RankSet peers;

@@ -53,7 +53,7 @@ void ExplainLateness(Facts& facts) {
   compared.resize(std::min(compared.size(), kMostCompared));
   for (const Rank rank : compared) {
     for (const Rank other : compared) {
-      if (MayWaitFor(facts, rank, other)) facts.late.at(rank).may_follow.Add(other);
+      if (MayWaitFor(facts, rank, other)) facts.late.at(rank).may_wait_for.Add(other);
     }
   }
 }

@@ -17,13 +17,15 @@ class LogRanks {
   bool HaveOneLauncher() const {
     return bases_.size() == 1 && bases_.begin()->second == RankSet{0};
   }
+  // The rank of each launcher's local rank 0.
+  const std::map<Node, RankSet>& Bases() const { return bases_; }
 
  private:
   Rank Of(const Node& node, int32_t local_rank, int32_t task) const;
 
   bool tasks_are_ranks_;
   std::map<std::pair<Node, std::string>, RankSet> labelled_;
-  std::map<Node, RankSet> bases_;  // the rank of each launcher's local rank 0
+  std::map<Node, RankSet> bases_;
 };
 
 }  // namespace hangscope

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "collector/gather/logs/log_ranks.h"
 #include "collector/gather/logs/logged_endings.h"
 #include "schemas/base/error.h"
 #include "schemas/base/text.h"
@@ -74,10 +75,11 @@ void RefuseMixedRuns(const std::vector<SavedFile>& files, std::vector<std::strin
 // In one run, no two launchers begin with the same rank.
 void RefuseRepeatedLaunchers(const std::vector<SavedFile>& files, const LogEvents& events) {
   std::map<Rank, std::string_view> by_first_rank;
-  for (const auto& [key, speaker] : events.speakers) {
-    const std::string_view folder = LaunchersFolder(files[key.node.first]);
-    if (folder.empty() || speaker.local_rank < 0 || key.rank < speaker.local_rank) continue;
-    const auto known = by_first_rank.try_emplace(key.rank - speaker.local_rank, folder).first;
+  const LogRanks ranks(events);
+  for (const auto& [node, bases] : ranks.Bases()) {
+    const std::string_view folder = LaunchersFolder(files[node.first]);
+    if (folder.empty()) continue;
+    const auto known = by_first_rank.try_emplace(bases.First(), folder).first;
     if (known->second != folder)
       throw Error("{} and {} are of different runs: name one run's logs", known->second, folder);
   }

@@ -107,11 +107,10 @@ void Word(const Wording& wording, const FailureDetail& detail) {
                     ? "Check the network, and the logs of any host that is not heard."
                     : "Make every rank run the same number of steps.";
   } else if (wording.finding.culprits.empty()) {
-    wording.Summarise("{} {}, {}", wording.Name({detail.first}), Describe(ending),
-                      accused.size() == 1
-                          ? "and the log does not show why"
-                          : "and " + Label(accused - RankSet{detail.first}) + " had left too");
     const RankSet others = accused - RankSet{detail.first};
+    wording.Summarise("{} {}, {}", wording.Name({detail.first}), Describe(ending),
+                      accused.size() == 1 ? "and the log does not show why"
+                                          : "and " + Label(others) + " had left too");
     if (!others.empty() && wording.facts.log == nullptr)
       wording.words.evidence.push_back(DescribeEndOf(wording, others.First()));
   } else {

@@ -14,7 +14,8 @@ from measure import new_site
 from support.processes import wait_for
 from support.sites import ROOT, torchrun
 
-ROUNDS, SECONDS = 40, 0.5
+# On a virtual machine, two windows without a profile differ by a tenth. So it takes many.
+ROUNDS, SECONDS = 200, 0.5
 
 
 def train() -> None:

@@ -55,6 +55,15 @@ def test_a_rank_that_fails_for_another_is_not_blamed(site, how, named):
     assert site.ask("analyze", "job.log", status=1)["findings"][0]["culprits"] in ([], [1])
 
 
+@pytest.mark.parametrize("seconds", [slow(0.8), 30])
+def test_ranks_that_raise_on_word_from_another_are_not_blamed(site, seconds):
+    job = watch(site, "impatient", culprit=1, HOW="told", CLEAN_UP=seconds)
+    assert job.finish() == 1
+    _, finding = only_incident(site, job)
+    assert (finding["culprits"], finding["suspects"]) == ([], [0, 1, 2, 3]), job.output
+    assert "perhaps on word from rank 1" in finding["summary"]
+
+
 @pytest.mark.parametrize("limited", ["the rank", "the launcher and all"])
 def test_a_rank_that_runs_out_of_memory_is_told_so(site, limited):
     limits = {"memory/": "memory.limit_in_bytes", "": "memory.max"}

@@ -89,11 +89,11 @@ struct ResourceDetail {
 };
 
 struct FailureDetail {
-  enum Cause { kOwn, kLeft, kUnseen, kAborted, kPassedOn, kGaveUp };
+  enum Cause { kOwn, kLeft, kUnseen, kAborted, kPassedOn, kGaveUp, kTold };
 
   Cause cause = kOwn;
   Rank first = 0;
-  RankSet leavers;  // they had left by then without failing
+  RankSet others;  // that had left without failing, that it gave up on, or that may have told it
 };
 
 // What a log tells of no one rank. With neither of these, the job was ended from outside.

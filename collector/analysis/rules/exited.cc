@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "collector/analysis/rules/rules.h"
+#include "collector/analysis/sources/known_errors.h"
 #include "collector/analysis/sources/sources.h"
 
 namespace hangscope {
@@ -34,6 +35,23 @@ bool RaisedMeanwhile(const RankFacts& first, const RankFacts& other) {
          (!info.Exited() || CauseKnownAt(other) < OnBrokersClock(first, info.exited_ns));
 }
 
+// A job may share a flag by which one rank's error makes all the others raise, while that rank is
+// still cleaning up. So these are the few that neither raised with the `many` nor wait for them.
+RankSet MayHaveTold(const Facts& facts, const RankSet& many) {
+  const RankSet world = facts.WorldsOf(many);
+  const auto& exceptions = facts[many.First()].placed->info.ending->exceptions;
+  if (2 * many.size() <= world.size() || exceptions.empty() || AttributionOf(exceptions)) return {};
+  return facts.Where(world - many, [&](const RankFacts& its) {
+    const Rank rank = facts.NumberOf(its);
+    if (its.placed == nullptr || its.row == nullptr) return false;
+    if (facts.raised.contains(rank)) return true;
+    if (const auto& ending = its.placed->info.ending; ending && !ending->exceptions.empty())
+      return ending->exceptions != exceptions && !AreOfCommunication(ending->exceptions);
+    return facts.elsewhere.Contains(rank) && facts.waits.of_rank[rank].empty() &&
+           LastFinishedNs(facts, its) != 0;
+  });
+}
+
 // Returns whether the accused are known to be the first.
 bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) {
   const Rank first = Earliest(facts, failure.outright.empty() ? failure.own : failure.outright);
@@ -52,7 +70,12 @@ bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) 
   }
   if (!failure.awaited.empty()) {
     claim.accused |= failure.awaited;
-    claim.detail = FailureDetail{FailureDetail::kGaveUp, first};
+    claim.detail = FailureDetail{FailureDetail::kGaveUp, first, failure.awaited};
+    return false;
+  }
+  if (RankSet tellers = MayHaveTold(facts, claim.accused); !tellers.empty()) {
+    claim.accused |= tellers;
+    claim.detail = FailureDetail{FailureDetail::kTold, first, std::move(tellers)};
     return false;
   }
   const RankSet rivals = facts.Where(

@@ -86,24 +86,30 @@ void Word(const Wording& wording, const FailureDetail& detail) {
     wording.Summarise("{} {} with no timeout, so over an error of its GPU or of a link",
                       wording.Name(accused), Describe(ending));
   } else if (detail.cause == FailureDetail::kGaveUp) {
-    const RankSet& awaited = wording.facts.failures.back().awaited;
     wording.Summarise("{} {} after a long wait for {}, perhaps by a timeout of the job's own",
-                      wording.Name({detail.first}), Describe(ending), wording.Name(awaited));
+                      wording.Name({detail.first}), Describe(ending), wording.Name(detail.others));
     for (std::string& place : DescribePlaces(wording.facts, accused))
       wording.words.evidence.push_back(std::move(place));
     next_step =
-        fmt::format("If the job has such a timeout, find what holds up {}.", Label(awaited));
+        fmt::format("If the job has such a timeout, find what holds up {}.", Label(detail.others));
+  } else if (detail.cause == FailureDetail::kTold) {
+    wording.Summarise("{} each {}, perhaps on word from {}", wording.Name(accused - detail.others),
+                      Describe(ending), wording.Name(detail.others));
+    for (std::string& place : DescribePlaces(wording.facts, detail.others))
+      wording.words.evidence.push_back(std::move(place));
+    next_step = fmt::format("If the ranks tell each other of errors, read the log of {}.",
+                            Label(detail.others));
   } else if (detail.cause == FailureDetail::kUnseen) {
-    const bool lost = detail.leavers.empty() && !accused.empty() && !accused.Contains(detail.first);
+    const bool lost = detail.others.empty() && !accused.empty() && !accused.Contains(detail.first);
     wording.Summarise("{} failed in communication, {}", wording.Name({detail.first}),
-                      lost ? "and nothing is heard from " + wording.Name(accused)
-                      : detail.leavers.empty() ? "and nothing shows which rank caused that"
-                                               : "after " + Label(detail.leavers) + " had left");
+                      lost                    ? "and nothing is heard from " + wording.Name(accused)
+                      : detail.others.empty() ? "and nothing shows which rank caused that"
+                                              : "after " + Label(detail.others) + " had left");
     wording.words.evidence.push_back(DescribeEndOf(wording, detail.first));
     if (first.place->line) wording.AddEvidence("in {}", Describe(*first.place->line));
     next_step = wording.facts.log != nullptr ? "The cause is not in this log: find the other "
                                                "hosts' logs, or rerun under `hangscope`."
-                : detail.leavers.empty()
+                : detail.others.empty()
                     ? "Check the network, and the logs of any host that is not heard."
                     : "Make every rank run the same number of steps.";
   } else if (wording.finding.culprits.empty()) {

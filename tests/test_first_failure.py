@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -55,13 +56,36 @@ def test_a_rank_that_fails_for_another_is_not_blamed(site, how, named):
     assert site.ask("analyze", "job.log", status=1)["findings"][0]["culprits"] in ([], [1])
 
 
-@pytest.mark.parametrize("seconds", [slow(0.8), 30])
-def test_ranks_that_raise_on_word_from_another_are_not_blamed(site, seconds):
-    job = watch(site, "impatient", culprit=1, HOW="told", CLEAN_UP=seconds)
+@pytest.mark.parametrize(
+    ("how", "ranks", "saving"),
+    [
+        ("raise", 4, 30),
+        slow("raise", 4, 0.8),
+        slow("late", 4, 30),
+        slow("quoted", 4, 30),
+        slow("exit", 4, 30),
+        slow("hearsay", 2, 30),
+    ],
+)
+def test_ranks_that_are_told_to_stop_are_not_blamed(site, how, ranks, saving):
+    job = watch(site, "shared_flag", ranks=ranks, culprit=1, HOW=how, SAVING=saving)
     assert job.finish() == 1
     _, finding = only_incident(site, job)
-    assert (finding["culprits"], finding["suspects"]) == ([], [0, 1, 2, 3]), job.output
-    assert "perhaps on word from rank 1" in finding["summary"]
+    assert (finding["culprits"], finding["suspects"]) == ([], [*range(ranks)]), job.output
+    assert re.search(r"perhaps because ranks? (0.)?1 \(.*\) told", finding["summary"]), job.output
+    assert how == "exit" or ", in stop\n" in finding["traceback"]
+    if how == "hearsay":
+        (site.folder / "job.log").write_text(job.output.replace("hangscope: ", ""))
+        assert site.ask("analyze", "job.log", status=1)["findings"][0]["culprits"] == []
+
+
+@full_only
+def test_a_bug_on_most_ranks_is_theirs_though_one_is_busy(site):
+    job = watch(site, "shared_flag", culprit=1, HOW="own bug")
+    assert job.finish() == 1
+    _, finding = only_incident(site, job)
+    assert finding["culprits"], job.output
+    assert 1 not in finding["culprits"] + finding["suspects"], job.output
 
 
 @pytest.mark.parametrize("limited", ["the rank", "the launcher and all"])

@@ -29,11 +29,12 @@ struct Ending {
   std::vector<Exception> exceptions;  // the uncaught one, and then its root causes
   std::string thread;                 // that got the signal, unless it was the main one
   bool out_of_memory = false;
-  bool announced = false;  // by its probe, before any other rank could notice
-  bool alone = false;      // of a signal to end that its launcher's other ranks did not get
-  RankSet passed_on_from;  // its exception is theirs, as dcp.save hands one to every rank
+  bool announced = false;   // by its probe, before any other rank could notice
+  bool alone = false;       // of a signal to end that its launcher's other ranks did not get
+  bool deliberate = false;  // its exception began at a `raise` or an `assert`
+  RankSet passed_on_from;   // its exception is theirs, as dcp.save hands one to every rank
   HANGSCOPE_MAP(time_ns, cause_ns, signal, exit_code, exceptions, thread, out_of_memory, announced,
-                alone, passed_on_from)
+                alone, deliberate, passed_on_from)
   bool operator==(const Ending&) const = default;
 
   // By Ctrl-C, a scheduler or its launcher. A handler's exit code is 128 more than the signal.

@@ -50,21 +50,17 @@ def guarded(step):
     guard.cancel()
 
 
-def save_bad_batch():
-    time.sleep(float(os.environ.get("CLEAN_UP", "0.02")))
-
-
 def told(step):
     try:
         if strikes(step):
             raise ValueError("a bad record")
     except ValueError:
         dist.all_reduce(torch.ones(1))
-        save_bad_batch()
+        time.sleep(0.02)
         raise
     dist.all_reduce(failed := torch.zeros(1))
     if failed.item():
-        raise RuntimeError("another rank has failed")
+        raise RuntimeError("stopping")
 
 
 start()

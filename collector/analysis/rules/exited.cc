@@ -17,6 +17,12 @@ RankSet EndedBy(const Facts& facts, const RankSet& ranks, double time) {
   return facts.Where(ranks, [&](const RankFacts& its) { return EndedAt(its) <= time; });
 }
 
+// With those that have only begun to leave, whose exit codes are not yet known.
+RankSet LeftByThemselves(const Facts& facts, const Failure& failure) {
+  return (failure.ended & facts.WorldsOf(failure.failed)) - (failure.failed - failure.own) -
+         failure.asked;
+}
+
 bool EndedAlike(const RankFacts& one, const RankFacts& other) {
   const Ending& its = *one.placed->info.ending;
   const Ending& others = *other.placed->info.ending;
@@ -26,30 +32,45 @@ bool EndedAlike(const RankFacts& one, const RankFacts& other) {
               std::tie(others.signal, others.thread, others.out_of_memory));
 }
 
-// Of another line, before the first had gone. It may have raised earlier, and told the first so.
+// Before the first had gone. It may have raised earlier, and told the first so.
 bool RaisedMeanwhile(const RankFacts& first, const RankFacts& other) {
   const ProcessInfo& info = first.placed->info;
   const Ending& others = *other.placed->info.ending;
   return !info.ending->exceptions.empty() && !others.exceptions.empty() &&
-         other.place->line != first.place->line &&
+         (other.place->line != first.place->line || info.ending->deliberate) &&
          (!info.Exited() || CauseKnownAt(other) < OnBrokersClock(first, info.exited_ns));
 }
 
-// A job may share a flag by which one rank's error makes all the others raise, while that rank is
-// still cleaning up. So these are the few that neither raised with the `many` nor wait for them.
-RankSet MayHaveTold(const Facts& facts, const RankSet& many) {
-  const RankSet world = facts.WorldsOf(many);
-  const auto& exceptions = facts[many.First()].placed->info.ending->exceptions;
-  if (2 * many.size() <= world.size() || exceptions.empty() || AttributionOf(exceptions)) return {};
-  return facts.Where(world - many, [&](const RankFacts& its) {
-    const Rank rank = facts.NumberOf(its);
-    if (its.placed == nullptr || its.row == nullptr) return false;
-    if (facts.raised.contains(rank)) return true;
-    if (const auto& ending = its.placed->info.ending; ending && !ending->exceptions.empty())
-      return ending->exceptions != exceptions && !AreOfCommunication(ending->exceptions);
-    return facts.elsewhere.Contains(rank) && facts.waits.of_rank[rank].empty() &&
-           LastFinishedNs(facts, its) != 0;
+// It has an error of its own, or is busy with something else than waiting.
+bool MayHaveTold(const Facts& facts, const RankFacts& its) {
+  const Rank rank = facts.NumberOf(its);
+  if (its.placed == nullptr || its.row == nullptr) return false;
+  if (const auto& ending = its.placed->info.ending; ending && !ending->exceptions.empty())
+    return !AreOfCommunication(ending->exceptions);
+  return facts.raised.contains(rank) ||
+         (facts.elsewhere.Contains(rank) && facts.waits.of_rank[rank].empty());
+}
+
+// A job may share a flag by which one rank's error makes others raise or exit, while that rank is
+// still cleaning up. That shows in what they say, or in several that choose to end at one line.
+bool SuspectTellers(const Facts& facts, const Failure& failure, Rank first, Claim& claim) {
+  const Ending& ending = *facts[first].placed->info.ending;
+  if (!facts[first].place->line || !(ending.deliberate || failure.outright.empty())) return false;
+  const RankSet told = facts.Where(LeftByThemselves(facts, failure), [&](const RankFacts& other) {
+    return other.place->line == facts[first].place->line;
   });
+  const RankSet rest = facts.WorldsOf(told) - told;
+  RankSet tellers =
+      facts.Where(rest, [&](const RankFacts& its) { return MayHaveTold(facts, its); });
+  if (SpeakOfAnotherRank(ending.exceptions)) {
+    if (tellers.empty()) tellers = rest;
+  } else if (told.size() < std::max<size_t>(2, tellers.size())) {
+    return false;
+  }
+  if (tellers.empty()) return false;
+  claim.accused = told | tellers;
+  claim.detail = FailureDetail{FailureDetail::kTold, first, std::move(tellers)};
+  return true;
 }
 
 // Returns whether the accused are known to be the first.
@@ -66,18 +87,14 @@ bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) 
   if (facts.log != nullptr) {
     const RankSet alike =
         std::exchange(claim.accused, failure.outright.empty() ? failure.own : failure.outright);
-    return alike == failure.outright;
+    return alike == failure.outright && !SpeakOfAnotherRank(its.placed->info.ending->exceptions);
   }
   if (!failure.awaited.empty()) {
     claim.accused |= failure.awaited;
     claim.detail = FailureDetail{FailureDetail::kGaveUp, first, failure.awaited};
     return false;
   }
-  if (RankSet tellers = MayHaveTold(facts, claim.accused); !tellers.empty()) {
-    claim.accused |= tellers;
-    claim.detail = FailureDetail{FailureDetail::kTold, first, std::move(tellers)};
-    return false;
-  }
+  if (SuspectTellers(facts, failure, first, claim)) return false;
   const RankSet rivals = facts.Where(
       soon - claim.accused, [&](const RankFacts& other) { return RaisedMeanwhile(its, other); });
   claim.accused |= rivals;
@@ -86,10 +103,7 @@ bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) 
   constexpr double kLongestExit = 5;
   if (!failure.outright.empty() || CauseKnownAt(its) - EndedAt(its) > kLongestExit) return true;
   // Exit codes come late, so any rank that had begun to leave by then could have caused it.
-  claim.accused = EndedBy(facts,
-                          (failure.ended & facts.WorldsOf(failure.failed)) -
-                              (failure.failed - failure.own) - failure.asked,
-                          EndedAt(its) + 0.02);
+  claim.accused = EndedBy(facts, LeftByThemselves(facts, failure), EndedAt(its) + 0.02);
   return claim.accused.size() == 1;
 }
 

@@ -149,6 +149,11 @@ bool AreOfWaitForPeer(const std::vector<Exception>& exceptions) {
   return Mention(exceptions, {"Timed out waiting", "Operation timed out!"});
 }
 
+bool SpeakOfAnotherRank(const std::vector<Exception>& exceptions) {
+  return Mention(exceptions, {"other rank", "Other rank", "other worker", "other node", "peer rank",
+                              "remote rank", "some rank", "Some rank"});
+}
+
 std::optional<Attribution> AttributionOf(const std::vector<Exception>& exceptions) {
   for (const auto& [mark, attribution] : kErrors) {
     if (Mention(exceptions, {mark})) return attribution;

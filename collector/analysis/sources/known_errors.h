@@ -22,6 +22,7 @@ bool AreOfCommunication(const std::vector<Exception>& exceptions);
 bool AreOfTimeout(const std::vector<Exception>& exceptions);
 // The timeout of gloo, or of `work.wait`.
 bool AreOfWaitForPeer(const std::vector<Exception>& exceptions);
+bool SpeakOfAnotherRank(const std::vector<Exception>& exceptions);
 // Nothing if none of them is known.
 std::optional<Attribution> AttributionOf(const std::vector<Exception>& exceptions);
 

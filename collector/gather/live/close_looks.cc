@@ -219,6 +219,8 @@ std::vector<RankDetails> FetchDetails(LiveJob& job, const Verdict& verdict, bool
     std::ranges::copy(NamedLines(*verdict.facts, finding), std::back_inserter(query.lines));
     ranks |=
         finding.Implicated().FirstFew(1) | Spread(finding.waiting - finding.Implicated(), kPeers);
+    if (const auto* failure = std::get_if<FailureDetail>(&finding.detail))
+      ranks |= RankSet{failure->first} & finding.Implicated();
     if (IsBlameless(finding.kind) && finding.where) ranks |= verdict.facts->all_ranks.FirstFew(1);
     const auto& branching = finding.branching;
     if (branching) ranks |= RankSet::Of({branching->odd.rank, branching->usual.rank});

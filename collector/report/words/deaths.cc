@@ -34,6 +34,10 @@ void QuoteOnce(const Wording& wording, const Quote& quote) {
 }
 
 const RankDetails* DetailsOfFirst(const Wording& wording) {
+  const auto* failure = std::get_if<FailureDetail>(&wording.finding.detail);
+  if (failure != nullptr && wording.accused.Contains(failure->first)) {
+    if (const RankDetails* details = wording.facts.DetailsOf(failure->first)) return details;
+  }
   return wording.accused.empty() ? nullptr : wording.facts.DetailsOf(wording.accused.First());
 }
 
@@ -93,12 +97,13 @@ void Word(const Wording& wording, const FailureDetail& detail) {
     next_step =
         fmt::format("If the job has such a timeout, find what holds up {}.", Label(detail.others));
   } else if (detail.cause == FailureDetail::kTold) {
-    wording.Summarise("{} each {}, perhaps on word from {}", wording.Name(accused - detail.others),
+    wording.Summarise("{} {}, perhaps because {} told it to stop", wording.Name({detail.first}),
                       Describe(ending), wording.Name(detail.others));
-    for (std::string& place : DescribePlaces(wording.facts, detail.others))
+    for (std::string& place : DescribePlaces(wording.facts, accused))
       wording.words.evidence.push_back(std::move(place));
-    next_step = fmt::format("If the ranks tell each other of errors, read the log of {}.",
-                            Label(detail.others));
+    next_step = fmt::format(
+        "If the ranks tell each other of errors, read the log of {}. If not, read that of {}.",
+        Label(detail.others), Label(detail.first));
   } else if (detail.cause == FailureDetail::kUnseen) {
     const bool lost = detail.others.empty() && !accused.empty() && !accused.Contains(detail.first);
     wording.Summarise("{} failed in communication, {}", wording.Name({detail.first}),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import opcode
 import traceback
 from collections.abc import Callable, Iterable
 from types import FrameType
@@ -25,6 +26,7 @@ def fields(error: BaseException) -> dict[str, object]:
         "exceptions": describe(error),
         "traceback": frames(error),
         "printed": printed(error),
+        "deliberate": _is_deliberate(error),
         "passed_on_from": _failed_peers(error),
     }
 
@@ -48,6 +50,17 @@ def is_plain(error: BaseException) -> bool:
         type(type(one).__str__) is type(object.__str__)
         and all(type(part) in (str, int) for part in one.args)
         for one in _chain(error, past_hidden=False)
+    )
+
+
+def _is_deliberate(error: BaseException) -> bool:
+    """Whether its root cause is a `raise` or an `assert`, and not an operation that has failed."""
+    entry = _chain(error, past_hidden=True)[-1].__traceback__
+    while entry is not None and entry.tb_next is not None:
+        entry = entry.tb_next
+    return (
+        entry is not None
+        and entry.tb_frame.f_code.co_code[entry.tb_lasti] == opcode.opmap["RAISE_VARARGS"]
     )
 
 

@@ -105,6 +105,21 @@ def test_an_exit_is_told_before_the_jobs_exit_handlers_run(site, old_or_new_pyth
     assert (job.finish(), job.output) == (2, "")
 
 
+def test_an_exception_whose_traceback_was_rebuilt_is_told(site, python):
+    script = f"""{GIVES_UP}
+import types
+atexit.register(sys.stdin.read)
+try:
+    raise ValueError("a bad record")
+except ValueError as error:
+    error.__traceback__ = types.TracebackType(None, sys._getframe(), 10**6, 1)
+    sys.exit(2)
+"""
+    job = site.launch(python, "-c", script, broker="127.0.0.1:0")
+    site.ask_until(lambda verdict: "raised ValueError" in verdict["summary"], "diagnose")
+    assert (job.finish(), job.output) == (2, "")
+
+
 def test_an_exit_that_asyncio_keeps_is_told(site, old_or_new_python):
     script = f"""{GIVES_UP}
 import asyncio

@@ -64,7 +64,10 @@ def test_a_rank_that_fails_for_another_is_not_blamed(site, how, named):
         slow("late", 4, 30),
         slow("quoted", 4, 30),
         slow("exit", 4, 30),
+        slow("two lines", 3, 30),
+        slow("teller leaves", 3, 30),
         slow("hearsay", 2, 30),
+        slow("named", 2, 30),
     ],
 )
 def test_ranks_that_are_told_to_stop_are_not_blamed(site, how, ranks, saving):
@@ -80,8 +83,9 @@ def test_ranks_that_are_told_to_stop_are_not_blamed(site, how, ranks, saving):
 
 
 @full_only
-def test_a_bug_on_most_ranks_is_theirs_though_one_is_busy(site):
-    job = watch(site, "shared_flag", culprit=1, HOW="own bug")
+@pytest.mark.parametrize(("how", "ranks"), [("own bug", 4), ("check", 4), ("unlike", 2)])
+def test_their_own_error_convicts_ranks_though_another_is_busy(site, how, ranks):
+    job = watch(site, "shared_flag", ranks=ranks, culprit=1, HOW=how)
     assert job.finish() == 1
     _, finding = only_incident(site, job)
     assert finding["culprits"], job.output

@@ -41,33 +41,32 @@ bool RaisedMeanwhile(const RankFacts& first, const RankFacts& other) {
          (!info.Exited() || CauseKnownAt(other) < OnBrokersClock(first, info.exited_ns));
 }
 
-// It has an error of its own, or is busy with something else than waiting.
-bool MayHaveTold(const Facts& facts, const RankFacts& its) {
+bool IsBusy(const Facts& facts, const RankFacts& its) {
   const Rank rank = facts.NumberOf(its);
-  if (its.placed == nullptr || its.row == nullptr) return false;
-  if (const auto& ending = its.placed->info.ending; ending && !ending->exceptions.empty())
-    return !AreOfCommunication(ending->exceptions);
-  return facts.raised.contains(rank) ||
-         (facts.elsewhere.Contains(rank) && facts.waits.of_rank[rank].empty());
+  return its.placed != nullptr && its.row != nullptr &&
+         (facts.raised.contains(rank) ||
+          (facts.elsewhere.Contains(rank) && facts.waits.of_rank[rank].empty()));
 }
 
 // A job may share a flag by which one rank's error makes others raise or exit, while that rank is
-// still cleaning up. That shows in what they say, or in several that choose to end at one line.
+// still cleaning up. That shows in what they say, or in several that choose to end in one way.
 bool SuspectTellers(const Facts& facts, const Failure& failure, Rank first, Claim& claim) {
-  const Ending& ending = *facts[first].placed->info.ending;
-  if (!facts[first].place->line || !(ending.deliberate || failure.outright.empty())) return false;
-  const RankSet told = facts.Where(LeftByThemselves(facts, failure), [&](const RankFacts& other) {
-    return other.place->line == facts[first].place->line;
+  const RankFacts& its = facts[first];
+  const Ending& ending = *its.placed->info.ending;
+  if (!its.place->line || !(ending.deliberate || failure.outright.empty())) return false;
+  const RankSet left = LeftByThemselves(facts, failure);
+  const RankSet told = claim.accused | facts.Where(left, [&](const RankFacts& other) {
+    return other.place->line == its.place->line;
   });
-  const RankSet rest = facts.WorldsOf(told) - told;
-  RankSet tellers =
-      facts.Where(rest, [&](const RankFacts& its) { return MayHaveTold(facts, its); });
-  if (SpeakOfAnotherRank(ending.exceptions)) {
-    if (tellers.empty()) tellers = rest;
-  } else if (told.size() < std::max<size_t>(2, tellers.size())) {
+  const RankSet world = facts.WorldsOf({first});
+  RankSet tellers = (left - told) | facts.Where(world - failure.ended, [&](const RankFacts& other) {
+    return IsBusy(facts, other);
+  });
+  const bool hearsay = SpeakOfAnothersFailure(ending.exceptions) ||
+                       Overlap(FailedRankIn(ending.exceptions).Shifted(world.First()), tellers);
+  if (hearsay && tellers.empty()) tellers = world - told;
+  if (tellers.empty() || (!hearsay && told.size() < std::max<size_t>(2, tellers.size())))
     return false;
-  }
-  if (tellers.empty()) return false;
   claim.accused = told | tellers;
   claim.detail = FailureDetail{FailureDetail::kTold, first, std::move(tellers)};
   return true;
@@ -87,7 +86,8 @@ bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) 
   if (facts.log != nullptr) {
     const RankSet alike =
         std::exchange(claim.accused, failure.outright.empty() ? failure.own : failure.outright);
-    return alike == failure.outright && !SpeakOfAnotherRank(its.placed->info.ending->exceptions);
+    return alike == failure.outright &&
+           !SpeakOfAnothersFailure(its.placed->info.ending->exceptions);
   }
   if (!failure.awaited.empty()) {
     claim.accused |= failure.awaited;

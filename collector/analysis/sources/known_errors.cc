@@ -2,6 +2,7 @@
 #include "schemas/base/text.h"
 
 #include <algorithm>
+#include <regex>
 
 namespace hangscope {
 namespace {
@@ -116,6 +117,11 @@ constexpr KnownXid kXids[] = {{13, "a kernel raised an exception"},
                               {143, "it failed to start", true},
                               {154, "it needs recovery, as `nvidia-smi -q` says"}};
 
+std::string OpeningOf(const std::vector<Exception>& exceptions) {
+  constexpr size_t kMostCharacters = 300;
+  return exceptions.empty() ? "" : exceptions.front().message.substr(0, kMostCharacters);
+}
+
 // A job may pass an error on inside the message of its own.
 bool Mention(const std::vector<Exception>& exceptions,
              std::initializer_list<std::string_view> marks) {
@@ -149,9 +155,20 @@ bool AreOfWaitForPeer(const std::vector<Exception>& exceptions) {
   return Mention(exceptions, {"Timed out waiting", "Operation timed out!"});
 }
 
-bool SpeakOfAnotherRank(const std::vector<Exception>& exceptions) {
-  return Mention(exceptions, {"other rank", "Other rank", "other worker", "other node", "peer rank",
-                              "remote rank", "some rank", "Some rank"});
+bool SpeakOfAnothersFailure(const std::vector<Exception>& exceptions) {
+  static const std::regex who("(other|peer|remote|some) (rank|process|worker|node)",
+                              std::regex::icase);
+  static const std::regex what("fail|error|exception|abort|crash|died|stop", std::regex::icase);
+  const std::string words = OpeningOf(exceptions);
+  return std::regex_search(words, who) && std::regex_search(words, what);
+}
+
+RankSet FailedRankIn(const std::vector<Exception>& exceptions) {
+  static const std::regex pattern(R"(rank (\d{1,7}) (has )?(failed|crashed|died|raised))",
+                                  std::regex::icase);
+  const std::string words = OpeningOf(exceptions);
+  std::smatch match;
+  return std::regex_search(words, match, pattern) ? RankSet{std::stoi(match[1])} : RankSet();
 }
 
 std::optional<Attribution> AttributionOf(const std::vector<Exception>& exceptions) {

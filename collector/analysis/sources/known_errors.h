@@ -22,7 +22,10 @@ bool AreOfCommunication(const std::vector<Exception>& exceptions);
 bool AreOfTimeout(const std::vector<Exception>& exceptions);
 // The timeout of gloo, or of `work.wait`.
 bool AreOfWaitForPeer(const std::vector<Exception>& exceptions);
-bool SpeakOfAnotherRank(const std::vector<Exception>& exceptions);
+// As in "another rank has failed".
+bool SpeakOfAnothersFailure(const std::vector<Exception>& exceptions);
+// The 3 of "rank 3 has failed", which may be a local rank.
+RankSet FailedRankIn(const std::vector<Exception>& exceptions);
 // Nothing if none of them is known.
 std::optional<Attribution> AttributionOf(const std::vector<Exception>& exceptions);
 

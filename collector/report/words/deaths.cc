@@ -119,9 +119,12 @@ void Word(const Wording& wording, const FailureDetail& detail) {
                     : "Make every rank run the same number of steps.";
   } else if (wording.finding.culprits.empty()) {
     const RankSet others = accused - RankSet{detail.first};
-    wording.Summarise("{} {}, {}", wording.Name({detail.first}), Describe(ending),
-                      accused.size() == 1 ? "and the log does not show why"
-                                          : "and " + Label(others) + " had left too");
+    const bool failed = others == wording.facts.Where(others, [](const RankFacts& its) {
+      return its.placed != nullptr && its.placed->info.Failed();
+    });
+    wording.Summarise("{} {}, and {}", wording.Name({detail.first}), Describe(ending),
+                      others.empty() ? "the log does not show why"
+                                     : Label(others) + (failed ? " failed too" : " had left too"));
     if (!others.empty() && wording.facts.log == nullptr)
       wording.words.evidence.push_back(DescribeEndOf(wording, others.First()));
   } else {

@@ -54,14 +54,16 @@ def is_plain(error: BaseException) -> bool:
 
 
 def _is_deliberate(error: BaseException) -> bool:
-    """Whether its root cause is a `raise` or an `assert`, and not an operation that has failed."""
-    entry = _chain(error, past_hidden=True)[-1].__traceback__
-    while entry is not None and entry.tb_next is not None:
+    """Whether it comes of a `raise` or an `assert` outside PyTorch, with no stated cause."""
+    entry = error.__traceback__
+    if entry is None or error.__cause__ is not None:
+        return False
+    while entry.tb_next is not None:
         entry = entry.tb_next
-    return (
-        entry is not None
-        and entry.tb_frame.f_code.co_code[entry.tb_lasti] == opcode.opmap["RAISE_VARARGS"]
-    )
+    # A slice, since a frame that C code has added may have no instruction there.
+    instruction = entry.tb_frame.f_code.co_code[entry.tb_lasti : entry.tb_lasti + 1]
+    package = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
+    return instruction == bytes([opcode.opmap["RAISE_VARARGS"]]) and package != "torch"
 
 
 def _checkpoint_failures(error: BaseException) -> dict[int, tuple[BaseException, object]]:

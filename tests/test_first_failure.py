@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import JOBS, descendants, full_only, slow, torch_python, wait_for
+from harness import JOBS, ROOT, descendants, full_only, slow, torch_python, wait_for
 from serving import Server
 from watching import incidents, only_incident, verdict_in, watch
 
@@ -34,6 +34,16 @@ def test_the_first_failure_is_told_from_those_that_follow(site, how, kind, words
     assert words in (site.folder / "line").read_text()
     assert not (site.folder / "pwned").exists()
     assert how != "raise" or "[rank1]: ValueError: bad shard" in job.output
+
+
+@full_only
+def test_a_rank_that_cleans_up_after_losing_its_peer_has_not_left_by_itself(site):
+    job = watch(site, "failing", ranks=3, culprit=1, HOW="raise", CLEANING="0.05 30 30")
+    assert job.finish() == 1
+    _, finding = only_incident(site, job)
+    assert (finding["culprits"], finding["suspects"]) == ([1], []), job.output
+    assert "raised ValueError: bad shard" in finding["summary"]
+    assert finding["where"]["function"] == "load_shard"
 
 
 @pytest.mark.parametrize(
@@ -80,6 +90,12 @@ def test_ranks_that_are_told_to_stop_are_not_blamed(site, how, ranks, saving):
     if how == "hearsay":
         (site.folder / "job.log").write_text(job.output.replace("hangscope: ", ""))
         assert site.ask("analyze", "job.log", status=1)["findings"][0]["culprits"] == []
+
+
+def test_one_look_is_enough_to_suspect_the_rank_that_told(site):
+    verdict = site.ask("analyze", ROOT / "tests/recorded/told_in_one_look.hangscope", status=1)
+    finding = verdict["findings"][0]
+    assert (finding["culprits"], finding["suspects"]) == ([], [0, 1, 2, 3])
 
 
 @full_only

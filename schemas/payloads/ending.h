@@ -33,8 +33,9 @@ struct Ending {
   bool alone = false;       // of a signal to end that its launcher's other ranks did not get
   bool deliberate = false;  // its exception began at a `raise` or an `assert`
   RankSet passed_on_from;   // its exception is theirs, as dcp.save hands one to every rank
+  std::vector<Exception> handling;  // as it left its group, which may be long before it ends
   HANGSCOPE_MAP(time_ns, cause_ns, signal, exit_code, exceptions, thread, out_of_memory, announced,
-                alone, deliberate, passed_on_from)
+                alone, deliberate, passed_on_from, handling)
   bool operator==(const Ending&) const = default;
 
   // By Ctrl-C, a scheduler or its launcher. A handler's exit code is 128 more than the signal.

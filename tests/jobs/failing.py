@@ -49,4 +49,4 @@ except RuntimeError as error:
 finally:
     if HOW == "raise":  # So that the others fail before the exception has reached the top.
         dist.destroy_process_group()
-        time.sleep(0.05)
+        time.sleep(float(os.environ.get("CLEANING", "0.05 0.05 0.05").split()[rank]))

@@ -43,9 +43,10 @@ bool RaisedMeanwhile(const RankFacts& first, const RankFacts& other) {
 
 bool IsBusy(const Facts& facts, const RankFacts& its) {
   const Rank rank = facts.NumberOf(its);
-  return its.placed != nullptr && its.row != nullptr &&
-         (facts.raised.contains(rank) ||
-          (facts.elsewhere.Contains(rank) && facts.waits.of_rank[rank].empty()));
+  // A dying job may allow only one look, which cannot show that a rank works.
+  const bool waits = !facts.waits.of_rank[rank].empty() || facts.on_gpu.Contains(rank) ||
+                     facts.communicating.yes.Contains(rank);
+  return its.placed != nullptr && its.row != nullptr && (facts.raised.contains(rank) || !waits);
 }
 
 // A job may share a flag by which one rank's error makes others raise or exit, while that rank is
@@ -116,8 +117,10 @@ bool AccuseLeavers(const Facts& facts, const Failure& failure, Claim& claim) {
     claim.detail = FailureDetail{FailureDetail::kPassedOn, rank};
     if (!claim.accused.empty()) return true;
   }
-  const RankSet leavers =
-      EndedBy(facts, (failure.ended & world) - failure.failed, EndedAt(facts[victim]) + 0.2);
+  // One that cleans up after an error in communication has yet to tell of it.
+  const RankSet leavers = facts.Where(
+      EndedBy(facts, (failure.ended & world) - failure.failed, EndedAt(facts[victim]) + 0.2),
+      [](const RankFacts& its) { return !AreOfCommunication(its.placed->info.ending->handling); });
   // If most have left, they had finished, and the rest went on for too long.
   if (!leavers.empty() && 2 * leavers.size() < world.size()) {
     claim.accused = leavers;

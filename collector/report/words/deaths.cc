@@ -82,7 +82,8 @@ void Word(const Wording& wording, const FailureDetail& detail) {
   if (detail.cause == FailureDetail::kLeft) {
     wording.Summarise("{} {} while others still needed {}", wording.Name(accused), Describe(ending),
                       Verb(accused, "it", "them"));
-    next_step = "Make every rank run the same number of steps, and read the end of its log.";
+    if (ending.handling.empty())
+      next_step = "Make every rank run the same number of steps, and read the end of its log.";
   } else if (detail.cause == FailureDetail::kPassedOn) {
     wording.Summarise("{} failed first, and passed the error on: {} {}", wording.Name(accused),
                       Label(detail.first), Describe(ending));

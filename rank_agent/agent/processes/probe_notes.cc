@@ -76,6 +76,7 @@ void ApplyEnding(const nlohmann::json& note, pid_t pid, ProbeNotes& notes) {
     notes.printed = note.at("printed");
     notes.dead_thread.clear();
   }
+  if (note.contains("handling")) ending.handling = RaisingIn(note, "handling").exceptions;
   ending.deliberate = note.value("deliberate", false);
   ending.passed_on_from = RankSet::Of(note.value("passed_on_from", std::vector<Rank>()));
   ending.announced = ending.signal != 0 || !ending.exceptions.empty();

@@ -75,10 +75,12 @@ def note_leaving() -> None:
                 probe.note(ending_ns=time.time_ns(), traceback=exceptions.callers(sys._getframe()))
                 return
             # Its peers may fail, and be judged, before the exception has reached the top.
-            failed = isinstance(error, Exception) and exceptions.is_plain(error)
-            printed = exceptions.printed(error) if failed else ""
+            failed = isinstance(error, Exception)
             probe.note(
-                ending_ns=time.time_ns(), traceback=exceptions.frames(error), printed=printed
+                ending_ns=time.time_ns(),
+                traceback=exceptions.frames(error),
+                printed=exceptions.printed(error) if failed and exceptions.is_plain(error) else "",
+                handling=exceptions.describe(error, exceptions.plain_arguments) if failed else [],
             )
 
 

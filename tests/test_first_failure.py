@@ -92,8 +92,9 @@ def test_ranks_that_are_told_to_stop_are_not_blamed(site, how, ranks, saving):
         assert site.ask("analyze", "job.log", status=1)["findings"][0]["culprits"] == []
 
 
-def test_one_look_is_enough_to_suspect_the_rank_that_told(site):
-    verdict = site.ask("analyze", ROOT / "tests/recorded/told_in_one_look.hangscope", status=1)
+@pytest.mark.parametrize("name", ["teller_seen_once", "teller_ended_unseen"])
+def test_the_rank_that_told_is_a_suspect_however_little_was_seen(site, name):
+    verdict = site.ask("analyze", ROOT / f"tests/recorded/{name}.hangscope", status=1)
     finding = verdict["findings"][0]
     assert (finding["culprits"], finding["suspects"]) == ([], [0, 1, 2, 3])
 

@@ -65,7 +65,10 @@ bool SuspectTellers(const Facts& facts, const Failure& failure, Rank first, Clai
   });
   const bool hearsay = SpeakOfAnothersFailure(ending.exceptions) ||
                        Overlap(FailedRankIn(ending.exceptions).Shifted(world.First()), tellers);
-  if (hearsay && tellers.empty()) tellers = world - told;
+  // A launcher may have ended the teller before it could be looked at.
+  const auto unseen = [](const RankFacts& other) { return other.row == nullptr; };
+  if (tellers.empty())
+    tellers = hearsay ? world - told : facts.Where(world - told - failure.failed, unseen);
   if (tellers.empty() || (!hearsay && told.size() < std::max<size_t>(2, tellers.size())))
     return false;
   claim.accused = told | tellers;

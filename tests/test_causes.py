@@ -24,7 +24,7 @@ def finding_in(site, state, *flags, may_blame=(1,)):
 
 
 def case(*values, default=False):
-    return values if default else slow(*values)
+    return pytest.param(*values) if default else slow(*values)
 
 
 @pytest.mark.parametrize(

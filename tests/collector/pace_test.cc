@@ -36,8 +36,9 @@ class PaceTest : public testing::Test {
   void Take(const Step& step) {
     for (const auto& [spot, seconds] : step) {
       now += seconds * std::uniform_real_distribution(0.9, 1.1)(random);
-      for (; next_sample < now; next_sample += std::uniform_real_distribution(0.1, 0.3)(random))
-        ledger.AddSample({NsOf(next_sample), 0.2F, ledger.Intern(spot)});
+      for (; next_sample < now;
+           next_sample += gap * std::uniform_real_distribution(0.5, 1.5)(random))
+        ledger.AddSample({NsOf(next_sample), gap, ledger.Intern(spot)});
     }
     const RoundEnd end{NsOf(now)};
     ledger.AddRounds({&end, 1}, 1, ++rounds);
@@ -75,6 +76,7 @@ class PaceTest : public testing::Test {
   PaceNews news;
   std::minstd_rand random;
   double now = 0;
+  float gap = 0.2F;  // between samples
   double next_sample = 0;
   double next_look = 0;
   int64_t rounds = 0;
@@ -94,6 +96,13 @@ TEST_F(PaceTest, AFifthMoreIsToldOnceWithItsOnsetAndFunctionAndAgainAtItsEnd) {
   Train(40, Usual());
   EXPECT_THAT(told, SizeIs(1));
   EXPECT_THAT(notices, testing::ElementsAre(testing::Field(&Notice::type, Notice::kBackToSpeed)));
+}
+
+TEST_F(PaceTest, ARankThatIsSampledLessOftenIsKnownLessWell) {
+  gap = 1;
+  Train(100, Usual());
+  const Spell spell = LatestSpellOf(ledger.Read(NsOf(now))).value_or(Spell());
+  EXPECT_NEAR(spell.samples / spell.workload.seconds, 1, 0.2);
 }
 
 TEST_F(PaceTest, ACreepIsToldToo) {

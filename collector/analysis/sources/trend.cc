@@ -9,10 +9,15 @@
 namespace hangscope {
 namespace {
 
-// An agent takes 5 at most.
-constexpr double kSamplesASecond = 4;
 constexpr double kLeastSpellSeconds = 20;
 constexpr size_t kLeastSpans = 4;
+
+// An agent takes 5, or as few as 1 where they cost more. Uneven gaps make 5 worth only 4.
+double SamplesASecond(const Timeline& recent) {
+  double seconds = 0;
+  for (const SpotSample& sample : recent.samples) seconds += sample.seconds;
+  return seconds > 0 ? std::min(static_cast<double>(recent.samples.size()) / seconds, 4.0) : 4;
+}
 
 struct Point {
   const StepSpan* span;
@@ -187,7 +192,7 @@ Spell SpellOf(const StepHistory& history, int64_t begin_ns, int64_t end_ns) {
   workload.starved /= whole;
   spell.foreign_cores /= whole;
   if (sampled > 0 && std::isfinite(sampled)) {
-    spell.samples = kSamplesASecond * sampled;
+    spell.samples = SamplesASecond(history.recent) * sampled;
     AddShares(times, 1 / sampled, workload.spots);
   }
   AddUp(spell.samples, workload);

@@ -46,6 +46,15 @@ def test_a_rank_that_cleans_up_after_losing_its_peer_has_not_left_by_itself(site
     assert finding["where"]["function"] == "load_shard"
 
 
+@full_only
+@pytest.mark.parametrize("how", ["finished", "finished and slow", "orderly", "timeout"])
+def test_a_rank_that_has_left_is_not_blamed_for_anothers_error(site, how):
+    job = watch(site, "leaving", ranks=4, HOW=how)
+    assert job.finish() == 1
+    _, finding = only_incident(site, job)
+    assert finding["culprits"] in ([], [2]), job.output
+
+
 @pytest.mark.parametrize(
     ("how", "named"),
     [

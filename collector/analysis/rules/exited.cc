@@ -1,5 +1,6 @@
 // `exited`: the rank that failed first, or one that is gone while others wait for it.
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "collector/analysis/rules/rules.h"
@@ -111,6 +112,20 @@ bool AccuseOwnFailure(const Facts& facts, const Failure& failure, Claim& claim) 
   return claim.accused.size() == 1;
 }
 
+// The members of the groups of their last operations; or everyone, where that is not known.
+RankSet PeersOf(const Facts& facts, const RankSet& ranks) {
+  std::set<const GroupSummary*> groups;
+  for (const Rank rank : ranks.ToVector()) {
+    const RankFacts& its = facts[rank];
+    if (its.row == nullptr || its.stance->records.empty()) return facts.all_ranks;
+    groups.insert(facts.summary->EntryOf(*its.row, its.stance->records.size() - 1).group);
+  }
+  RankSet peers;
+  for (const GroupSummary* table : groups)
+    peers |= table != nullptr && table->members_known ? table->group.members : facts.all_ranks;
+  return peers;
+}
+
 // Every failure was in communication, so the cause is a rank that went away without failing.
 bool AccuseLeavers(const Facts& facts, const Failure& failure, Claim& claim) {
   const Rank victim = Earliest(facts, failure.failed);
@@ -120,12 +135,19 @@ bool AccuseLeavers(const Facts& facts, const Failure& failure, Claim& claim) {
     claim.detail = FailureDetail{FailureDetail::kPassedOn, rank};
     if (!claim.accused.empty()) return true;
   }
-  // One that cleans up after an error in communication has yet to tell of it.
-  const RankSet leavers = facts.Where(
-      EndedBy(facts, (failure.ended & world) - failure.failed, EndedAt(facts[victim]) + 0.2),
-      [](const RankFacts& its) { return !AreOfCommunication(its.placed->info.ending->handling); });
+  RankSet leavers =
+      EndedBy(facts, (failure.ended & world) - failure.failed, EndedAt(facts[victim]) + 0.2);
+  const RankSet handling = facts.Where(
+      leavers, [](const RankFacts& its) { return !its.placed->info.ending->handling.empty(); });
+  // These are still cleaning up after an error in communication, and may be its cause or its
+  // victim.
+  const RankSet cut_off = facts.Where(handling, [](const RankFacts& its) {
+    return AreOfCommunication(its.placed->info.ending->handling);
+  });
+  if (handling == leavers && cut_off != leavers) leavers = leavers - cut_off;
   // If most have left, they had finished, and the rest went on for too long.
-  if (!leavers.empty() && 2 * leavers.size() < world.size()) {
+  if (!leavers.empty() && 2 * leavers.size() < world.size() && !Overlap(leavers, cut_off) &&
+      Overlap(leavers, PeersOf(facts, failure.failed))) {
     claim.accused = leavers;
     claim.detail = FailureDetail{FailureDetail::kLeft, Earliest(facts, leavers), leavers};
     return facts.log == nullptr;

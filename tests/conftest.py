@@ -1,3 +1,4 @@
+import fcntl
 import os
 import subprocess
 import sys
@@ -49,7 +50,21 @@ def old_or_new_python(request):
 
 
 @pytest.fixture
-def loaded_cores():
+def cores_lock(tmp_path_factory):
+    """One file for all of a run's workers."""
+    with open(tmp_path_factory.getbasetemp().parent / "cores.lock", "w") as lock:
+        yield lock
+
+
+@pytest.fixture
+def unloaded_cores(cores_lock):
+    """For a job whose ranks spin, and which leaves its agent no core to share with more."""
+    fcntl.flock(cores_lock, fcntl.LOCK_EX)
+
+
+@pytest.fixture
+def loaded_cores(cores_lock):
+    fcntl.flock(cores_lock, fcntl.LOCK_SH)
     spin = [sys.executable, "-c", "while True: pass"]
     spinners = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
     yield

@@ -100,6 +100,7 @@ def question(job, number):
         ("healthy_graphs_no_event_cache", 200),
     ],
 )
+@pytest.mark.usefixtures("unloaded_cores")
 def test_a_job_that_makes_groups_and_graphs_is_unharmed_by_a_thousand_questions(rig, name, entries):
     case = case_with(name, TORCH_FR_BUFFER_SIZE=str(entries))
     with watch(rig, case) as job, ThreadPoolExecutor(2) as pool:

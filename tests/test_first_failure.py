@@ -4,12 +4,14 @@ import contextlib
 import os
 import re
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from harness import JOBS, ROOT, descendants, full_only, slow, torch_python, wait_for
 from serving import Server
+from support.processes import send_signal
 from watching import incidents, only_incident, verdict_in, watch
 
 
@@ -247,6 +249,26 @@ def test_an_exit_code_is_known_though_the_parent_took_it_first(site):
     job.wait_for_output("REAPED")
     os.kill(agent, signal.SIGCONT)
     site.ask_until(lambda answer: "exited with status 3" in answer["summary"], "diagnose")
+
+
+@pytest.mark.skipif(
+    [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < [6, 15],
+    reason="a kernel before 6.15 forgets the status of a process that is reaped",
+)
+def test_a_kill_is_known_though_the_parent_took_its_status_first(site):
+    parent = ["sh", "-c", '"$@"; echo REAPED; exit 1', "sh"]
+    command = [*parent, torch_python(), "-c", LEAVES_WHEN_TOLD]
+    job = site.launch(*command, broker="127.0.0.1:0", watch=[])
+    (rank,) = site.wait_for_ranks(1)
+    wait_for(lambda: "[pidfd]" in subprocess.getoutput(f"ls -l /proc/{job.pid}/fd"), "a pidfd")
+    late = [job.pid, job.child("hangscope-agent")]
+    send_signal(late, signal.SIGSTOP)
+    os.kill(rank["pid"], signal.SIGKILL)
+    job.wait_for_output("REAPED")
+    send_signal(late, signal.SIGCONT)
+    assert job.finish() == 1
+    _, finding = only_incident(site, job)
+    assert (finding["culprits"], "SIGKILL" in finding["summary"]) == ([0], True)
 
 
 def test_an_exit_code_after_a_peer_has_left_convicts_nobody(site):

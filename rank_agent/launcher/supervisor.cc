@@ -1,6 +1,7 @@
 #include "rank_agent/launcher/supervisor.h"
 
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -15,6 +16,25 @@
 namespace hangscope {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+// Its parent may reap it before we wake. From Linux 6.15, its pidfd then still has the status.
+std::optional<int> StatusOfEnded(pid_t pid, const UniqueFd& pidfd) {
+  if (const auto stat = ReadStat(pid)) return stat->wait_status;
+  // PIDFD_INFO_EXIT, pidfd_info and PIDFD_GET_INFO, which the headers that we build with lack.
+  constexpr uint64_t kExit = 1 << 3;
+  struct {
+    uint64_t mask = kExit;
+    char ids[52] = {};
+    int32_t wait_status = 0;
+  } info;
+  if (ioctl(pidfd.Get(), _IOWR(0xFF, 11, decltype(info)), &info) != 0 || (info.mask & kExit) == 0)
+    return std::nullopt;
+  return info.wait_status;
+}
+
+}  // namespace
 
 UniqueFd WatchSignals() {
   sigset_t all;
@@ -43,7 +63,7 @@ bool Supervisor::Tend(Instant wake, int other) {
   auto event = events.end() - std::ssize(ranks_);
   std::erase_if(ranks_, [&](const auto& rank) {
     if ((event++)->revents == 0) return false;
-    if (const auto status = ReadStat(rank.first).value_or(ProcessStat{}).wait_status)
+    if (const auto status = StatusOfEnded(rank.first, rank.second))
       TellAgent({LauncherNews::kRankEnded, rank.first, *status});
     return true;
   });

@@ -203,7 +203,8 @@ void RunLiveRecorder(std::string_view input) {
   const auto recorder = fake.link->Recorders().at("gloo").get();
   fake.link->Progress();
   RankCollectives records;
-  AddLiveDump(*recorder, noted, &python, Clock::now(), records);
+  const auto read_notes = [&] { return noted; };
+  AddLiveDump(*recorder, read_notes, &python, Clock::now(), records);
   BeatReader beats;
   beats.Read(*fake.link);
   beats.AnyPending(*fake.link);

@@ -62,11 +62,10 @@ class Heap {
 // One attempt, which throws TornRead if the rank has outrun it.
 class DumpBuilder {
  public:
-  DumpBuilder(const TorchRecorder& recorder, const ProbeNotes& notes, PythonReader* python)
-      : recorder_(recorder), notes_(notes), python_(python), heap_(recorder.memory) {}
+  DumpBuilder(const TorchRecorder& recorder, ProbeNotes notes, PythonReader* python)
+      : recorder_(recorder), notes_(std::move(notes)), python_(python), heap_(recorder.memory) {}
 
-  void AddTo(RankCollectives& into) {
-    const TorchRecorder::Ring ring = recorder_.ReadRing();
+  void Add(const TorchRecorder::Ring& ring, RankCollectives& into) {
     statuses_ = recorder_.Statuses();
     // The newest first, since whatever is torn or overwritten is among the oldest.
     std::vector<std::pair<size_t, Value>> read;
@@ -235,7 +234,7 @@ class DumpBuilder {
   }
 
   const TorchRecorder& recorder_;
-  const ProbeNotes& notes_;
+  const ProbeNotes notes_;
   PythonReader* const python_;
   Heap heap_;
   PlainData data_;
@@ -246,11 +245,14 @@ class DumpBuilder {
 
 }  // namespace
 
-void AddLiveDump(const TorchRecorder& recorder, const ProbeNotes& notes, PythonReader* python,
-                 Instant deadline, RankCollectives& into) {
+void AddLiveDump(const TorchRecorder& recorder, const std::function<ProbeNotes()>& read_notes,
+                 PythonReader* python, Instant deadline, RankCollectives& into) {
   while (true) {
     try {
-      return DumpBuilder(recorder, notes, python).AddTo(into);
+      // Notes older than the ring would lack its newest captures and groups, and each such group
+      // costs a search that the next new one tears.
+      const TorchRecorder::Ring ring = recorder.ReadRing();
+      return DumpBuilder(recorder, read_notes(), python).Add(ring, into);
     } catch (const TornRead&) {
       if (Clock::now() >= deadline) throw Error("its flight recorder kept changing as it was read");
       std::this_thread::sleep_for(2ms);

@@ -2,6 +2,8 @@
 // records have one reader.
 #pragma once
 
+#include <functional>
+
 #include "rank_agent/agent/collectives/torch_recorder.h"
 #include "rank_agent/agent/processes/probe_notes.h"
 #include "rank_agent/inspect/python/python_reader.h"
@@ -10,7 +12,7 @@
 namespace hangscope {
 
 // With `python`, the records get their call sites. Throws Error.
-void AddLiveDump(const TorchRecorder& recorder, const ProbeNotes& notes, PythonReader* python,
-                 Instant deadline, RankCollectives& into);
+void AddLiveDump(const TorchRecorder& recorder, const std::function<ProbeNotes()>& read_notes,
+                 PythonReader* python, Instant deadline, RankCollectives& into);
 
 }  // namespace hangscope

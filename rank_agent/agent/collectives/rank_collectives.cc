@@ -80,7 +80,8 @@ void AddPyTorchRecords(const LocalRank& rank, const ProbeNotes& notes, bool call
     const TorchRecorder* recorder = nullptr;
     try {
       recorder = search.get().get();
-      AddLiveDump(*recorder, notes, python ? &*python : nullptr, deadline, collectives);
+      const auto read_notes = [&] { return rank.Probe().Notes(); };
+      AddLiveDump(*recorder, read_notes, python ? &*python : nullptr, deadline, collectives);
       recorded = true;
     } catch (const Error& error) {
       if (recorder != nullptr && dynamic_cast<const UnknownRecorder*>(&error) == nullptr) throw;

@@ -6,6 +6,7 @@
 
 #include "collector/analysis/rules/rules.h"
 #include "collector/analysis/sources/sources.h"
+#include "collector/analysis/sources/spot_shares.h"
 #include "collector/monitor/pace_news.h"
 #include "rank_agent/agent/history/step_ledger.h"
 #include "schemas/base/system.h"
@@ -227,6 +228,37 @@ TEST(Stragglers, OneCheckpointAmongSmallDelaysMakesNone) {
   }
   UseGloo(snapshot);
   EXPECT_THAT(Judge(snapshot).findings, IsEmpty());
+}
+
+// In how many of a month's spells of 40 s a rule finds something, where ranks truly work so much.
+int SpellsWithFindings(const Pipeline& pipeline, const std::vector<double>& works) {
+  constexpr int kSamples = 160;
+  Facts facts;
+  facts.compared = true;
+  facts.pipelines = {pipeline};
+  const WaitGraph graph(facts);
+  std::mt19937 random;
+  int found = 0;
+  for (int spell = 0; spell < 65'000; ++spell) {
+    for (Rank rank = 0; rank < std::ssize(works); ++rank) {
+      const double waits = std::binomial_distribution(kSamples, 1 - works[rank])(random);
+      Workload& workload = facts.workloads[rank];
+      workload.spots = {{{.state = Spot::kWaiting}, waits / kSamples}};
+      AddUp(kSamples, workload);
+    }
+    found += FindSlowReplica(facts) || !FindHeavyStages(facts, graph).empty() ? 1 : 0;
+  }
+  return found;
+}
+
+TEST(SampledPipelines, ChanceMakesNoHeavyStageOrSlowReplicaInAMonth) {
+  EXPECT_EQ(SpellsWithFindings({{0}, {1}, {2}, {3}}, {0.55, 0.55, 0.55, 0.55}), 0);
+  EXPECT_EQ(SpellsWithFindings({{0, 1}, {2, 3}}, {0.6, 0.6, 0.6, 0.6}), 0);
+}
+
+TEST(SampledPipelines, HalfAsMuchWorkAgainIsFoundInNearlyEverySpell) {
+  EXPECT_GT(SpellsWithFindings({{0}, {1}, {2}, {3}}, {0.62, 0.62, 0.62, 0.93}), 60'000);
+  EXPECT_GT(SpellsWithFindings({{0, 1}, {2, 3}}, {0.62, 0.62, 0.62, 0.93}), 60'000);
 }
 
 // Each holds the last minutes of a run as they were first written, and the rest thinned.

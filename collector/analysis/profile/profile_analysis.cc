@@ -144,7 +144,7 @@ void ProfileAnalysis::MeasureSteps(const RankProfile& profile, const TraceTimes*
           static_cast<float>(compute.Within({cuts[i - 1], cuts[i]})));
     workload.work = compute.Within(steps.whole) / workload.seconds;
     // Uneven data evens out only over many steps.
-    workload.noise = 0.1 / std::sqrt(steps.count);
+    workload.noise = 0.07 / std::sqrt(steps.count);
     workload.starved = 0;
     workload.spots.clear();
   } else if (on_gpu || !sampled) {

@@ -22,19 +22,24 @@ std::optional<Claim> Weigh(const Facts& facts, const Pipeline& pipeline) {
   constexpr double kLeastWork = 0.03;
   std::vector<const Workload*> stages;
   double total = 0;
+  double total_noise = 0;
   for (const RankSet& stage : pipeline) {
     stages.push_back(UsualIn(facts, stage));
     if (stages.back() == nullptr || stages.back()->work < kLeastWork) return std::nullopt;
     total += stages.back()->work;
+    total_noise += stages.back()->noise;
   }
   const size_t index = std::ranges::max_element(stages, {}, &Workload::work) - stages.begin();
   const Workload& heavy = *stages[index];
   const auto count = static_cast<double>(stages.size());
   const double others = (total - heavy.work) / (count - 1);
+  const double others_noise = (total_noise - heavy.noise) / (count - 1);
   const double price = heavy.work - total / count;
   // Stages that take turns gain nothing from an even split.
-  const bool overlap = total > 1 + 2 * heavy.noise || heavy.work > 0.85;
-  if (price < kLeastPrice || heavy.work - others < 4 * heavy.noise || !overlap) return std::nullopt;
+  const bool overlap = total > 1 + 2 * (heavy.noise + others_noise) || heavy.work > 0.85;
+  if (price < kLeastPrice || !overlap ||
+      !BeyondNoise(heavy.work - others, heavy.noise, others_noise))
+    return std::nullopt;
 
   SpotShares more = heavy.by_idle_time ? SpotShares() : heavy.spots;
   for (const Workload* stage : stages) {

@@ -44,6 +44,12 @@ inline const Awaited* ResourceIn(const Facts& facts, const Sink& sink) {
 // Less is not worth anybody's attention.
 inline constexpr double kLeastPrice = 0.1;
 
+// Whether one share of work exceeds another by more than chance gives in weeks of watching. Their
+// errors add up, since ranks that take turns are sampled at the same moments.
+inline bool BeyondNoise(double excess, double noise, double others_noise) {
+  return excess >= 3.5 * (noise + others_noise);
+}
+
 // Two ways to find a straggler among ranks that send and receive.
 std::optional<StragglerDetail> FindSlowReplica(const Facts& facts);
 std::optional<StragglerDetail> FindLeastIdle(const Facts& facts);

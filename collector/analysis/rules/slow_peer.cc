@@ -47,7 +47,7 @@ std::optional<StragglerDetail> FindSlowReplica(const Facts& facts) {
                                    [&](const auto& other) { return stage.Contains(other.second); });
     const double price = work - by_work[1].first;
     if (twin == by_work.end() || price < kLeastPrice || work < (1 + kLeastExcess) * twin->first ||
-        work - twin->first < 5 * its.noise)
+        !BeyondNoise(work - twin->first, its.noise, facts.workloads.at(twin->second).noise))
       continue;
     StragglerDetail found{.worst = rank,
                           .mean_seconds = (work - twin->first) * its.step_seconds,

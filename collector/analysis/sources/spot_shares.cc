@@ -32,7 +32,9 @@ void AddUp(double samples, Workload& workload) {
   workload.collecting = ShareIn(workload.spots, Spot::kCollecting);
   workload.work =
       std::max(1 - workload.waiting - workload.starved - ShareOfBreaks(workload.spots), 0.0);
-  workload.noise = 0.5 / std::sqrt(std::max(samples, 1.0));
+  // Samples that are nearly all alike understate it.
+  const double share = std::clamp(workload.work, 0.05, 0.95);
+  workload.noise = std::sqrt(share * (1 - share) / std::max(samples, 1.0));
 }
 
 std::vector<LineShare> ByLineAndPhase(const SpotShares& shares) {

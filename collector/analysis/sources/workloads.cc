@@ -87,7 +87,7 @@ void AddPipelines(Facts& facts) {
 
 void AddWorkloads(Facts& facts) {
   // An end is noticed late, or a recv is posted ahead.
-  constexpr double kIdleTimeNoise = 0.05;
+  constexpr double kIdleTimeNoise = 0.03;
   facts.trends = TrendsOf(facts.steps, facts.worlds);
   for (const StepHistory& history : facts.steps) {
     facts.glimpses[history.rank] = GlimpseOf(history.recent);

@@ -28,13 +28,11 @@ def torchrun(*flags, script="ddp.py", ranks=1):
     return [*run, *flags, JOBS / script]
 
 
-def expect_first_failure(site, culprit, function="next_batch"):
+def expect_first_failure(site, culprit):
     (folder,) = wait_for(lambda: incidents(site), "an incident", seconds=240)
     (finding,) = verdict_in(folder)["findings"]
-    where = finding["where"] and finding["where"]["function"]
-    assert (finding["culprits"], where) == ([culprit], function)
-    cause = "raised ValueError: bad batch" if function else "exited with status 1"
-    assert cause in finding["summary"]
+    assert (finding["culprits"], finding["where"]["function"]) == ([culprit], "next_batch")
+    assert "raised ValueError: bad batch" in finding["summary"]
 
 
 def expect_absent(site, culprit, ranks, *flags, function="next_batch"):

@@ -72,5 +72,4 @@ def test_a_job_that_ends(site, framework, how):
         assert (job.finish(), job.warnings) == (0, [])
     else:
         assert job.finish() != 0
-        # mp.spawn catches the exception, and leaves only an exit status.
-        expect_first_failure(site, 1, None if framework == "mp.spawn" else "next_batch")
+        expect_first_failure(site, 1)

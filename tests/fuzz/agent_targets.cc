@@ -199,11 +199,11 @@ void RunLiveRecorder(std::string_view input) {
   const std::string_view unknown = R"("gloo": 0)";
   notes.replace(notes.find(unknown), unknown.size(), fmt::format(R"("gloo": {})", kImageSubject));
   const FakeProbe fake(notes);
-  const ProbeNotes noted = fake.link->Notes();
+  const auto read_notes = [&] { return fake.link->Notes(); };
+  read_notes();  // They name the recorder.
   const auto recorder = fake.link->Recorders().at("gloo").get();
   fake.link->Progress();
   RankCollectives records;
-  const auto read_notes = [&] { return noted; };
   AddLiveDump(*recorder, read_notes, &python, Clock::now(), records);
   BeatReader beats;
   beats.Read(*fake.link);

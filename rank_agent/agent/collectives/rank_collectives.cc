@@ -122,7 +122,8 @@ RankCollectives ReadCollectives(const LocalRank& rank, bool call_sites, Instant 
   }
   if (notes.nccl) notes.nccl->Twins().Merge(std::move(plugins), collectives);
   std::ranges::stable_sort(collectives.records, {}, &CollectiveRecord::entered_ns);
-  collectives.setup = SetupOf(rank, notes);
+  // A rank that moves is not worth a look at its stack.
+  collectives.setup = rank.info.idle ? SetupOf(rank, notes) : notes.setup;
   collectives.setup.needs = collectives.setup.needs.Shifted(rank.Offset());
   collectives.raising = notes.raising;
   collectives.taken_ns = WallNs();

@@ -59,8 +59,7 @@ void FindLazyStart(const LocalRank& rank, const ProbeNotes& notes, Setup& setup)
 
 Setup SetupOf(const LocalRank& rank, const ProbeNotes& notes) {
   Setup setup = notes.setup;
-  if (setup.call != Setup::kNone || !rank.info.idle || !notes.recorders.contains("nccl"))
-    return setup;
+  if (setup.call != Setup::kNone || !notes.recorders.contains("nccl")) return setup;
   try {
     FindLazyStart(rank, notes, setup);
   } catch (const Error&) {

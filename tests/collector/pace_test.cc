@@ -165,6 +165,23 @@ TEST_F(PaceTest, ANeighbourIsNoFunction) {
   EXPECT_FALSE(told[0].where);
 }
 
+TEST_F(PaceTest, WhatComputesOnFewerCoresIsNoCause) {
+  Train(600, {{SpotIn("sleep"), 0.05}, {SpotIn("compute"), 0.05}}, 0.2F);
+  // It also waits for a peer, which is as short of cores.
+  const Spot for_peer = SpotIn("reduce", Phase::kOther, Spot::kWaiting);
+  Train(60, {{SpotIn("sleep"), 0.05}, {SpotIn("compute"), 0.2}, {for_peer, 0.06}}, 0.55F);
+  ASSERT_THAT(told, SizeIs(1));
+  EXPECT_EQ(Slowdown().cause, SlowdownDetail::kCrowding);
+  EXPECT_FALSE(told[0].where);
+}
+
+TEST_F(PaceTest, AHostThatWasAlwaysCrowdedHidesNoFunction) {
+  Train(600, Usual(), 0.8F);
+  Train(60, Usual(1, {{SpotIn("compute"), 0.01}, {SpotIn("decode"), 0.05}}), 0.8F);
+  ASSERT_THAT(told, SizeIs(1));
+  EXPECT_EQ(told[0].where.value_or(Frame()).function, "decode");
+}
+
 TEST_F(PaceTest, AHarmlessNeighbourHidesNoFunction) {
   Train(60, Usual());
   Train(60, Usual(1, {{SpotIn("decode"), 0.04}}), 0.01F, 4);

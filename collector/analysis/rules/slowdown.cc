@@ -24,18 +24,29 @@ struct Change {
 struct Pool {
   SpotShares shares;
   double step_seconds = 0;
+  double starved = 0;
   double samples = 0;
 
   void Add(const Spell& spell, size_t ranks) {
     AddShares(spell.workload.spots, 1 / static_cast<double>(ranks), shares);
     step_seconds += spell.workload.step_seconds / static_cast<double>(ranks);
+    starved += spell.workload.starved / static_cast<double>(ranks);
     samples += spell.samples;
   }
   double Variance(double share) const { return std::max(share * (1 - share), 0.01) / samples; }
 };
 
-// Returns whether that function's share of the time has risen too. If not, all may be slower alike.
-bool FindFunction(std::span<const Change> changes, double added, SlowdownDetail& detail) {
+// Of the share of the time that is spent in the function that gained most.
+struct Growth {
+  double was = 0;
+  double is = 0;
+  double noise = 0;
+  double of_starving = 1;  // the factor by which the share spent waiting for a core has grown
+
+  bool Beyond(double factor) const { return is - factor * was > 3 * noise; }
+};
+
+Growth FindFunction(std::span<const Change> changes, double added, SlowdownDetail& detail) {
   // The others have only come to wait for these.
   std::vector<const Change*> gainers;
   for (const Change& change : changes) {
@@ -44,7 +55,7 @@ bool FindFunction(std::span<const Change> changes, double added, SlowdownDetail&
   }
   if (gainers.empty()) {
     detail.cause = SlowdownDetail::kCommunication;
-    return false;
+    return {};
   }
   Pool before;
   Pool after;
@@ -59,7 +70,7 @@ bool FindFunction(std::span<const Change> changes, double added, SlowdownDetail&
   const double was = ShareOfFunction(before.shares, gained.line);
   const double is = ShareOfFunction(after.shares, gained.line);
   const double noise = std::sqrt(before.Variance(was) + after.Variance(is));
-  if (gained.share < std::max(added / 2, 2.5 * noise * after.step_seconds)) return false;
+  if (gained.share < std::max(added / 2, 2.5 * noise * after.step_seconds)) return {};
   detail.cause = SlowdownDetail::kFunction;
   detail.gained = gained;
   detail.gained.share = std::min(gained.share, added);
@@ -67,7 +78,7 @@ bool FindFunction(std::span<const Change> changes, double added, SlowdownDetail&
     const auto share = [&](const Workload& its) { return ShareOfFunction(its.spots, gained.line); };
     if (change.GainOf(share) >= added / 4) detail.ranks.Add(change.rank);
   }
-  return is - was > 3 * noise;
+  return {was, is, noise, std::max(after.starved / std::max(before.starved, 0.01), 1.0)};
 }
 
 SlowdownDetail Explain(const Trend& trend, bool on_gpus) {
@@ -75,7 +86,7 @@ SlowdownDetail Explain(const Trend& trend, bool on_gpus) {
   SlowdownDetail detail{*trend.slowdown, trend.first_rank};
   const double added = detail.change.step_seconds - detail.change.step_seconds_before;
   std::vector<Change> changes;
-  RankSet starved;
+  std::vector<std::pair<Rank, double>> waits;  // for a core, more in each step
   RankSet with_neighbour;
   for (const StepHistory& history : trend.histories) {
     Change change{history.rank,
@@ -85,15 +96,22 @@ SlowdownDetail Explain(const Trend& trend, bool on_gpus) {
     detail.asked.Add(history.rank);
     const double wait = change.GainOf([](const Workload& its) { return its.starved; });
     const double foreign = change.after.foreign_cores - change.before.foreign_cores;
-    // A host that waits for its GPU may go without a core at no cost.
-    if (wait >= added * (on_gpus ? 0.75 : 0.25)) starved.Add(history.rank);
+    waits.emplace_back(history.rank, wait);
     if (foreign >= kLeastForeignCores) with_neighbour.Add(history.rank);
     detail.starved_seconds = std::max(detail.starved_seconds, wait);
     detail.foreign_cores = std::max(detail.foreign_cores, foreign);
     if (change.before.samples > 0 && change.after.samples > 0) changes.push_back(std::move(change));
   }
-  // Whatever computes takes longer on a core that it must share.
-  const bool stands_out = !changes.empty() && FindFunction(changes, added, detail);
+  const Growth growth = changes.empty() ? Growth() : FindFunction(changes, added, detail);
+  const double gain = detail.cause == SlowdownDetail::kFunction ? detail.gained.share : added;
+  RankSet starved;
+  for (const auto& [rank, wait] : waits) {
+    // A host that waits for its GPU may go without a core at no cost.
+    if (wait >= gain * (on_gpus ? 0.75 : 0.25)) starved.Add(rank);
+  }
+  // Whatever computes takes longer on a core that it must share, while sleeps do not. So its share
+  // of the time grows too, though no faster than the wait for a core.
+  const bool crowded = detail.starved_seconds >= 0.75 * gain && !growth.Beyond(growth.of_starving);
   const auto blame_cores = [&](SlowdownDetail::Cause cause, const RankSet& ranks) {
     detail.cause = cause;
     detail.ranks = ranks;
@@ -101,9 +119,9 @@ SlowdownDetail Explain(const Trend& trend, bool on_gpus) {
   };
   if (Overlap(starved, with_neighbour)) {
     blame_cores(SlowdownDetail::kNeighbour, starved & with_neighbour);
-  } else if (!stands_out && detail.starved_seconds >= 0.75 * added) {
+  } else if (crowded) {
     blame_cores(SlowdownDetail::kCrowding, starved);
-  } else if (!stands_out && !on_gpus && detail.foreign_cores >= 2 * kLeastForeignCores) {
+  } else if (!growth.Beyond(1) && !on_gpus && detail.foreign_cores >= 2 * kLeastForeignCores) {
     blame_cores(SlowdownDetail::kNeighbour, with_neighbour);
   }
   return detail;

@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import JOBS, ROOT, descendants, full_only, slow, torch_python, wait_for
+from broker.protocol_peer import Peer
+from harness import JOBS, ROOT, descendants, free_port, full_only, slow, torch_python, wait_for
 from serving import Server
 from support.processes import send_signal
 from watching import incidents, only_incident, verdict_in, watch
@@ -269,6 +270,38 @@ def test_a_kill_is_known_though_the_parent_took_its_status_first(site):
     assert job.finish() == 1
     _, finding = only_incident(site, job)
     assert (finding["culprits"], "SIGKILL" in finding["summary"]) == ([0], True)
+
+
+CRASHES_WHEN_TOLD = """
+import ctypes, os, time, hangscope
+hangscope.progress(1)
+def crash():
+    print("CRASHING", flush=True)
+    ctypes.string_at(0)
+print("READY", flush=True)
+while not os.path.exists("crash"):
+    time.sleep(0.01)
+crash()
+"""
+
+
+@full_only
+def test_a_crash_during_a_look_has_its_own_line(site):
+    broker = f"127.0.0.1:{free_port()}"
+    env = {"RANK": 0, "WORLD_SIZE": 2}
+    job = site.launch(sys.executable, "-c", CRASHES_WHEN_TOLD, broker=broker, env=env, watch=[])
+    job.wait_for_output("READY")
+    # Another host, which keeps the watchdog's look open.
+    with Peer(broker, site.key) as other:
+        other.join([1], 2, job="unnamed")
+        wait_for(lambda: other.is_asked("look"), "a look")
+        site.collector("request", "stacks", "--timeout=0.3")  # By now the look has the rank's.
+        (site.folder / "crash").touch()
+        job.wait_for_output("CRASHING")
+        site.collector("request", "ping", "--timeout=0.1")
+    job.wait_for_output("hangscope: the evidence is in")
+    findings = verdict_in(incidents(site)[0])["findings"]
+    assert [one["where"]["function"] for one in findings if one["kind"] == "exited"] == ["crash"]
 
 
 def test_an_exit_code_after_a_peer_has_left_convicts_nobody(site):

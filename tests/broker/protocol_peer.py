@@ -80,6 +80,14 @@ class Peer:
         self.send("heartbeat", report=report(dict.fromkeys(ranks, 0), world_size))
         self.receive("echo")
 
+    def is_asked(self, command):
+        """Sends a heartbeat, and reads what has come."""
+        self.send("heartbeat")
+        while self.socket.poll(100):
+            if msgpack.unpackb(self.socket.recv())["body"].get("command") == command:
+                return True
+        return False
+
     def answer(self, request, frame):
         """Returns how often it had to wait for credit."""
         credit, waits = request["credit"], 0

@@ -25,6 +25,16 @@ bool AnyHasJoined(const JobRoster& roster) {
                              [](const Holder& holder) { return holder.kind->joined; });
 }
 
+bool LastShowsANewCrash(std::span<const Look> looks) {
+  const auto shows_crash = [](const Look& look) {
+    return std::ranges::any_of(look.directory, [](const auto& entry) {
+      const ProcessInfo& info = entry.second.info;
+      return info.Failed() && info.ending->signal != 0 && !info.Exited();
+    });
+  };
+  return shows_crash(looks.back()) && std::ranges::count_if(looks, shows_crash) == 1;
+}
+
 }  // namespace
 
 Actions Observer::Step(const Event& event) {
@@ -32,7 +42,10 @@ Actions Observer::Step(const Event& event) {
   if (asked.restarted) Forget();
   if (asked.look == Actions::kNone) return asked;
   if (asked.look == Actions::kSampleAndLook && !snapshot_.looks.empty()) Sample();
-  asked.look == Actions::kExamineFailure ? ExamineFailure() : TakeLook();
+  const bool failure_known = asked.look == Actions::kExamineFailure;
+  if (!failure_known) TakeLook();
+  // A crash's line is read from the stack, and this look may have read that just before the crash.
+  if (failure_known || LastShowsANewCrash(snapshot_.looks)) ExamineFailure(failure_known);
   SettleChecks();
   Actions actions = monitor_.Step(&verdict_, Clock::now());
   actions.restarted = asked.restarted;
@@ -145,13 +158,15 @@ void Observer::AddRecords(RankSet ranks, Look& look) try {
 }
 
 // The failed rank holds on for 2 s at most, and the job lasts only as long as it does.
-void Observer::ExamineFailure() {
+void Observer::ExamineFailure(bool afresh) {
   const Duration timeout = job_.Timeout();
   job_.SetTimeout(FromSeconds(0.6 + job_.Roster().WorldSize() / 4000.0));
-  auto knocks = std::move(snapshot_.knocks);
-  Forget();
-  snapshot_.knocks = std::move(knocks);
-  TakeLook();
+  if (afresh) {
+    auto knocks = std::move(snapshot_.knocks);
+    Forget();
+    snapshot_.knocks = std::move(knocks);
+    TakeLook();
+  }
   // Meanwhile the others arrive in the operation that failed, or fail in their turn.
   AddProfiles(100ms);
   Snapshot earlier = snapshot_;

@@ -41,7 +41,8 @@ class Observer {
   // For a job without records: finds, for the next look, which ranks stay on one line.
   void Sample();
   void TakeLook();
-  void ExamineFailure();
+  // `afresh` forgets the looks so far. Otherwise the last of them is the first of the failure.
+  void ExamineFailure(bool afresh);
   // Fetches what the checks that are unknown ask for.
   void SettleChecks();
   // Asks the devices and NCCL, which costs the job a little, only where they could tell something.

@@ -29,7 +29,9 @@ def test_status_shows_every_world_and_a_ranks_workers(site):
 def test_a_spawned_rank_that_never_joins_is_named(site, method):
     script = [JOBS / "spawned_late.py", free_port(), method]
     site.launch(torch_python(), *script).wait_for_output("FAULT-ARMED")
-    verdict = site.ask_until(lambda verdict: verdict["state"] == "hung", "diagnose")
+    # It is only a suspect while the looks still show the work of its imports.
+    verdict = site.ask_until(lambda a: any(one["culprits"] for one in a["findings"]), "diagnose")
+    assert verdict["state"] == "hung"
     (finding,) = verdict["findings"]
     assert (finding["kind"], finding["culprits"]) == ("never_joined", [1])
     assert finding["where"]["function"] == "load_index"

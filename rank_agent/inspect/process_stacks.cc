@@ -190,8 +190,7 @@ Stack ProcessStacks::ReadFrames(const Thread& thread, bool native, IfRunning if_
 
 std::vector<ProcessStacks::Thread> ProcessStacks::CurrentThreads() {
   if (!note_.empty()) {
-    if (ReadStat(process_->pid).value_or(ProcessStat{.state = 'X'}).Dead())
-      throw Error("the process has exited");
+    if (HasExited(process_->pid, ReadStat(process_->pid))) throw Error("the process has exited");
     return {{process_->pid}};
   }
   std::vector<Thread> threads;

@@ -101,7 +101,7 @@ int StayAsAgent(const FoundJob& job, const Address& address) try {
   Supervisor supervisor(services, {});
   const auto runs = [](const FoundWorld& world) {
     return std::ranges::any_of(world.ranks, [](const auto& rank) {
-      return !ReadStat(rank.second).value_or(ProcessStat{.state = 'X'}).Dead();
+      return !HasExited(rank.second, ReadStat(rank.second));
     });
   };
   for (bool announced = false; std::ranges::any_of(job, runs);) {

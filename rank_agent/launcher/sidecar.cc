@@ -71,7 +71,7 @@ class Sidecar {
  private:
   bool Alive() const {
     const auto stat = ReadStat(pid_);
-    return stat && !stat->Dead() && stat->start_ticks == start_ticks_;
+    return !HasExited(pid_, stat) && (!stat || stat->start_ticks == start_ticks_);
   }
 
   bool StillStarting() {

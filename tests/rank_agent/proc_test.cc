@@ -1,5 +1,6 @@
 // What is read from /proc.
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -7,7 +8,7 @@
 
 #include "rank_agent/agent/gauges/memory_use.h"
 #include "rank_agent/inspect/proc/counters.h"
-#include "rank_agent/inspect/proc/process.h"
+#include "rank_agent/inspect/proc/process_tree.h"
 #include "schemas/base/unique_fd.h"
 #include "tests/matchers.h"
 
@@ -64,6 +65,19 @@ TEST(MemoryCgroups, ReachUpToTheRoot) {
   EXPECT_THAT(MemoryCgroupsIn("5:cpu:/c\n4:memory:/a/b\n0::/\n0::"),
               ElementsAre(FieldsAre("/a/b", false), FieldsAre("/a", false), FieldsAre("/", false),
                           FieldsAre("/", true)));
+}
+
+TEST(ProcessTree, KeepsAProcessThatItHasNoDescriptorToRead) {
+  ProcessTree tree([](pid_t pid, const ProcessStat&) { return pid == getpid(); });
+  const Slot slot = tree.Scan().at(getpid()).slot;
+  rlimit limit{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
+  const rlimit none{0, limit.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  const bool kept = tree.Scan().contains(getpid());
+  setrlimit(RLIMIT_NOFILE, &limit);
+  EXPECT_TRUE(kept);
+  EXPECT_EQ(tree.Scan().at(getpid()).slot, slot);
 }
 
 }  // namespace

@@ -134,7 +134,7 @@ UniqueFd OpenMemory(pid_t pid) {
                                                  ignored, MSG_DONTWAIT));
     if (memory) return memory;
   }
-  if (const auto stat = ReadStat(pid); !stat || stat->Dead()) throw Error("the process has exited");
+  if (HasExited(pid, ReadStat(pid))) throw Error("the process has exited");
   throw Error("its memory may not be read, since {}", Remedy(pid));
 }
 

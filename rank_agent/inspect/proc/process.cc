@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <ctime>
 #include <filesystem>
 #include <memory>
@@ -84,6 +85,11 @@ int64_t ProcessStat::AgeNs() const {
 
 std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread) {
   return ProcessStat::Parse(ReadEntry(pid, thread, "stat"));
+}
+
+bool HasExited(pid_t pid, const std::optional<ProcessStat>& stat) {
+  if (stat) return stat->Dead();
+  return access(ProcPath(pid, "").c_str(), F_OK) != 0 && errno != ENOMEM;
 }
 
 std::string KernelName(pid_t pid, pid_t thread) {

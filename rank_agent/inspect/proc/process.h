@@ -49,6 +49,9 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 
 // With a `thread`, these describe that thread alone.
 std::optional<ProcessStat> ReadStat(pid_t pid, pid_t thread = 0);
+// A read also fails when we or the host have run out of descriptors or memory, so only this says
+// that a process is no more. `stat` is what was just read of it.
+bool HasExited(pid_t pid, const std::optional<ProcessStat>& stat);
 std::string KernelName(pid_t pid, pid_t thread = 0);
 // Bytes read and written, whether or not they reached a disk.
 int64_t ReadIoBytes(pid_t pid, pid_t thread = 0);

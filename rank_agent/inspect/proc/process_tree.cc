@@ -55,10 +55,12 @@ Descendants& ProcessTree::Scan() {
   for (auto it = descendants_.begin(); it != descendants_.end();) {
     auto& [pid, process] = *it;
     const auto stat = ReadStat(pid);
-    if (!stat || stat->Dead() || stat->start_ticks != process.stat.start_ticks) {
+    if (HasExited(pid, stat) || (stat && stat->start_ticks != process.stat.start_ticks)) {
       it = descendants_.erase(it);
       continue;
     }
+    ++it;
+    if (!stat) continue;
     const ProcessStat before = std::exchange(process.stat, *stat);
     // The span is empty in the middle of an exec, and while the process exits.
     if (stat->environment_span.second != 0 &&
@@ -68,7 +70,6 @@ Descendants& ProcessTree::Scan() {
     } else if (stat->name != before.name) {
       process.title = TitleOf(ReadCommandLine(pid), process.python);
     }
-    ++it;
   }
   AdoptNewProcesses();
   return descendants_;
@@ -81,7 +82,9 @@ void ProcessTree::AdoptNewProcesses() {
   for (auto& [pid, inode] : listed) {
     const auto seen = seen_.find(pid);
     if ((seen != seen_.end() && seen->second == inode) || descendants_.contains(pid)) continue;
-    if (auto stat = ReadStat(pid); stat && !stat->Dead()) strangers[pid] = std::move(*stat);
+    auto stat = ReadStat(pid);
+    if (!stat) inode = 0;  // So that it is read again next time.
+    if (stat && !stat->Dead()) strangers[pid] = std::move(*stat);
   }
   // Pids wrap, so a child may come before its parent.
   const auto adopt = [&](const auto& stranger) {
